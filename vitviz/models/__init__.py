@@ -1,0 +1,1 @@
+"""Loading a model, feeding it a picture and capturing its attention."""

@@ -1,0 +1,21 @@
+"""The short list of models that the app offers. Importing it loads no model library."""
+
+from typing import NamedTuple
+
+DEFAULT_MODEL = "google/vit-base-patch16-224"
+
+
+class Listed(NamedTuple):
+    name: str
+    good_for: str
+    megabytes: int
+
+
+CATALOG = {
+    DEFAULT_MODEL: Listed("ViT-B/16", "the paper's own weights", 346),
+    "vit_tiny_patch16_224": Listed("ViT-Ti/16", "quick on any laptop", 23),
+    "vit_small_patch16_224.dino": Listed("DINO ViT-S/16", "heads that outline objects", 87),
+    "facebook/dinov2-small": Listed("DINOv2-S/14", "self-supervised features", 88),
+    "vit_small_patch14_reg4_dinov2": Listed("DINOv2-S/14 reg", "fine, clean maps, with registers", 88),
+    "vit_base_patch16_224": Listed("ViT-B/16 AugReg", "shows sink patches", 346),
+}

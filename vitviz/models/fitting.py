@@ -1,0 +1,61 @@
+"""Puts a checkpoint's weights into a module: all of the backbone's, with none left over."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from torch import Tensor, nn
+
+from vitviz.errors import VitvizError
+from vitviz.models.checkpoints import WeightSet
+from vitviz.models.private_copy import replace_weight
+
+HEAD = re.compile(r"(heads?|head_dist|fc|classifier|\w+_(head|classifier))(\.|$)")
+# Parts of a training set-up that come after the backbone or beside it, and so leave its attention alone.
+NOT_BACKBONE = re.compile(
+    r"(\w+\.)?(decoder\w*|pooler|projector|predictor|criterion|loss\w*|(\w+\.)?mask_token|n_averaged|logit_\w+"
+    r"|text_\w+|visual_projection)(\.|$)|.*(relative_position_index|position_ids)$"
+)
+CHANGES_BACKBONE = re.compile(r"lora|adapter|prompt", re.I)
+
+
+def check_fit(file: str, *, missing: Iterable[str], unused: Iterable[str], beside: Iterable[str] = ()) -> None:
+    missing = sorted(key for key in missing if not HEAD.match(key) and not NOT_BACKBONE.match(key))
+    unused = sorted(key for key in unused if not HEAD.match(key) and not NOT_BACKBONE.match(key))
+    unused += [key for key in beside if CHANGES_BACKBONE.search(key)]
+    if unused:
+        raise VitvizError(
+            f"{file} has weights that this architecture would leave unused ({_listed(unused)}), and without "
+            "them the maps would be wrong; name the architecture that it was trained as, and merge any LoRA first."
+        )
+    if missing:
+        raise VitvizError(f"{file} lacks {_listed(missing)}; name the architecture that it was trained as.")
+
+
+def wrong_shape(file: str, key: str, found: Iterable[int], needed: Iterable[int]) -> VitvizError:
+    return VitvizError(
+        f"{file} has {key} of shape {tuple(found)} where this model needs {tuple(needed)}; "
+        "name the architecture and size that it was trained as."
+    )
+
+
+def fill(module: nn.Module, chosen: WeightSet, file: str) -> bool:
+    """Load `chosen` in place of the module's weights. Returns whether the head came with it."""
+    own, weights = module.state_dict(), chosen.weights
+    for key in filter(weights.__contains__, own):
+        if own[key].shape != weights[key].shape and not _is_resized_head(module, key, own, weights):
+            raise wrong_shape(file, key, weights[key].shape, own[key].shape)
+    missing, unused = own.keys() - weights.keys(), weights.keys() - own.keys()
+    check_fit(file, missing=missing, unused=unused, beside=chosen.beside)
+    for key in own.keys() - missing:
+        replace_weight(module, key, weights[key].detach().to(own[key].device))
+    return not any(HEAD.match(key) for key in missing | unused)
+
+
+def _is_resized_head(module: nn.Module, key: str, own: Mapping[str, Tensor], weights: Mapping[str, Tensor]) -> bool:
+    linears = [name for name, part in module.named_modules() if isinstance(part, nn.Linear)]
+    is_head = HEAD.match(key) or key.rpartition(".")[0] in linears[-1:]
+    return bool(is_head) and own[key].shape[1:] == weights[key].shape[1:]
+
+
+def _listed(keys: list[str]) -> str:
+    return ", ".join(keys[:3]) + (f" and {len(keys) - 3} more" if len(keys) > 3 else "")

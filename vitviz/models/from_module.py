@@ -1,0 +1,97 @@
+"""Modules from anywhere else: torchvision, OpenCLIP, vit-pytorch, or written by hand."""
+
+import importlib.util
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+from torch import Tensor, nn
+
+from vitviz.errors import UnsupportedModelError, VitvizError, first_line
+from vitviz.models import positions
+from vitviz.models.network import Network
+from vitviz.models.preprocessing import IMAGENET, OPENAI, Preprocessing, size_in_pixels
+from vitviz.tokens import Tokens
+
+CODE = re.compile(r"(.+\.py):(\w+)")
+
+
+class TorchvisionNetwork(Network):
+    def resize(self, size: tuple[int, int], old: Tokens, new: Tokens) -> None:
+        positions.resample_table(self.module, old, new)
+        project: Any = self.module.conv_proj
+
+        def to_tokens(pixels: Tensor) -> Tensor:  # its own insists on a square
+            return project(pixels).flatten(2).mT
+
+        vars(self.module)["_process_input"] = to_tokens
+        self.size = size
+
+
+def build_from_code(name: str) -> nn.Module:
+    """Run `file.py:function`. Only the command line may lead here, never a page or a recipe."""
+    file, function = name.rsplit(":", 1)
+    path = Path(file).expanduser().resolve()
+    spec = importlib.util.spec_from_file_location(f"vitviz_user_{path.stem}", path)
+    assert spec and spec.loader
+    sys.modules[spec.name] = code = importlib.util.module_from_spec(spec)
+    sys.path.append(str(path.parent))
+    try:
+        spec.loader.exec_module(code)
+        module = getattr(code, function)()
+    except Exception as error:
+        raise VitvizError(f"{name} failed ({type(error).__name__}: {first_line(error)}); mend it and try again.") from error
+    if not isinstance(module, nn.Module):
+        raise VitvizError(f"{name} returned {type(module).__name__}; make it return an nn.Module.")
+    return module
+
+
+def adopt(module: nn.Module, size: tuple[int, int] | None, mean: Any, std: Any) -> Network:
+    """What the caller leaves out is taken from the module's `image_size`, `image_mean` and `image_std`."""
+    library = type(module).__module__.partition(".")[0]
+    if library == "open_clip":
+        module = getattr(module, "visual", module)
+    own = getattr(module, "preprocess_cfg", {})
+    usual = {"torchvision": IMAGENET, "open_clip": OPENAI}.get(library, (None, None))
+    mean = _first(mean, getattr(module, "image_mean", None), own.get("mean"), usual[0])
+    std = _first(std, getattr(module, "image_std", None), own.get("std"), usual[1])
+    built_for = _first(getattr(module, "image_size", None), getattr(module, "img_size", None), size)
+    if library == "torchvision" and not hasattr(module, "encoder"):
+        built_for = built_for or 224  # not a ViT: let the probe say so
+    examples = {"size=(224, 224)": built_for, "mean=0.5": mean, "std=0.5": std}
+    if missing := [example for example, value in examples.items() if value is None]:
+        raise VitvizError(
+            f"{type(module).__name__} does not say how its pictures are prepared; give what it was trained with, "
+            f"as in {', '.join(missing)}."
+        )
+    built_for = size_in_pixels(built_for)
+    channels = _channels(module, mean)
+    preprocessing = Preprocessing(built_for, (0.0,) * channels, (1.0,) * channels).normalised(mean, std)
+    if library == "torchvision":
+        resized = (256, 256) if built_for == (224, 224) else built_for  # its IMAGENET1K_V1 transform
+        preprocessing = Preprocessing(built_for, preprocessing.mean, preprocessing.std, resized, keep_shape=True)
+        return TorchvisionNetwork(module, built_for, preprocessing)
+    if library == "open_clip":
+        keep_shape = own.get("resize_mode", "shortest") != "squash"
+        if own.get("resize_mode") == "longest":
+            raise UnsupportedModelError("This model pads its pictures with a border, which vitviz cannot map back.")
+        preprocessing = Preprocessing(built_for, preprocessing.mean, preprocessing.std, built_for, keep_shape, Image.Resampling.BICUBIC)
+        return Network(module, built_for, preprocessing, classifies=False)
+    return Network(module, built_for, preprocessing)
+
+
+def _first(*values: Any) -> Any:
+    return next((value for value in values if value is not None), None)
+
+
+def _channels(module: nn.Module, mean: Any) -> int:
+    """From the first layer that takes pixels: a convolution, or a linear layer over a flattened patch."""
+    if hasattr(mean, "__len__"):
+        return len(mean)
+    first = next((part for part in module.modules() if isinstance(part, nn.Conv2d | nn.Linear)), None)
+    if isinstance(first, nn.Conv2d):
+        return first.in_channels if first.in_channels == 1 else 3
+    is_square = first is not None and (first.in_features**0.5).is_integer()
+    return 1 if first is not None and (first.in_features % 3 or is_square) else 3

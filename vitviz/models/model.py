@@ -1,0 +1,227 @@
+"""A loaded model: give it a picture, get a trace."""
+
+import hashlib
+import threading
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import TypeVar
+
+import numpy as np
+import torch
+from cachetools import LRUCache
+from torch import Tensor, nn
+
+from vitviz.attention import Attention, join_heads
+from vitviz.errors import VitvizError, first_line, tell
+from vitviz.images import Box, Picture, PictureSource, open_picture
+from vitviz.models.capture import Call, Capture
+from vitviz.models.network import Network
+from vitviz.models.preprocessing import Size, cropped, size_in_pixels
+from vitviz.models.probe import Structure, not_finite
+from vitviz.tokens import Tokens
+from vitviz.trace import Trace, checked_index
+
+Item = TypeVar("Item")
+
+MAX_DENSE_BYTES = 8 * 2**30
+
+
+@dataclass(frozen=True, eq=False)
+class Feed:
+    """A picture made ready for one model."""
+
+    pixels: np.ndarray
+    box: Box
+    tokens: Tokens
+    notes: tuple[str, ...]
+
+
+class _KeepAttention(Capture):
+    def __init__(self, off: dict[int, list[int]]) -> None:
+        super().__init__(off)
+        self.attentions: list[Attention] = []
+
+    def heard(self, call: Call) -> None:
+        self.attentions.append(call.attention.cpu())
+
+
+class Model:
+    def __init__(self, name: str, network: Network, structure: Structure, labels: tuple[str, ...] | None) -> None:
+        self.name, self.network, self.structure, self.labels = name, network, structure, labels
+        self.notes = (*network.notes, *structure.notes)
+        self._resized: LRUCache[tuple[int, int], Network] = LRUCache(4)
+        self._lock = threading.Lock()  # some modules keep state during a pass
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name!r}: {len(self.heads)} layers, input {self.size}, on {self.network.device}>"
+
+    @property
+    def module(self) -> nn.Module:
+        """vitviz's own copy: float32, in eval mode."""
+        return self.network.module
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.network.preprocessing.size
+
+    @property
+    def heads(self) -> tuple[int, ...]:
+        return self.structure.heads
+
+    @property
+    def weight_set(self) -> str | None:
+        """Which of a checkpoint's sets of weights was taken."""
+        return self.network.weight_set
+
+    @property
+    def nbytes(self) -> int:
+        return sum(weight.nbytes for weight in self.module.parameters())
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of the weights, whatever their names, their order and the file that they came from."""
+        parts = (hashlib.sha256(w.cpu().contiguous().numpy()).digest() for w in self.module.parameters() if w.numel())
+        return hashlib.sha256(b"".join(sorted(parts))).hexdigest()
+
+    def trace(
+        self,
+        image: PictureSource,
+        *,
+        size: Size = None,
+        crop: Box | None = None,
+        heads_off: Iterable[tuple[int, int]] = (),
+    ) -> Trace:
+        """Run the model once and keep every layer's attention.
+
+        `size` feeds the whole picture at that size, in place of the model's own resize and crop. `crop`
+        cuts the picture first. `heads_off` zeroes the output of each (layer, head).
+        """
+        picture = open_picture(image)
+        feed = self.feed(picture, size, crop)
+        off = frozenset(self._checked_head(layer, head) for layer, head in heads_off)
+        capture = _KeepAttention(self._off_by_call(off))
+        output = self.run(torch.from_numpy(feed.pixels)[None], capture)
+        assert output is not None
+        notes = (*picture.notes, *feed.notes)
+        for note in notes:
+            tell(note)
+        return Trace(
+            name=picture.name,
+            model_name=self.name,
+            image=picture.image,
+            input=feed.pixels,
+            box=feed.box,
+            tokens=self.with_readout(feed.tokens, capture.attentions[-1]),
+            layers=tuple(join_heads(parts) for parts in self.by_layer(capture.attentions)),
+            logits=output[0].float().cpu().numpy() if self.labels else None,
+            labels=self.labels,
+            heads_off=off,
+            notes=notes,
+        )
+
+    def feed(self, picture: Picture, size: Size = None, crop: Box | None = None) -> Feed:
+        image, (left, top) = cropped(picture.image, crop)
+        preprocessing, notes = self.network.preprocessing, []
+        if size is not None:
+            asked = size_in_pixels(size, (image.height, image.width))
+            preprocessing = preprocessing.whole(self.snapped(asked))
+            if preprocessing.size != asked and not str(size).startswith("long:"):
+                notes.append(snap_note(asked, preprocessing.size))
+        tokens = self.tokens_at(preprocessing.size)
+        pixels, seen = preprocessing.apply(image)
+        # Pixels past the last whole patch never reach a token.
+        origin, extent = np.array([seen[1] + top, seen[0] + left]), np.array([seen[3] - seen[1], seen[2] - seen[0]])
+        start = np.divide(self.structure.overlap, 2)
+        end = start + np.multiply(tokens.grid, tokens.patch)
+        (y0, x0), (y1, x1) = ((origin + extent * edge / preprocessing.size).tolist() for edge in (start, end))
+        return Feed(pixels, (x0, y0, x1, y1), tokens, tuple(notes))
+
+    def snapped(self, size: tuple[int, int]) -> tuple[int, int]:
+        """The nearest size that is a whole number of patches."""
+        if size == self.network.size:
+            return size
+        rows, cols = self._grid_at(size)
+        (down, across), overlap = self.structure.tokens.patch, self.structure.overlap
+        return round(rows * down + overlap[0]), round(cols * across + overlap[1])
+
+    def tokens_at(self, size: tuple[int, int]) -> Tokens:
+        if size == self.network.size:
+            return self.structure.tokens
+        tokens = self.structure.tokens.resized(self._grid_at(size))
+        if not self.structure.fused and 4 * sum(self.heads) * tokens.count**2 > MAX_DENSE_BYTES:
+            raise VitvizError(
+                f"{self.name} builds its attention matrices in full, which at {size[0]}×{size[1]} takes more "
+                f"than {MAX_DENSE_BYTES >> 30} GB; choose a smaller size."
+            )
+        return tokens
+
+    def run(self, pixels: Tensor, capture: Capture) -> Tensor | None:
+        """One pass over [picture, channel, y, x]: the output, or None if `capture` ended it early."""
+        size = (pixels.shape[2], pixels.shape[3])
+        with self._lock:
+            try:
+                output = self._network_at(size).run(pixels, capture)
+            except (RuntimeError, ValueError, AssertionError, TypeError, IndexError) as error:
+                raise VitvizError(
+                    f"{self.name} fails at {size[0]}×{size[1]} ({first_line(error)}); "
+                    f"run it at its own {self.network.size[0]}×{self.network.size[1]}."
+                ) from error
+        expected = sum(self.structure.calls) + (self.structure.pooling_queries is not None)
+        shapes = {shape[1:] for shape in capture.shapes[: sum(self.structure.calls)]}
+        if shapes - {(self.tokens_at(size).count,) * 2} or (output is not None and len(capture.shapes) != expected):
+            raise VitvizError(
+                f"At {size[0]}×{size[1]}, {self.name} does not attend over the tokens that its patch size "
+                "implies, so no map would lie in place; run it at its own size."
+            )
+        if output is not None and not output.isfinite().all():
+            raise not_finite()
+        return output
+
+    def with_network(self, network: Network) -> "Model":
+        """The same model with some weights replaced."""
+        return Model(self.name, network, self.structure, self.labels)
+
+    def by_layer(self, per_call: list[Item]) -> list[list[Item]]:
+        """Attention pooling, which is no layer, is left out."""
+        return [per_call[start:end] for start, end in pairwise(accumulate(self.structure.calls, initial=0))]
+
+    def with_readout(self, tokens: Tokens, last: Attention) -> Tokens:
+        """Attention pooling reads other tokens in each picture."""
+        if self.structure.pooling_queries is None:
+            return tokens
+        weights = last.weights()[:, self.structure.pooling_queries].mean((0, 1)).cpu().numpy()
+        readout = np.zeros(tokens.count, np.float32)
+        readout[slice(None) if len(weights) == tokens.count else np.sort(tokens.patches)] = weights
+        return replace(tokens, readout=readout)
+
+    def _grid_at(self, size: tuple[int, int]) -> tuple[int, int]:
+        parts = zip(size, self.structure.overlap, self.structure.tokens.patch, strict=True)
+        rows, cols = (max(1, int((side - overlap) / pitch + 0.5)) for side, overlap, pitch in parts)
+        return rows, cols
+
+    def _network_at(self, size: tuple[int, int]) -> Network:
+        if size == self.network.size:
+            return self.network
+        if size not in self._resized:
+            resized = self.network.copy()
+            resized.resize(size, self.structure.tokens, self.tokens_at(size))
+            self._resized[size] = resized
+        return self._resized[size]
+
+    def _checked_head(self, layer: int, head: int) -> tuple[int, int]:
+        layer = checked_index(layer, len(self.heads), "Layer")
+        return layer, checked_index(head, self.heads[layer], "Head")
+
+    def _off_by_call(self, heads: Iterable[tuple[int, int]]) -> dict[int, list[int]]:
+        off = defaultdict(list)
+        for layer, head in heads:
+            call, within = divmod(head, self.heads[layer] // self.structure.calls[layer])
+            off[sum(self.structure.calls[:layer]) + call].append(within)
+        return off
+
+
+def snap_note(asked: tuple[int, int], snapped: tuple[int, int]) -> str:
+    return f"{asked[0]}×{asked[1]} was snapped to {snapped[0]}×{snapped[1]}, a whole number of patches."

@@ -1,0 +1,87 @@
+"""A module with what vitviz needs to run it, whichever library it comes from."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from vitviz.errors import OutOfMemoryError, UnsupportedModelError
+from vitviz.models import positions
+from vitviz.models.capture import Capture, Enough
+from vitviz.models.preprocessing import Preprocessing
+from vitviz.models.private_copy import private_copy
+from vitviz.tokens import Tokens
+
+OUTPUT_NAMES = ("logits", "image_embeds", "pooler_output", "last_hidden_state")
+
+
+@dataclass(eq=False)
+class Network:
+    """As it stands, this serves any plain module; timm and transformers refine it."""
+
+    module: nn.Module
+    size: tuple[int, int]
+    """The input size that `module` is built for."""
+    preprocessing: Preprocessing
+    labels: tuple[str, ...] | None = None
+    classifies: bool | None = None
+    """None where only a look at the forward pass can tell."""
+    weight_set: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.module.parameters(), torch.empty(0)).device
+
+    def call(self, pixels: Tensor) -> Any:
+        return self.module(pixels)
+
+    def run(self, pixels: Tensor, capture: Capture) -> Tensor | None:
+        """The model's output, or None if `capture` ended the pass early."""
+        try:
+            with torch.inference_mode(False), torch.set_grad_enabled(capture.gradients):
+                pixels = pixels.to(self.device, copy=True).requires_grad_(capture.gradients).clone()
+                with capture:
+                    result = self.call(pixels)
+        except Enough:
+            return None
+        except (RuntimeError, MemoryError) as error:
+            if isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(error):
+                raise OutOfMemoryError(
+                    f"The {self.device.type} ran out of memory; choose a smaller size or a smaller model."
+                ) from error
+            raise
+        capture.check_softmaxes_were_used()
+        return capture.before_softmax(_main_output(result))
+
+    def copy(self) -> "Network":
+        twin = copy.copy(self)
+        twin.module = private_copy(self.module)
+        return twin
+
+    def table_grid(self, tokens: Tokens) -> tuple[int, int]:
+        """The grid of the position table."""
+        return tokens.grid
+
+    def resize(self, size: tuple[int, int], old: Tokens, new: Tokens) -> None:
+        """Rebuild `module`, in place, for another input size."""
+        positions.resample_table(self.module, old, new)
+        for part in self.module.modules():
+            for name in ("image_size", "img_size"):
+                if getattr(part, name, None) in (self.size, list(self.size), self.size[0]):
+                    square = isinstance(getattr(part, name), int) and size[0] == size[1]
+                    setattr(part, name, size[0] if square else size)
+        self.size = size
+
+
+def _main_output(result: Any) -> Tensor:
+    if isinstance(result, Mapping):
+        result = [result.get(name) for name in OUTPUT_NAMES] + list(result.values())
+    while isinstance(result, list | tuple):
+        result = next((part for part in result if part is not None), None)
+    if not isinstance(result, Tensor):
+        raise UnsupportedModelError(f"The model returns {type(result).__name__}; make it return a tensor.")
+    return result

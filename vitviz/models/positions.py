@@ -1,0 +1,68 @@
+"""A model's table of position embeddings: finding it, and fitting it to another grid."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from einops import rearrange
+from torch import Tensor, nn
+
+from vitviz.errors import VitvizError
+from vitviz.models.private_copy import replace_weight
+from vitviz.tokens import Tokens
+
+TABLE_NAME = re.compile(r"(?<!rel_)(?<!relative_)pos(ition|itional)?_?(emb|enc)|(^|\.)(pos|pe|positions?)$", re.I)
+
+
+@dataclass(frozen=True, eq=False)
+class PositionTable:
+    name: str
+    tensor: Tensor
+    grid: tuple[int, int]
+    patches: np.ndarray
+    """Each patch's entry, row by row."""
+
+    @property
+    def entries(self) -> Tensor:
+        return self.tensor.reshape(-1, self.tensor.shape[-1])
+
+    def on_grid(self) -> Tensor:
+        """[row, col, channel], without the extra tokens' entries."""
+        return self.entries[self.patches.tolist()].unflatten(0, self.grid)
+
+
+def find_table(module: nn.Module, tokens: Tokens, grid: tuple[int, int], *, learned: bool) -> PositionTable | None:
+    tensors: dict[str, Tensor] = dict(module.named_parameters())
+    if not learned:
+        tensors |= dict(module.named_buffers())
+        for owner, part in module.named_modules():
+            tensors |= {f"{owner}.{name}".lstrip("."): t for name, t in vars(part).items() if isinstance(t, Tensor)}
+    count = grid[0] * grid[1]
+    for name, tensor in tensors.items():
+        if not TABLE_NAME.search(name) or tensor.ndim < 2 or not tensor.is_floating_point():
+            continue
+        spare = tensor.shape[:-1].numel() - count
+        if grid == tokens.grid and spare == len(tokens.extras):
+            return PositionTable(name, tensor, grid, tokens.patches)
+        if 0 <= spare <= len(tokens.extras):  # registers often have no entry
+            order = tokens.patches.argsort().argsort() if grid == tokens.grid else np.arange(count)
+            return PositionTable(name, tensor, grid, spare + order)
+    return None
+
+
+def resample_table(module: nn.Module, old: Tokens, new: Tokens) -> None:
+    table = find_table(module, old, old.grid, learned=False)
+    if table is None:
+        raise VitvizError("vitviz finds no position table to interpolate in this model; run it at its own size.")
+    picture = rearrange(table.on_grid(), "row col channel -> 1 channel row col")
+    picture = F.interpolate(picture.float().cpu(), new.grid, mode="bicubic", antialias=True).to(table.tensor)
+    first, last = table.patches[0], table.patches[-1]
+    entries = torch.cat(
+        [table.entries[:first], rearrange(picture, "1 channel row col -> (row col) channel"), table.entries[last + 1 :]]
+    )
+    shape = [1 if size == 1 else -1 for size in table.tensor.shape[:-1]]
+    if shape.count(-1) == 2:
+        shape[-2:] = new.grid
+    replace_weight(module, table.name, entries.reshape(*shape, entries.shape[-1]))

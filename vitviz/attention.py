@@ -52,11 +52,11 @@ class Attention(ABC):
                 yield some_heads, some_rows, self.weights(some_rows, some_heads)
 
     def looks_at(self, mix: Tensor) -> Tensor:
-        """[head, key]: the weights of a mix of queries. Only the rows that the mix spans are computed."""
+        """[head, ..., key] from mixes of queries, [..., query]. Only the rows that they span are computed."""
         mix = mix.to(self.device)
-        result = mix.new_zeros(self.shape[0], self.shape[2])
+        result = mix.new_zeros(self.shape[0], *mix.shape[:-1], self.shape[2])
         for heads, rows, weights in self.blocks(span(mix)):
-            result[heads] += mix[rows] @ weights
+            result[heads] += mix[..., rows] @ weights
         return result
 
     def looked_at_by(self, mix: Tensor) -> Tensor:
@@ -70,8 +70,8 @@ class Attention(ABC):
 
 def span(mix: Tensor) -> slice:
     """The shortest run of tokens that holds all of a mix's weight."""
-    used = mix.nonzero()[:, 0].tolist() or [0]
-    return slice(used[0], used[-1] + 1)
+    used = mix.nonzero()[:, -1]
+    return slice(int(used.min()), int(used.max()) + 1)
 
 
 @dataclass(frozen=True, eq=False)

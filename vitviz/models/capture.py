@@ -50,7 +50,7 @@ def fold(tensor: Tensor) -> Tensor:
 
 
 class Capture(TorchFunctionMode):
-    """Collects `calls`. Subclasses change `heard` to use them as they come, and `apply` for other operations."""
+    """Subclasses change `heard` to use each attention as it comes, and `apply` for the other operations."""
 
     gradients = False
     constant_weights = False
@@ -58,13 +58,12 @@ class Capture(TorchFunctionMode):
     def __init__(self, off: Mapping[int, Collection[int]] | None = None) -> None:
         """`off` names, for each call by number, the heads whose output is zeroed."""
         super().__init__()
-        self.calls: list[Call] = []
         self.shapes: list[tuple[int, int, int]] = []
         self._off = off or {}
         self._softmaxes: list[tuple[Tensor, int, Tensor]] = []
 
     def heard(self, call: Call) -> None:
-        self.calls.append(call)
+        """Called for each attention operation."""
 
     def apply(self, operation: Operation, *args: Any, **kwargs: Any) -> Any:
         return (fast_linear.linear if operation is F.linear else operation)(*args, **kwargs)

@@ -3,10 +3,10 @@
 import hashlib
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, starmap
 from typing import TypeVar
 
 import numpy as np
@@ -20,6 +20,7 @@ from vitviz.images import Box, Picture, PictureSource, open_picture
 from vitviz.models.capture import Call, Capture
 from vitviz.models.network import Network
 from vitviz.models.preprocessing import Size, cropped, size_in_pixels
+from vitviz.models.private_copy import replace_weight
 from vitviz.models.probe import Structure, not_finite
 from vitviz.tokens import Tokens
 from vitviz.trace import Trace, checked_index
@@ -37,6 +38,10 @@ class Feed:
     box: Box
     tokens: Tokens
     notes: tuple[str, ...]
+
+    @property
+    def batch(self) -> Tensor:
+        return torch.from_numpy(self.pixels)[None]
 
 
 class _KeepAttention(Capture):
@@ -102,9 +107,8 @@ class Model:
         picture = open_picture(image)
         feed = self.feed(picture, size, crop)
         off = frozenset(self._checked_head(layer, head) for layer, head in heads_off)
-        capture = _KeepAttention(self._off_by_call(off))
-        output = self.run(torch.from_numpy(feed.pixels)[None], capture)
-        assert output is not None
+        capture = _KeepAttention(self.off_by_call(off))
+        output = self.output(feed.batch, capture)
         notes = (*picture.notes, *feed.notes)
         for note in notes:
             tell(note)
@@ -121,6 +125,11 @@ class Model:
             heads_off=off,
             notes=notes,
         )
+
+    def require_labels(self) -> tuple[str, ...]:
+        if self.labels is None:
+            raise VitvizError(f"{self.name} has no classifier, so it has no class to explain; choose a model that has.")
+        return self.labels
 
     def feed(self, picture: Picture, size: Size = None, crop: Box | None = None) -> Feed:
         image, (left, top) = cropped(picture.image, crop)
@@ -180,8 +189,17 @@ class Model:
             raise not_finite()
         return output
 
-    def with_network(self, network: Network) -> "Model":
-        """The same model with some weights replaced."""
+    def output(self, pixels: Tensor, capture: Capture) -> Tensor:
+        """A pass to the end."""
+        output = self.run(pixels, capture)
+        assert output is not None
+        return output
+
+    def with_zeros(self, names: Iterable[str]) -> "Model":
+        """The same model with those weights zeroed."""
+        network = self.network.copy()
+        for name in names:
+            replace_weight(network.module, name, torch.zeros_like(network.module.get_parameter(name)))
         return Model(self.name, network, self.structure, self.labels)
 
     def by_layer(self, per_call: list[Item]) -> list[list[Item]]:
@@ -215,9 +233,9 @@ class Model:
         layer = checked_index(layer, len(self.heads), "Layer")
         return layer, checked_index(head, self.heads[layer], "Head")
 
-    def _off_by_call(self, heads: Iterable[tuple[int, int]]) -> dict[int, list[int]]:
+    def off_by_call(self, heads: Iterable[tuple[int, int]]) -> dict[int, list[int]]:
         off = defaultdict(list)
-        for layer, head in heads:
+        for layer, head in starmap(self._checked_head, heads):
             call, within = divmod(head, self.heads[layer] // self.structure.calls[layer])
             off[sum(self.structure.calls[:layer]) + call].append(within)
         return off
@@ -225,3 +243,10 @@ class Model:
 
 def snap_note(asked: tuple[int, int], snapped: tuple[int, int]) -> str:
     return f"{asked[0]}×{asked[1]} was snapped to {snapped[0]}×{snapped[1]}, a whole number of patches."
+
+
+def same_view(models: Sequence[Model], size: Size) -> list[Size]:
+    """A size for each model, such that all see the same part of a picture: all of it, unless their crops agree."""
+    if size is None and len({model.network.preprocessing.framing() for model in models}) > 1:
+        return [model.size for model in models]
+    return [size] * len(models)

@@ -1,7 +1,9 @@
 """A module with what vitviz needs to run it, whichever library it comes from."""
 
 import copy
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,18 +44,12 @@ class Network:
     def run(self, pixels: Tensor, capture: Capture) -> Tensor | None:
         """The model's output, or None if `capture` ended the pass early."""
         try:
-            with torch.inference_mode(False), torch.set_grad_enabled(capture.gradients):
+            with memory_errors_explained(), torch.inference_mode(False), torch.set_grad_enabled(capture.gradients):
                 pixels = pixels.to(self.device, copy=True).requires_grad_(capture.gradients).clone()
                 with capture:
                     result = self.call(pixels)
         except Enough:
             return None
-        except (RuntimeError, MemoryError) as error:
-            if isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(error):
-                raise OutOfMemoryError(
-                    f"The {self.device.type} ran out of memory; choose a smaller size or a smaller model."
-                ) from error
-            raise
         capture.check_softmaxes_were_used()
         return capture.before_softmax(_main_output(result))
 
@@ -75,6 +71,16 @@ class Network:
                     square = isinstance(getattr(part, name), int) and size[0] == size[1]
                     setattr(part, name, size[0] if square else size)
         self.size = size
+
+
+@contextmanager
+def memory_errors_explained() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if isinstance(error, torch.OutOfMemoryError | MemoryError) or re.search("allocate memory|out of memory", str(error)):
+            raise OutOfMemoryError("Memory ran out; choose a smaller size or a smaller model.") from error
+        raise
 
 
 def _main_output(result: Any) -> Tensor:

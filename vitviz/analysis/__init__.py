@@ -1,0 +1,1 @@
+"""Pure functions of a trace, of a table or of weights."""

@@ -1,0 +1,28 @@
+"""The patches that stand out: those that hold most of a map, and those that soak up a layer's attention."""
+
+import numpy as np
+
+from vitviz.trace import Trace
+
+DINO_MASS = 0.6  # Caron et al. 2021, Fig. 4
+SINK_TIMES_UNIFORM = 8
+SINK_QUERIES = 64
+
+
+def mass_mask(values: np.ndarray, mass: float = DINO_MASS) -> np.ndarray:
+    """The fewest patches that hold `mass` of a map's total."""
+    order = np.argsort(-values, axis=None, kind="stable")
+    ranked = values.flat[order].astype(float)
+    mask = np.zeros(values.shape, bool)
+    mask.flat[order] = ranked.cumsum() - ranked < mass * ranked.sum()
+    return mask
+
+
+def sink_patches(trace: Trace, layer: int) -> np.ndarray:
+    """[row, col]: True where most queries give a patch many times its even share (Darcet et al. 2023)."""
+    patches = trace.tokens.patches
+    step = (len(patches) // SINK_QUERIES) | 1
+    step += 2 * (trace.grid[1] % step == 0 and step > 1)  # or the queries would fall in the same few columns
+    weights = trace.layers[trace.layer_index(layer)].weights(slice(int(patches.min()), int(patches.max()) + 1, step))
+    typical = np.median(trace.tokens.on_grid(weights.mean(0).numpy()), axis=0)
+    return typical > SINK_TIMES_UNIFORM * typical.mean()

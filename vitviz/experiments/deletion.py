@@ -1,0 +1,73 @@
+"""Can a map be trusted? Delete patches in its order and watch the prediction."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import torch
+
+from vitviz.analysis.rollout import rollout
+from vitviz.errors import UnsupportedModelError, tell
+from vitviz.experiments.explain import METHOD_NAMES, explain
+from vitviz.images import Box, PictureSource, open_picture
+from vitviz.models.capture import Capture
+from vitviz.models.model import Model
+from vitviz.models.preprocessing import Size
+from vitviz.trace import Trace
+
+FRACTIONS = (0.1, 0.3, 0.5, 0.7, 0.9)
+ORDERS = ("highest first", "lowest first")
+MAP_NAMES = METHOD_NAMES | {"rollout": "rollout", "attention": "last-layer attention", "random": "random order"}
+
+
+def faithfulness(
+    model: Model,
+    image: PictureSource,
+    *,
+    size: Size = None,
+    crop: Box | None = None,
+    seed: int = 0,
+    progress: Callable[[int, int], None] | None = None,
+) -> pd.DataFrame:
+    """method, order, fraction, probability, gap: deletion curves for the predicted class.
+
+    A method's gap is its mean probability with the lowest-scored patches deleted first, less that with the
+    highest-scored first. Higher is better, and chance is 0.
+    """
+    model.require_labels()
+    picture = open_picture(image)
+    trace = model.trace(picture, size=size, crop=crop)
+    maps = {}
+    try:
+        maps["libra"] = explain(model, picture, size=size, crop=crop)
+    except UnsupportedModelError as error:
+        tell(str(error))
+    maps["gradient_rollout"] = explain(model, picture, method="gradient_rollout", size=size, crop=crop)
+    maps["rollout"] = rollout(trace)
+    maps["attention"] = trace.maps(-1).mean(0)
+    maps["random"] = np.random.default_rng(seed).random(trace.grid)
+    rows = []
+    for done, (method, scores) in enumerate(maps.items()):
+        if progress:
+            progress(done, len(maps))
+        lowest_first = scores.argsort(axis=None, kind="stable")
+        curves = [_curve(model, trace, order) for order in (lowest_first[::-1], lowest_first)]
+        gap = curves[1].mean() - curves[0].mean()
+        for order, curve in zip(ORDERS, curves, strict=True):
+            rows += [(method, order, *point, gap) for point in zip(FRACTIONS, curve, strict=True)]
+    return pd.DataFrame(rows, columns=["method", "order", "fraction", "probability", "gap"])
+
+
+def _curve(model: Model, trace: Trace, order: np.ndarray) -> np.ndarray:
+    """The predicted class's probability with each fraction of the patches zeroed."""
+    row, col = (
+        np.clip((np.arange(side) - overlap / 2) // pitch, 0, cells - 1).astype(int)
+        for side, overlap, pitch, cells in zip(
+            trace.input.shape[1:], model.structure.overlap, trace.tokens.patch, trace.grid, strict=True
+        )
+    )
+    turn = order.argsort().reshape(trace.grid)[row[:, None], col]
+    inputs = torch.from_numpy(np.stack([trace.input * (turn >= round(share * len(order))) for share in FRACTIONS]))
+    together = len(inputs) if model.structure.batches and trace.tokens.count < 600 else 1
+    logits = torch.cat([model.output(batch, Capture()) for batch in inputs.split(together)])
+    return logits.softmax(1)[:, int(trace.probabilities().argmax())].cpu().double().numpy()

@@ -1,0 +1,29 @@
+"""Which heads decide a class, estimated from one backward pass."""
+
+import pandas as pd
+import torch
+
+from vitviz.analysis.head_stats import head_columns
+from vitviz.experiments.explain import KeepCalls, Target, logit_of
+from vitviz.images import Box, PictureSource, open_picture
+from vitviz.models.capture import fold
+from vitviz.models.model import Model
+from vitviz.models.network import memory_errors_explained
+from vitviz.models.preprocessing import Size
+
+
+@memory_errors_explained()
+@torch.inference_mode(False)
+def head_effects(
+    model: Model, image: PictureSource, target: Target = None, *, size: Size = None, crop: Box | None = None
+) -> pd.DataFrame:
+    """layer, head, effect: a first-order estimate of how far the class's logit falls with that head off.
+
+    `model.trace(image, heads_off=...)` gives the exact change.
+    """
+    model.require_labels()
+    kept = KeepCalls()
+    logits = model.output(model.feed(open_picture(image), size, crop).batch, kept)[0]
+    layers = model.by_layer(kept.gradients_of(logit_of(model, logits, target)))
+    effects = [fold(call.result.detach() * gradient).sum((1, 2)) for layer in layers for call, gradient in layer]
+    return pd.DataFrame(head_columns(model.heads) | {"effect": torch.cat(effects).cpu().double().numpy()})

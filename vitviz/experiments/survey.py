@@ -1,0 +1,184 @@
+"""Head statistics over many pictures, streamed in batches."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import groupby, islice
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from vitviz.analysis.head_stats import STATISTICS, HeadMeter, head_columns
+from vitviz.analysis.tables import geometry
+from vitviz.errors import OutOfMemoryError, PictureError, VitvizError, tell
+from vitviz.files import unused_name
+from vitviz.folders import each_picture, sample
+from vitviz.images import PictureSource, open_picture
+from vitviz.models.capture import Call, Capture, Enough
+from vitviz.models.model import Feed, Model, same_view
+from vitviz.models.preprocessing import Size
+from vitviz.models.probe import not_finite
+
+Precision = Literal["float32", "bfloat16"]
+
+# On a CPU, a larger batch's activations fall out of cache and out of the allocator's reused memory.
+TOKENS_PER_BATCH = {"cpu": 1_000}
+GPU_TOKENS_PER_BATCH = 16_000
+DECODERS = {"cpu": 1}
+GPU_DECODERS = 8
+
+
+def survey(
+    model: Model | Sequence[Model],
+    images: PictureSource | Iterable[PictureSource],
+    *,
+    limit: int | None = None,
+    seed: int = 0,
+    size: Size = None,
+    precision: Precision = "float32",
+) -> pd.DataFrame:
+    """`head_stats` for each picture of a folder or an iterable, with model, image and geometry columns.
+
+    `limit` takes a seeded random sample. Several models see the same part of each picture. Unreadable
+    pictures are skipped with a warning, and listed in `table.attrs["skipped"]`.
+    """
+    running = Survey([model] if isinstance(model, Model) else model, size=size, precision=precision)
+    for _ in running.advance(sample(each_picture(images), limit, seed)):
+        pass
+    return running.table()
+
+
+@dataclass(frozen=True, eq=False)
+class _Ready:
+    source: PictureSource
+    name: str
+    feeds: list[Feed]
+    notes: tuple[str, ...]
+
+
+@dataclass(eq=False)
+class Survey:
+    """A survey under way. It can be left after any step, and keeps what is done."""
+
+    models: Sequence[Model]
+    size: Size = None
+    precision: Precision = "float32"
+    same_part: bool = True
+    skipped: list[str] = field(default_factory=list)
+    done: int = 0
+    _names: set[str] = field(default_factory=set)
+    _parts: list[list[pd.DataFrame]] = field(default_factory=list)
+    _largest_batch: int = 2**16
+
+    def __post_init__(self) -> None:
+        if self.precision not in ("float32", "bfloat16"):
+            raise VitvizError(f"The precision is float32 or bfloat16; got {self.precision!r}.")
+        if len({model.name for model in self.models}) != len(self.models) or not self.models:
+            raise VitvizError("A survey needs at least one model, and a different name for each.")
+
+    def advance(self, sources: Iterable[PictureSource]) -> Iterator[list[PictureSource]]:
+        """Yields each batch's pictures once they are in the table."""
+        sizes = same_view(self.models, self.size) if self.same_part else [self.size] * len(self.models)
+        device = self.models[0].network.device.type
+        budget = TOKENS_PER_BATCH.get(device, GPU_TOKENS_PER_BATCH)
+        ready = self._prepared(iter(sources), sizes, DECODERS.get(device, GPU_DECODERS), ahead=budget // 100)
+        for _, alike in groupby(ready, key=lambda one: [feed.pixels.shape for feed in one.feeds]):
+            for first in alike:
+                tokens = max(feed.tokens.count for feed in first.feeds)
+                batch = [first, *islice(alike, max(0, budget // tokens - 1))]  # noqa: B031 - draws from the same group
+                self._add(batch)
+                yield [one.source for one in batch]
+
+    def table(self) -> pd.DataFrame:
+        if not self._parts:
+            raise VitvizError(self.skipped[0] if self.skipped else "There are no pictures to survey; give at least one.")
+        table = pd.concat([part for by_model in zip(*self._parts, strict=True) for part in by_model], ignore_index=True)
+        table.attrs["skipped"] = list(self.skipped)
+        return table
+
+    def _prepared(self, sources: Iterator[PictureSource], sizes: list[Size], workers: int, ahead: int) -> Iterator[_Ready]:
+        """Pictures are decoded while the model works, and only their small inputs are kept."""
+
+        def prepare(source: PictureSource) -> _Ready:
+            picture = open_picture(source)
+            feeds = [model.feed(picture, size) for model, size in zip(self.models, sizes, strict=True)]
+            return _Ready(source, picture.name, feeds, picture.notes)
+
+        waiting: deque[Future[_Ready]] = deque()
+        pool = ThreadPoolExecutor(workers)
+        try:
+            while True:
+                # A stream may reuse one array for every frame.
+                coming = (one.copy() if isinstance(one, np.ndarray) else one for one in islice(sources, ahead - len(waiting)))
+                waiting += (pool.submit(prepare, source) for source in coming)
+                if not waiting:
+                    return
+                try:
+                    yield waiting.popleft().result()
+                except PictureError as error:
+                    self.skipped.append(str(error))
+                    tell(f"Skipped: {error}")
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _add(self, batch: list[_Ready]) -> None:
+        names = []
+        for one in batch:
+            names.append(unused_name(one.name, self._names))
+            self._names.add(names[-1])
+            for note in (*one.notes, *one.feeds[0].notes):
+                tell(note)
+        parts = []
+        for model, feeds in zip(self.models, zip(*(one.feeds for one in batch), strict=True), strict=True):
+            values = self._measured(model, list(feeds)).flatten(0, 1).double().numpy()
+            columns = {"model": model.name, "image": np.repeat(names, sum(model.heads))}
+            columns |= {name: np.tile(column, len(batch)) for name, column in head_columns(model.heads).items()}
+            parts.append(pd.DataFrame(columns | dict(zip(STATISTICS, values.T, strict=True)) | geometry(feeds[0].tokens)))
+        self._parts.append(parts)
+        self.done += len(batch)
+
+    def _measured(self, model: Model, feeds: list[Feed]) -> Tensor:
+        """[picture, head, statistic]"""
+        most = self._largest_batch if model.structure.batches else 1
+        if len(feeds) > most:
+            return torch.cat([self._measured(model, feeds[at : at + most]) for at in range(0, len(feeds), most)])
+        device = model.network.device
+        capture = _Measure(HeadMeter(feeds[0].tokens, device), sum(model.structure.calls), len(feeds))
+        try:
+            with torch.autocast(device.type, torch.bfloat16, enabled=self.precision == "bfloat16" and has_bfloat16(device)):
+                model.run(torch.from_numpy(np.stack([feed.pixels for feed in feeds])), capture)
+        except OutOfMemoryError:
+            if len(feeds) == 1:
+                raise
+            self._largest_batch = len(feeds) // 2
+        else:
+            values = torch.cat(capture.values, 1).cpu()
+            if values[..., 0].isnan().any():
+                raise not_finite()
+            return values
+        return self._measured(model, feeds)
+
+
+class _Measure(Capture):
+    def __init__(self, meter: HeadMeter, calls: int, pictures: int) -> None:
+        super().__init__()
+        self._meter, self._calls, self._pictures = meter, calls, pictures
+        self.values: list[Tensor] = []
+
+    def heard(self, call: Call) -> None:
+        with torch.autocast(call.attention.device.type, enabled=False):
+            self.values.append(self._meter.measure(call.attention).unflatten(0, (self._pictures, -1)))
+        if len(self.values) == self._calls:
+            raise Enough
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """A CPU without the instructions would only be slower."""
+    if device.type == "cpu" and not any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name):
+        tell("This CPU has no bfloat16 instructions, so the survey runs in float32, which is faster here.")
+        return False
+    return True

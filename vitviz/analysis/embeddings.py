@@ -34,7 +34,7 @@ def embedding_filters(model: Model, count: int = 28) -> np.ndarray:
     if filters is None:
         raise VitvizError(f"{model.name} does not embed its patches with one linear layer, so it has no such filters.")
     flat = filters.flatten(1).cpu().double()
-    components = torch.linalg.svd(flat - flat.mean(0), full_matrices=False).Vh[: min(count, len(flat) - 1)]
+    components = torch.linalg.eigh(flat.T.cov()).eigenvectors.T.flip(0)[: min(count, len(flat) - 1)]
     components /= components.gather(1, components.abs().argmax(1, keepdim=True))
     pictures = (0.5 + components / 2).unflatten(1, filters.shape[1:]).float().numpy()
     return rearrange(pictures, "component channel y x -> component y x channel")

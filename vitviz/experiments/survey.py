@@ -82,7 +82,7 @@ class Survey:
 
     def advance(self, sources: Iterable[PictureSource]) -> Iterator[list[PictureSource]]:
         """Yields each batch's pictures once they are in the table."""
-        sizes = same_view(self.models, self.size) if self.same_part else [self.size] * len(self.models)
+        sizes = same_view(self.models, self.size, same_part=self.same_part)
         device = self.models[0].network.device.type
         budget = TOKENS_PER_BATCH.get(device, GPU_TOKENS_PER_BATCH)
         ready = self._prepared(iter(sources), sizes, DECODERS.get(device, GPU_DECODERS), ahead=budget // 100)

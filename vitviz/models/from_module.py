@@ -1,7 +1,6 @@
 """Modules from anywhere else: torchvision, OpenCLIP, vit-pytorch, or written by hand."""
 
 import importlib.util
-import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,6 @@ from vitviz.models import positions
 from vitviz.models.network import Network
 from vitviz.models.preprocessing import IMAGENET, OPENAI, Preprocessing, size_in_pixels
 from vitviz.tokens import Tokens
-
-CODE = re.compile(r"(.+\.py):(\w+)")
 
 
 class TorchvisionNetwork(Network):

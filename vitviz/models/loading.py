@@ -16,6 +16,7 @@ from vitviz.files import InputFile
 from vitviz.models import from_module, hub
 from vitviz.models.catalog import CATALOG, DEFAULT_MODEL
 from vitviz.models.checkpoints import Checkpoint, read_checkpoint
+from vitviz.models.choice import HUB_PREFIX
 from vitviz.models.fitting import fill
 from vitviz.models.labels import Labels, read_labels
 from vitviz.models.model import Model, snap_note
@@ -23,8 +24,6 @@ from vitviz.models.network import Network
 from vitviz.models.preprocessing import Size, size_in_pixels
 from vitviz.models.private_copy import private_copy
 from vitviz.models.probe import Structure, probe
-
-HUB_PREFIX = "hf-hub:"
 
 
 def load(
@@ -56,7 +55,7 @@ def load(
         network = _from_module(model, checkpoint, weight_set, pixels, mean, std)
     else:
         network = _from_name(model, arch or {}, checkpoint, weight_set, pixels, progress)
-        device = device or torch.accelerator.current_accelerator(check_available=True)
+        device = device or best_device()
     network.preprocessing = network.preprocessing.normalised(mean, std)
     _move(network, device)
     structure = _probed(network)
@@ -71,6 +70,10 @@ def load(
     for note in loaded.notes:
         tell(note)
     return loaded
+
+
+def best_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
 def _from_name(

@@ -245,8 +245,8 @@ def snap_note(asked: tuple[int, int], snapped: tuple[int, int]) -> str:
     return f"{asked[0]}×{asked[1]} was snapped to {snapped[0]}×{snapped[1]}, a whole number of patches."
 
 
-def same_view(models: Sequence[Model], size: Size) -> list[Size]:
+def same_view(models: Sequence[Model], size: Size, *, same_part: bool) -> list[Size]:
     """A size for each model, such that all see the same part of a picture: all of it, unless their crops agree."""
-    if size is None and len({model.network.preprocessing.framing() for model in models}) > 1:
+    if same_part and size is None and len({model.network.preprocessing.framing() for model in models}) > 1:
         return [model.size for model in models]
     return [size] * len(models)

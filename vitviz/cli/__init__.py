@@ -1,0 +1,43 @@
+"""The vitviz command. Each command imports what it needs, so that --help is instant."""
+
+import sys
+import warnings
+from typing import Any
+
+import typer
+from tqdm import tqdm
+
+from vitviz.cli import figures, serve
+from vitviz.errors import VitvizError, VitvizWarning
+
+app = typer.Typer(
+    help="See what a Vision Transformer attends to. Layers and heads count from 0. "
+    "-o NAME.pdf also writes the numbers, a LaTeX snippet and the recipe NAME.json.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("app")(serve.serve)
+for command in (figures.heads, figures.rollout, figures.distance, figures.embeddings, figures.explain, figures.paper, figures.redo):
+    app.command()(command)
+
+
+def _as_one_line(message: Warning | str, *_: Any, **__: Any) -> None:
+    tqdm.write(f"note: {_printable(str(message))}", file=sys.stderr)
+
+
+def _printable(text: str) -> str:
+    """A file name may hold a line break or a terminal's escape codes."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with warnings.catch_warnings():
+        warnings.showwarning = _as_one_line
+        warnings.simplefilter("default", VitvizWarning)
+        try:
+            app(arguments, prog_name="vitviz")
+        except VitvizError as error:
+            print(f"error: {_printable(str(error))}", file=sys.stderr)
+            sys.exit(1)

@@ -1,0 +1,3 @@
+from vitviz.cli import main
+
+main()

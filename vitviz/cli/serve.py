@@ -1,0 +1,35 @@
+"""vitviz app"""
+
+import socket
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from vitviz.cli.shared import ModelOptions, with_groups
+from vitviz.errors import VitvizError
+
+
+@with_groups
+def serve(
+    models: ModelOptions,
+    images: Annotated[Path | None, Option(help="A folder on this machine that the page may survey.")] = None,
+    host: Annotated[
+        str, Option(help="An address that others can reach serves a class or a lab: a fixed model list, no checkpoint upload.")
+    ] = "127.0.0.1",
+    allow_name: Annotated[list[str] | None, Option(help="Another name by which visitors reach this machine. Repeatable.")] = None,
+    port: Annotated[int | None, Option(help="By default 8501, or the next that is free.")] = None,
+    browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
+) -> None:
+    """Open the app. Models named here come first in its list."""
+    from vitviz.ui import server
+
+    if images and not images.is_dir():
+        raise VitvizError(f"There is no folder {images}; check the path.")
+    own = models.choices() if models.model else []
+    server.settings = server.Settings(own, images and images.resolve(), models.device, models.size)
+    flags = [f"--server.address={host}"] + [f"--server.port={port}"] * bool(port) + ["--server.headless=true"] * (not browser)
+    if not server.is_loopback(host) or allow_name:
+        names = {"localhost", "127.0.0.1", host, socket.gethostname(), f"{socket.gethostname()}.local", *(allow_name or ())}
+        flags += [f"--server.allowedHosts={name}" for name in sorted(names | server.own_addresses())]
+    server.start(flags)

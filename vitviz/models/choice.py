@@ -1,0 +1,70 @@
+"""A model as the user named it, in a form that can be kept in a list, a cache or a recipe."""
+
+import ast
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from vitviz.errors import VitvizError
+from vitviz.files import InputFile
+from vitviz.models.catalog import DEFAULT_MODEL
+from vitviz.models.labels import read_labels
+
+if TYPE_CHECKING:
+    from vitviz.models.model import Model
+
+HUB_PREFIX = "hf-hub:"
+
+
+@dataclass(frozen=True, eq=False)
+class ModelChoice:
+    source: str = DEFAULT_MODEL
+    name: str | None = None
+    weights: InputFile | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    """More arguments of `vitviz.load`: weight_set, labels, size, mean, std and arch."""
+    is_code: bool = False
+    """`source` is file.py:function. Only the command line may set this."""
+
+    @property
+    def key(self) -> str:
+        return repr((self.source, self.name, self.weights and self.weights.digest, self.options, self.is_code))
+
+    def load(self, device: str | None = None, progress: Callable[[int, int], None] | None = None) -> "Model":
+        from vitviz.models.from_module import build_from_code  # the app paints before torch is imported
+        from vitviz.models.loading import best_device, load
+
+        source = build_from_code(self.source) if self.is_code else self.source
+        return load(source, name=self.name, weights=self.weights, device=device or best_device(), progress=progress, **self.options)
+
+
+def load_options(
+    labels: str | InputFile | None, size: str | None, mean: str | None, std: str | None, arch: Iterable[str]
+) -> dict[str, Any]:
+    """A choice's options, from what the user typed."""
+    options = {
+        "labels": labels and list(read_labels(labels)),
+        "size": size,
+        "mean": mean and _numbers(mean),
+        "std": std and _numbers(std),
+        "arch": dict(map(_argument, arch)),
+    }
+    return {name: value for name, value in options.items() if value not in (None, "", {})}
+
+
+def _numbers(text: str) -> float | list[float]:
+    try:
+        numbers = [float(part) for part in text.strip("()[] ").replace(",", " ").split()]
+    except ValueError as error:
+        raise VitvizError(f"{text!r} is not a list of numbers; write it as 0.5 or as 0.485,0.456,0.406.") from error
+    return numbers[0] if len(numbers) == 1 else numbers
+
+
+def _argument(text: str) -> tuple[str, Any]:
+    name, sign, value = (part.strip() for part in text.partition("="))
+    if not sign or not name.isidentifier():
+        raise VitvizError(f"{text!r} is not an architecture argument; write it as num_heads=12.")
+    try:
+        return name, ast.literal_eval(value)
+    except (ValueError, SyntaxError):  # a word, as in global_pool=avg
+        return name, {"true": True, "false": False}.get(value, value)

@@ -1,0 +1,161 @@
+"""A figure with its numbers, its LaTeX snippet and its recipe: on disk, or as one ZIP."""
+
+import contextlib
+import io
+import os
+import re
+import zipfile
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from vitviz.analysis.tables import to_csv
+from vitviz.errors import VitvizError
+from vitviz.figures.canvas import Format, PrintFigure
+from vitviz.figures.options import Page
+from vitviz.files import InputFile, digest_of, write_whole
+from vitviz.models.choice import HUB_PREFIX, ModelChoice
+from vitviz.models.loading import is_folder
+from vitviz.models.model import Model
+from vitviz.recipes.kinds import Kind
+from vitviz.recipes.latex import snippet
+from vitviz.recipes.recipe import FileEntry, LoadOptions, ModelEntry, Recipe, read_recipe
+from vitviz.recipes.sources import Sources
+
+Locate = Callable[[InputFile], str]
+
+
+@dataclass(frozen=True, eq=False)
+class Export:
+    kind: Kind
+    sources: Sources
+    page: Page
+    format: Format
+
+    @cached_property
+    def figure(self) -> PrintFigure:
+        return self.kind.draw(self.sources, self.page)
+
+    @cached_property
+    def file(self) -> bytes:
+        return self.figure.to_bytes(self.format)
+
+    def write(self, output: Path) -> list[Path]:
+        folder = output.resolve().parent
+        files = self._files(output.name, lambda file: _relative(file.source, folder), earlier=_written_with(output))
+        paths = {output if suffix == self.format else output.with_suffix(f".{suffix}"): data for suffix, data in files.items()}
+        # A file that already holds the very same bytes loses nothing.
+        changed = {path: data for path, data in paths.items() if not (path.is_file() and path.read_bytes() == data)}
+        check_replaceable(output, changed, self.inputs())
+        write_whole(changed)
+        return list(paths)
+
+    def zipped(self, stem: str) -> bytes:
+        """With the pictures and tables. A checkpoint is too large, and is expected beside the recipe."""
+        self.figure  # noqa: B018 - a survey first drops the pictures that it cannot read
+        packed: dict[str, InputFile] = {}
+
+        def locate(file: InputFile) -> str:
+            name = re.sub(r'[\\:*?"<>|\x00-\x1f]', "_", PurePosixPath(file.name).name).lstrip(".")
+            if file not in carried:
+                return name
+            if packed.setdefault(path := f"inputs/{name}".casefold(), file).digest != file.digest:
+                packed[path := f"inputs/{file.digest[:12]}/{name}"] = file
+            return path
+
+        carried = {*(shot.file for shot in self.sources.shots), *self.sources.table_files}
+        files = {f"{stem}.{suffix}": data for suffix, data in self._files(f"{stem}.{self.format}", locate, earlier={}).items()}
+        stream = io.BytesIO()
+        with zipfile.ZipFile(stream, "w") as archive:
+            for name, data in files.items():
+                archive.writestr(name, data, zipfile.ZIP_DEFLATED)
+            for name, file in packed.items():
+                archive.writestr(name, file.read())
+        return stream.getvalue()
+
+    def inputs(self) -> list[InputFile]:
+        weights = [choice.weights for choice, _ in self.sources.models if choice.weights]
+        return [*(shot.file for shot in self.sources.shots), *self.sources.table_files, *weights]
+
+    def _files(self, name: str, locate: Locate, earlier: dict[str, str]) -> dict[str, bytes]:
+        """By suffix."""
+        figure, sources = self.figure, self.sources
+        caption = figure.caption + " Computed in bfloat16 where the hardware has it." * (sources.precision == "bfloat16")
+        files = {self.format: self.file, **_numbers(figure.numbers), "tex": snippet(name, caption, self.page).encode()}
+        recipe = Recipe(
+            figure=self.kind,
+            page=self.page,
+            format=self.format,
+            models=[_model_entry(choice, model, locate) for choice, model in sources.models],
+            pictures=[_file_entry(shot.file, locate, crop=shot.crop) for shot in sources.shots],
+            tables=[_file_entry(file, locate) for file in sources.table_files],
+            size=str(sources.size) if isinstance(sources.size, int) else sources.size,
+            same_part=sources.same_part,
+            precision=sources.precision,
+            heads_off=list(sources.heads_off),
+            wrote=earlier | {suffix: digest_of(data) for suffix, data in files.items()},
+        )
+        return files | {"json": recipe.to_bytes()}
+
+
+def format_of(output: Path) -> Format:
+    for known in get_args(Format):
+        if output.suffix.lower() == f".{known}":
+            return known
+    raise VitvizError(f"{output.name} does not end in .pdf, .svg or .png; choose one of those.")
+
+
+def check_replaceable(output: Path, paths: Iterable[Path], inputs: Iterable[InputFile] = (), *, named: bool = True) -> None:
+    """Only a figure that the user named, and files still as vitviz wrote them, may be replaced."""
+    ours = _written_with(output)
+    taken = {file.source.resolve() for file in inputs if isinstance(file.source, Path)}
+    for path in filter(os.path.lexists, paths):
+        if path.resolve() in taken:
+            raise VitvizError(f"{path} is an input of this figure and would be replaced; choose another name for the output.")
+        suffix = path.suffix[1:]
+        untouched = path.is_file() and ((named and path == output) or (bool(ours) if suffix == "json" else ours.get(suffix) == InputFile.of(path).digest))
+        if not untouched:
+            raise VitvizError(f"{path} is in the way, and is not as vitviz wrote it; move it, or choose another name for the output.")
+
+
+def _written_with(output: Path) -> dict[str, str]:
+    with contextlib.suppress(VitvizError):
+        return read_recipe(output.with_suffix(".json")).wrote
+    return {}
+
+
+def _numbers(numbers: pd.DataFrame | dict[str, Any]) -> dict[str, bytes]:
+    if isinstance(numbers, pd.DataFrame):
+        return {"csv": to_csv(numbers)}
+    stream = io.BytesIO()
+    np.savez_compressed(stream, **numbers)
+    return {"npz": stream.getvalue()}
+
+
+def _relative(path: Path | bytes, folder: Path) -> str:
+    assert isinstance(path, Path)
+    try:
+        # The file itself stays unresolved, so that a link in a data set keeps its name.
+        return Path(os.path.relpath(path.parent.resolve() / path.name, folder)).as_posix()
+    except ValueError:  # another drive
+        return path.resolve().as_posix()
+
+
+def _file_entry(file: InputFile, locate: Locate, **more: Any) -> FileEntry:
+    return FileEntry(name=file.name, path=locate(file), sha256=file.digest, **more)
+
+
+def _model_entry(choice: ModelChoice, model: Model, locate: Locate) -> ModelEntry:
+    where: dict[str, Any] = {"origin": "name", "source": choice.source.removeprefix(HUB_PREFIX)}
+    if choice.is_code:
+        where = {"origin": "code", "source": Path(choice.source).name}
+    elif is_folder(choice.source):
+        where = {"origin": "folder", "source": locate(InputFile.of(Path(choice.source).expanduser().resolve()))}
+    options = choice.options | ({"weight_set": model.weight_set} if choice.weights else {})
+    weights = _file_entry(choice.weights, locate) if choice.weights else None
+    return ModelEntry(name=model.name, weights=weights, options=LoadOptions(**options), sha256=model.digest, **where)

@@ -1,0 +1,109 @@
+"""From a recipe back to its figure. A recipe names files and options; it never runs code."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import vitviz
+from vitviz.errors import VitvizError, tell
+from vitviz.figures.canvas import PrintFigure
+from vitviz.files import InputFile
+from vitviz.models.choice import HUB_PREFIX, ModelChoice
+from vitviz.models.model import Model
+from vitviz.recipes.export import Export, format_of
+from vitviz.recipes.recipe import FileEntry, ModelEntry, read_recipe
+from vitviz.recipes.sources import Shot, Sources
+
+Place = str | os.PathLike[str]
+
+
+def redo(
+    recipe: Place,
+    output: Place | None = None,
+    *,
+    images: Place | Sequence[Place] = (),
+    weights: Place | Sequence[Place] = (),
+    code: str | Sequence[str] = (),
+    device: str | None = None,
+) -> PrintFigure:
+    """Make a recipe's figure again, and write it with its side files if `output` is given.
+
+    `images` and `weights` are files or folders to which inputs have moved. `code` is "file.py:function" for
+    each model that was built by the user's own code.
+    """
+    format = format_of(Path(output)) if output else None
+    export = rebuilt(Path(recipe), format, _listed(images), _listed(weights), _listed(code), device)
+    if output:
+        export.write(Path(output))
+    return export.figure
+
+
+def rebuilt(
+    path: Path,
+    format: Any,
+    images: Sequence[Place],
+    weights: Sequence[Place],
+    code: Sequence[str],
+    device: str | None,
+    progress: Callable[[Sequence[Any]], Iterable[Any]] = iter,
+) -> Export:
+    recipe, folder = read_recipe(path), path.resolve().parent
+    if recipe.vitviz_version != vitviz.__version__:
+        tell(f"{path.name} was written by vitviz {recipe.vitviz_version}, so its figure may differ in small ways.")
+    inputs, checkpoints = _Finder(folder, images, "--images"), _Finder(folder, weights, "--weights")
+    shots = [Shot(inputs.find(entry), entry.crop) for entry in recipe.pictures]
+    tables = [inputs.find(entry) for entry in recipe.tables]
+    models = [_model(entry, checkpoints, code, device) for entry in recipe.models]
+    settings = (recipe.size, recipe.same_part, recipe.precision, tuple(recipe.heads_off))
+    sources = Sources(models, shots, *settings, tables, progress=progress)
+    return Export(recipe.figure, sources, recipe.page, format or recipe.format)
+
+
+def _listed(places: Any) -> list[Any]:
+    return [places] if isinstance(places, str | os.PathLike) else list(places or ())
+
+
+class _Finder:
+    """Finds a file by its digest: where the recipe says, or in the places that the user names."""
+
+    def __init__(self, folder: Path, places: Sequence[Place], option: str) -> None:
+        self.folder, self.places, self.option = folder, [Path(place).expanduser() for place in places], option
+
+    @cached_property
+    def _elsewhere(self) -> list[InputFile]:
+        paths = (path for place in self.places for path in (sorted(place.rglob("*")) if place.is_dir() else [place]))
+        return [InputFile.of(path) for path in paths if path.is_file()]
+
+    def find(self, entry: FileEntry) -> InputFile:
+        usual = self.folder / entry.path
+        if os.path.isfile(usual) and (file := InputFile(entry.name, usual)).digest == entry.sha256:  # noqa: PTH113 - never raises
+            return file
+        likely = [file for file in self._elsewhere if file.name == usual.name]
+        for file in (*likely, *self._elsewhere):
+            if file.digest == entry.sha256:
+                return InputFile(entry.name, file.source)
+        if os.path.isfile(usual) or likely or any(place.is_file() for place in self.places):  # noqa: PTH113
+            raise VitvizError(f"{entry.name} differs from the file that the figure was made from; point {self.option} at the original.")
+        raise VitvizError(f"{entry.name} is not at {entry.path}; say where it has moved with {self.option}.")
+
+
+def _model(entry: ModelEntry, checkpoints: _Finder, code: Sequence[str], device: str | None) -> tuple[ModelChoice, Model]:
+    sources = [HUB_PREFIX + entry.source]
+    if entry.origin == "code":
+        sources = sorted(code, key=lambda given: Path(given).name != entry.source)
+        if not sources:
+            raise VitvizError(f"{entry.name} was built by code, which a recipe never runs; name it with --model {entry.source}.")
+    elif entry.origin == "folder":
+        folders = [*checkpoints.places, checkpoints.folder / entry.source]
+        sources = [str(folder.resolve()) for folder in folders if os.path.isfile(folder / "config.json")]  # noqa: PTH113
+        if not sources:
+            raise VitvizError(f"{entry.name} is not at {entry.source}; say where its folder has moved with --weights.")
+    weights = checkpoints.find(entry.weights) if entry.weights else None
+    for source in sources:
+        choice = ModelChoice(source, entry.name, weights, entry.options.model_dump(exclude_none=True), entry.origin == "code")
+        model = choice.load(device)
+        if model.digest == entry.sha256:
+            return choice, model
+    raise VitvizError(f"The weights of {entry.name} differ from those that the figure was made with; restore the original ones.")

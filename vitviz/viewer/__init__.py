@@ -1,0 +1,1 @@
+"""The explorer: one script that draws in the browser, and what Python sends it."""

@@ -1,0 +1,37 @@
+"""What the explorer is showing. The script reports it in this form, and an export starts from it."""
+
+import contextlib
+from typing import Self
+
+from pydantic import Field
+
+from vitviz.errors import VitvizError
+from vitviz.figures.maps import Head
+from vitviz.figures.options import Display, Options
+from vitviz.tokens import Query
+from vitviz.trace import Direction, Trace
+
+
+class Selection(Options):
+    layer: int = -1
+    head: int | None = None
+    """None is the layer's mean."""
+    query: Query = None
+    direction: Direction = "from"
+    display: Display = Display()
+    starred: list[Head] = Field([], max_length=64)
+
+    def fitted(self, trace: Trace) -> Self:
+        """Without what this trace does not have, as after a change of model."""
+        layer = self.layer % trace.depth if -trace.depth <= self.layer < trace.depth else trace.depth - 1
+
+        def exists(layer: int, head: int | None) -> bool:
+            return 0 <= layer < trace.depth and (head is None or 0 <= head < trace.heads[layer])
+
+        query = None
+        with contextlib.suppress(VitvizError):
+            trace.tokens.mix(self.query)
+            query = trace.tokens.query_name(self.query) if isinstance(self.query, str) else self.query
+        starred = [head for head in self.starred if exists(*head)]
+        head = self.head if exists(layer, self.head) else None
+        return self.model_copy(update={"layer": layer, "head": head, "query": query, "starred": starred})

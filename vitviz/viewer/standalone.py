@@ -1,0 +1,56 @@
+"""The explorer as one HTML file that needs no network: for Jupyter, or a paper's supplement."""
+
+import base64
+import html
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from vitviz.files import write_whole
+from vitviz.trace import Trace, checked_index
+from vitviz.viewer import payload
+from vitviz.viewer.selection import Selection
+
+
+@dataclass(frozen=True)
+class View:
+    html: str = field(repr=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_whole({Path(path): self.html.encode()})
+
+    def _repr_html_(self) -> str:
+        return f'<iframe srcdoc="{html.escape(self.html)}" title="vitviz" style="width:100%;height:720px;border:0"></iframe>'
+
+
+def view(trace: Trace, **start: Any) -> View:
+    """`start` is what it opens on: layer, head, query, direction, display and starred."""
+    selection = Selection.checked(start)
+    layer = trace.layer_index(selection.layer)
+    checked_index(selection.head or 0, trace.heads[layer], "Head")
+    trace.tokens.mix(selection.query)
+    if selection.head is not None:
+        selection = selection.model_copy(update={"head": selection.head % trace.heads[layer]})
+    data = base64.b64encode(payload.pack(trace, selection.fitted(trace))).decode()
+    title = html.escape(f"{trace.name} · {trace.model_name}")
+    return View(
+        f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,">
+<title>{title}</title>
+<style>{payload.STYLE}</style>
+<body class="standalone">
+<h1>{title}</h1>
+<script type="module">
+{payload.SCRIPT}
+const text = atob("{data}");
+const data = new Uint8Array(text.length);
+for (let at = 0; at < text.length; at++) data[at] = text.charCodeAt(at);
+mount({{ data, parentElement: document.body }});
+</script>
+</html>
+"""
+    )

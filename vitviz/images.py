@@ -33,6 +33,10 @@ class Picture:
     name: str
     notes: tuple[str, ...] = ()
 
+    @property
+    def nbytes(self) -> int:
+        return 4 * self.image.width * self.image.height
+
 
 PictureSource = str | os.PathLike[str] | bytes | InputFile | Image.Image | np.ndarray | Picture
 

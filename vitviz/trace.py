@@ -93,10 +93,11 @@ class Trace:
 
     def top_classes(self, count: int = 5) -> list[tuple[int, str, float]]:
         """(index, name, probability) of the likeliest classes; none for a backbone."""
-        if self.labels is None:
-            return []
-        chances = self.probabilities()
-        return [(int(i), self.labels[i], float(chances[i])) for i in np.argsort(-chances, kind="stable")[:count]]
+        return top_classes(self.probabilities(), self.labels, count) if self.labels else []
+
+
+def top_classes(chances: np.ndarray, labels: tuple[str, ...], count: int = 5) -> list[tuple[int, str, float]]:
+    return [(int(i), labels[i], float(chances[i])) for i in np.argsort(-chances, kind="stable")[:count]]
 
 
 def checked_index(index: int, count: int, what: str) -> int:

@@ -168,10 +168,9 @@ def paper(
     for name, figure in figures.items():
         _check(figure, pictures, page, paths[name])
     everything = models.sources(pictures, precision=precision)
-    table, first = everything.table(), everything.models[:1]
-    size = everything.sizes[0]
-    surveyed = replace(everything, models=first, size=size, surveyed=table[table["model"] == first[0][1].name])
-    weights_only = replace(everything, models=first, shots=[], precision="float32")
+    surveyed = everything.only(everything.models[0][0])
+    assert surveyed
+    weights_only = replace(surveyed, shots=[], size=None, precision="float32")
     examples = replace(everything, shots=list(sample(everything.shots, PAPER_EXAMPLES, seed)), precision="float32")
     used = [examples, weights_only, weights_only, surveyed, surveyed, everything]
     for (name, figure), sources in zip(figures.items(), used, strict=False):

@@ -1,6 +1,5 @@
 """vitviz app"""
 
-import socket
 from pathlib import Path
 from typing import Annotated
 
@@ -28,8 +27,4 @@ def serve(
         raise VitvizError(f"There is no folder {images}; check the path.")
     own = models.choices() if models.model else []
     server.settings = server.Settings(own, images and images.resolve(), models.device, models.size)
-    flags = [f"--server.address={host}"] + [f"--server.port={port}"] * bool(port) + ["--server.headless=true"] * (not browser)
-    if not server.is_loopback(host) or allow_name:
-        names = {"localhost", "127.0.0.1", host, socket.gethostname(), f"{socket.gethostname()}.local", *(allow_name or ())}
-        flags += [f"--server.allowedHosts={name}" for name in sorted(names | server.own_addresses())]
-    server.start(flags)
+    server.start(host, allow_name or [], port, browser=browser)

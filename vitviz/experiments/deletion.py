@@ -1,7 +1,5 @@
 """Can a map be trusted? Delete patches in its order and watch the prediction."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 import torch
@@ -27,7 +25,6 @@ def faithfulness(
     size: Size = None,
     crop: Box | None = None,
     seed: int = 0,
-    progress: Callable[[int, int], None] | None = None,
 ) -> pd.DataFrame:
     """method, order, fraction, probability, gap: deletion curves for the predicted class.
 
@@ -47,9 +44,7 @@ def faithfulness(
     maps["attention"] = trace.maps(-1).mean(0)
     maps["random"] = np.random.default_rng(seed).random(trace.grid)
     rows = []
-    for done, (method, scores) in enumerate(maps.items()):
-        if progress:
-            progress(done, len(maps))
+    for method, scores in maps.items():
         lowest_first = scores.argsort(axis=None, kind="stable")
         curves = [_curve(model, trace, order) for order in (lowest_first[::-1], lowest_first)]
         gap = curves[1].mean() - curves[0].mean()

@@ -7,9 +7,11 @@ from vitviz.analysis.head_stats import head_columns
 from vitviz.experiments.explain import KeepCalls, Target, logit_of
 from vitviz.images import Box, PictureSource, open_picture
 from vitviz.models.capture import fold
+from vitviz.models.labels import short_label
 from vitviz.models.model import Model
 from vitviz.models.network import memory_errors_explained
 from vitviz.models.preprocessing import Size
+from vitviz.trace import Trace
 
 
 @memory_errors_explained()
@@ -27,3 +29,19 @@ def head_effects(
     layers = model.by_layer(kept.gradients_of(logit_of(model, logits, target)))
     effects = [fold(call.result.detach() * gradient).sum((1, 2)) for layer in layers for call, gradient in layer]
     return pd.DataFrame(head_columns(model.heads) | {"effect": torch.cat(effects).cpu().double().numpy()})
+
+
+def ablation_table(whole: Trace, ablated: Trace, target: int) -> pd.DataFrame:
+    """The exact change in the target and in the likeliest classes, before and after."""
+    likeliest = [index for trace in (whole, ablated) for index, _, _ in trace.top_classes(3)]
+    classes = list(dict.fromkeys([target, *likeliest]))
+    before, after = whole.probabilities()[classes], ablated.probabilities()[classes]
+    assert whole.labels and whole.logits is not None and ablated.logits is not None
+    return pd.DataFrame(
+        {
+            "Class": [short_label(whole.labels[index]) for index in classes],
+            "All on": before,
+            "Switched off": after,
+            "Fall in logit": (whole.logits - ablated.logits)[classes],
+        }
+    )

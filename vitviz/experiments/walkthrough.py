@@ -70,6 +70,13 @@ class Walkthrough:
         arrays = [getattr(block, part.name) for block in self.blocks for part in fields(block)]
         return 2 * self.trace.nbytes + sum(array.nbytes for array in arrays if array is not None)
 
+    def pooled(self) -> dict[str, Values]:
+        """The last block's output, read each way."""
+        last, tokens = self.blocks[-1].output, self.trace.tokens
+        ways = {CLS: [tokens.extras[CLS]]} if CLS in tokens.extras else {}
+        ways["Mean of patches"] = tokens.patches.tolist()
+        return {name: None if last is None else last[read].mean(0) for name, read in ways.items()}
+
     def patch_pixels(self, row: int, col: int) -> np.ndarray:
         """[channel, y, x] of the model's input."""
         down, across = map(round, self.trace.tokens.patch)

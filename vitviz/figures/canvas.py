@@ -12,12 +12,14 @@ from typing import Any, Literal
 import matplotlib.style
 import numpy as np
 import pandas as pd
+import pypdfium2
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, get_font_names
 from matplotlib.textpath import text_to_path
 
 from vitviz.errors import VitvizError
 from vitviz.figures.options import Page
+from vitviz.figures.overlays import encoded
 from vitviz.images import MAX_PIXELS
 
 Format = Literal["pdf", "svg", "png"]
@@ -29,6 +31,7 @@ LINE = 1.25  # ems
 NO_DATE: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
 
 _style_lock = threading.RLock()  # Matplotlib's settings are shared between threads
+_pdfium_lock = threading.Lock()
 
 
 @cache
@@ -114,6 +117,13 @@ class PrintFigure(Figure):
         stream = io.BytesIO()
         self.savefig(stream, format="png", dpi=150)
         return stream.getvalue()
+
+
+def pdf_as_png(pdf: bytes, width: int) -> bytes:
+    """The file itself, as a viewer draws it."""
+    with _pdfium_lock, pypdfium2.PdfDocument(pdf) as document:
+        scale = min(width / document[0].get_width(), 8 * width / document[0].get_height())
+        return encoded(document[0].render(scale=scale).to_pil(), "PNG", compress_level=1)
 
 
 def _each_image_once(svg: str) -> str:

@@ -11,6 +11,7 @@ import matplotlib
 import numpy as np
 from PIL import Image
 
+from vitviz.images import Box
 from vitviz.trace import Trace
 
 DIVERGING = "RdBu_r"
@@ -99,9 +100,9 @@ def box_fractions(trace: Trace) -> tuple[float, float, float, float]:
 def photo(trace: Trace, side: int = SCREEN_SIDE) -> Image.Image:
     """The picture, at most `side` pixels long, with what the model never saw veiled."""
     if side > SCREEN_SIDE:
-        return _veiled(trace, side)
+        return veiled(trace.image, trace.box, side)
     if trace not in _screen_photos:
-        _screen_photos[trace] = _veiled(trace, SCREEN_SIDE)
+        _screen_photos[trace] = veiled(trace.image, trace.box, SCREEN_SIDE)
     return shrunk(_screen_photos[trace], side)
 
 
@@ -118,14 +119,14 @@ def shrunk(image: Image.Image, side: int) -> Image.Image:
     return image.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=2)
 
 
-def _veiled(trace: Trace, side: int) -> Image.Image:
-    image = shrunk(trace.image, side)
-    left, top, right, bottom = np.rint(np.multiply(box_fractions(trace), image.size * 2)).astype(int).tolist()
-    if (left, top, right, bottom) == (0, 0, *image.size) or left == right or top == bottom:
+def veiled(picture: Image.Image, box: Box, side: int) -> Image.Image:
+    image = shrunk(picture, side)
+    left, top, right, bottom = np.rint(np.divide(box, picture.size * 2) * (image.size * 2)).astype(int).tolist()
+    if (left, top, right, bottom) == (0, 0, *image.size):
         return image
-    veiled = Image.blend(image, Image.new("RGB", image.size, VEIL), VEIL_OPACITY)
-    veiled.paste(image.crop((left, top, right, bottom)), (left, top))
-    return veiled
+    result = Image.blend(image, Image.new("RGB", image.size, VEIL), VEIL_OPACITY)
+    result.paste(image.crop((left, top, right, bottom)), (left, top))
+    return result
 
 
 def encoded(image: Image.Image, kind: str, **options: int) -> bytes:

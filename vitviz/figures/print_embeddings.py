@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
+import matplotlib
 import numpy as np
 from einops import rearrange
 from matplotlib.axes import Axes
@@ -37,6 +38,12 @@ def position_mosaic(similarity: np.ndarray) -> tuple[np.ndarray, int]:
     gap = max(1, min(similarity.shape[2:]) // 7)
     tiles = np.pad(similarity[::step, ::step], ((0, 0), (0, 0), (0, gap), (0, gap)), constant_values=np.nan)
     return rearrange(tiles, "row col y x -> (row y) (col x)")[:-gap, :-gap], step
+
+
+def position_picture(similarity: np.ndarray) -> tuple[np.ndarray, int]:
+    """The mosaic as RGBA."""
+    mosaic, step = position_mosaic(similarity)
+    return matplotlib.colormaps["viridis"]((mosaic + 1) / 2, bytes=True), step
 
 
 def draw_embeddings(model: Model, parts: Sequence[Part], plot: DepthPlot | None, page: Page) -> PrintFigure:

@@ -24,6 +24,8 @@ class Panel:
     extra_share: float | None = None
     patch: tuple[int, int] | None = None
     """The query, marked on the picture."""
+    marks: np.ndarray | None = None
+    """More white lines, as [segment, end, (x, y)] in patches."""
 
     def top(self, *, clip: bool) -> float:
         if self.values is None:
@@ -41,6 +43,8 @@ class Sheet:
     brightness: bool = False
     from_minimum: bool = False
     """Rollout gives every patch a large share; a scale from zero would spend half its colours on that."""
+    quiet: bool = False
+    """No notes under the panels."""
     shared_top: float | None = None
     """The top of a shared scale, where it is shared with maps that are not on the sheet."""
 
@@ -93,6 +97,8 @@ class Sheet:
 
     def notes(self, panel: Panel) -> list[str]:
         """What stands under a panel."""
+        if self.quiet:
+            return []
         own_top = panel.values is not None and not self.one_scale and not self.brightness
         notes = [f"min {short_number(self.scale(panel).floor)}"] if own_top and self._ranged else []
         notes += [f"{self._peak} {short_number(self.scale(panel).top)}"] if own_top else []
@@ -116,7 +122,7 @@ class Sheet:
 
     def lines(self, panel: Panel) -> list[tuple[np.ndarray, str]]:
         """(segments in patches, colour): the mass outline, and the query's square."""
-        lines = []
+        lines = [] if panel.marks is None else [(panel.marks, "#ffffff")]
         if self.display.outline and panel.values is not None:
             lines.append((overlays.outline_of(mass_mask(panel.values.clip(min=0))), "#ffffff"))
         if panel.patch is not None:

@@ -6,7 +6,7 @@ import threading
 import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import safetensors.torch
@@ -42,6 +42,8 @@ class WeightSet:
     prefix: str
     beside: dict[str, Tensor]
     """The weights outside the prefix."""
+    among: tuple[str, ...] = ()
+    """The names of all the file's sets."""
 
     def head_beside(self, backbone: str) -> dict[str, Tensor]:
         """The other parts of a model that keeps these weights under the name `backbone`."""
@@ -86,8 +88,7 @@ class Checkpoint:
         ]
         return sorted(sets, key=_rank)
 
-    def choose(self, expected: Collection[str], wanted: str | None) -> tuple[WeightSet, str]:
-        """One set, and a note that says which."""
+    def choose(self, expected: Collection[str], wanted: str | None) -> WeightSet:
         sets = self.sets(expected)
         if not sets:
             raise VitvizError(f"{self.name} holds no weights of this architecture; name the one that it was trained as.")
@@ -96,8 +97,7 @@ class Checkpoint:
             sets = [one for one in sets if one.name == wanted] or [one for one in sets if wanted.lower() in one.name.lower()]
             if not sets:
                 raise VitvizError(f"{self.name} has no set of weights named {wanted!r}; choose {' or '.join(names)}.")
-        others = [name for name in names if name != sets[0].name]
-        return sets[0], f"{self.name}: took the weights under {sets[0].name!r}; it also holds {', '.join(others)}." if others else ""
+        return replace(sets[0], among=tuple(names))
 
 
 def read_checkpoint(file: InputFile) -> Checkpoint:

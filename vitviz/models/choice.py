@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from vitviz.errors import VitvizError
@@ -29,6 +29,9 @@ class ModelChoice:
     @property
     def key(self) -> str:
         return repr((self.source, self.name, self.weights and self.weights.digest, self.options, self.is_code))
+
+    def named(self, name: str) -> "ModelChoice":
+        return replace(self, name=name)
 
     def load(self, device: str | None = None, progress: Callable[[int, int], None] | None = None) -> "Model":
         from vitviz.models.from_module import build_from_code  # the app paints before torch is imported

@@ -72,8 +72,8 @@ def trained(
     with torch.device("meta"):
         outline = _create(source, arch)
     own = outline.state_dict()
-    chosen, note = checkpoint.choose(own, wanted)
-    weights, notes = chosen.weights, [note]
+    chosen = checkpoint.choose(own, wanted)
+    weights, notes = chosen.weights, []
     found: dict[str, Any] = {"num_classes": 0}
     if (head := weights.get(f"{_head_name(outline)}.weight")) is not None:
         found["num_classes"] = len(head)
@@ -93,8 +93,8 @@ def trained(
         chosen = replace(chosen, weights=_converted(convert, weights, module))
     has_head = fill(module, chosen, checkpoint.name) and found["num_classes"] > 0
     network = adopt(module)
-    network.classifies, network.weight_set = has_head and network.classifies, chosen.name
-    network.notes += filter(None, notes)
+    network.took(chosen, has_head=has_head)
+    network.notes += notes
     return network
 
 

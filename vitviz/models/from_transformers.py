@@ -71,7 +71,7 @@ def with_checkpoint(kind: Any, config: Any, folder: Path | None, checkpoint: Che
     config = copy.deepcopy(config)
     with torch.device("meta"):
         outline = kind(config)
-    chosen, note = checkpoint.choose(outline.base_model.state_dict(), wanted)
+    chosen = checkpoint.choose(outline.base_model.state_dict(), wanted)
     check_fit(checkpoint.name, missing=(), unused=(), beside=chosen.beside)
     weights = chosen.weights
     head = chosen.head_beside(kind.base_model_prefix)
@@ -93,8 +93,7 @@ def with_checkpoint(kind: Any, config: Any, folder: Path | None, checkpoint: Che
     network = adopt(module, folder)
     if (after := _vision_config(config).image_size) != before:
         network.size, network.preprocessing = _pair(after), network.preprocessing.at(_pair(after))
-    network.classifies, network.weight_set = network.classifies and has_head, chosen.name
-    network.notes += filter(None, [note])
+    network.took(chosen, has_head=has_head)
     return network
 
 

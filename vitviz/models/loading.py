@@ -146,7 +146,7 @@ def _from_module(
         folder = from_transformers.folder_of(module)
         return from_transformers.with_checkpoint(type(module), module.config, folder, checkpoint, weight_set)
     if checkpoint:
-        chosen, note = checkpoint.choose(module.state_dict(), weight_set)
+        chosen = checkpoint.choose(module.state_dict(), weight_set)
         has_head = fill(module, chosen, checkpoint.name)
     if getattr(module, "pretrained_cfg", None):
         from vitviz.models import from_timm
@@ -155,8 +155,7 @@ def _from_module(
     else:
         network = from_module.adopt(module, size, mean, std)
     if checkpoint:
-        network.weight_set, network.classifies = chosen.name, has_head and network.classifies
-        network.notes += filter(None, [note])
+        network.took(chosen, has_head=has_head)
     return network
 
 

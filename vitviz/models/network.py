@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from vitviz.errors import OutOfMemoryError, UnsupportedModelError
 from vitviz.models import positions
 from vitviz.models.capture import Capture, Enough
+from vitviz.models.checkpoints import WeightSet
 from vitviz.models.preprocessing import Preprocessing
 from vitviz.models.private_copy import private_copy
 from vitviz.tokens import Tokens
@@ -32,11 +33,19 @@ class Network:
     classifies: bool | None = None
     """None where only a look at the forward pass can tell."""
     weight_set: str | None = None
+    weight_sets: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
 
     @property
     def device(self) -> torch.device:
         return next(self.module.parameters(), torch.empty(0)).device
+
+    def took(self, chosen: WeightSet, *, has_head: bool) -> None:
+        """Record which of a checkpoint's weights `module` now holds."""
+        self.weight_set, self.weight_sets = chosen.name, chosen.among
+        self.classifies = has_head and self.classifies
+        if others := [name for name in chosen.among if name != chosen.name]:
+            self.notes.append(f"Took the weights under {chosen.name}; the checkpoint also holds {', '.join(others)}.")
 
     def call(self, pixels: Tensor) -> Any:
         return self.module(pixels)

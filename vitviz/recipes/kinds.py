@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal
 
+import pandas as pd
 from pydantic import Field
 
 from vitviz.analysis.rollout import Fusion
@@ -101,7 +102,10 @@ class Depth(Options):
     """One picture, as the other views see it, in place of a survey."""
 
     def plot(self, sources: Sources) -> DepthPlot:
-        table = maps.remembered(table_of, sources.one_trace_each[0]) if self.from_trace else sources.table()
+        if self.from_trace:
+            table = pd.concat([maps.remembered(table_of, trace) for row in sources.traces for trace in row], ignore_index=True)
+        else:
+            table = sources.table()
         return DepthPlot(table, self.statistic, self.relative_depth, self.relative_distance)
 
     def draw(self, sources: Sources, page: Page) -> PrintFigure:

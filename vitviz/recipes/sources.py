@@ -1,7 +1,7 @@
 """What a figure is made from: models as the user named them, and pictures."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -79,6 +79,14 @@ class Sources:
     def one_trace_each(self) -> list[Trace]:
         self.model  # noqa: B018 - refuses several models
         return [row[0] for row in self.traces]
+
+    def only(self, choice: ModelChoice) -> "Sources | None":
+        """One model's part of a survey, with the view of the pictures that it had there."""
+        for (own, model), size in zip(self.models, self.sizes, strict=True):
+            if own.key == choice.key:
+                rows = self.table().loc[lambda table, name=model.name: table["model"] == name]
+                return replace(self, models=[(own, model)], size=size, surveyed=rows)
+        return None
 
     def table(self) -> pd.DataFrame:
         """Afterwards `shots` holds only the pictures that could be read."""

@@ -1,0 +1,5 @@
+"""streamlit run app.py"""
+
+from vitviz.ui.main import run
+
+run()

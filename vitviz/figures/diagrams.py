@@ -1,0 +1,56 @@
+"""Pictures of a model's inner values, for the page that shows how a ViT works."""
+
+import numpy as np
+
+from vitviz.analysis.head_stats import patch_distance
+from vitviz.figures import overlays
+from vitviz.figures.options import Display
+from vitviz.figures.overlays import Scale
+from vitviz.figures.sheets import Panel, Sheet
+from vitviz.trace import Trace
+
+LARGEST_MATRIX = 1400
+OUTLIERS = 0.01  # a few channels of a ViT are hundreds of times larger than the rest
+
+
+def vector_picture(values: np.ndarray) -> tuple[np.ndarray, str]:
+    """RGBA with a pixel for each value, and its colour range in words."""
+    scale = Scale(float(np.quantile(abs(values), 1 - OUTLIERS, method="higher")), signed=True)
+    pixels = overlays.heatmap(scale.fraction(np.atleast_2d(values)), overlays.DIVERGING, 1, smooth=False)
+    clipped = f", clipped from {overlays.short_number(abs(values).max())}" * bool(abs(values).max() > scale.top)
+    return pixels, f"±{overlays.short_number(scale.top)}{clipped}"
+
+
+def matrix_picture(trace: Trace, layer: int, head: int, token: int) -> tuple[np.ndarray, Scale] | None:
+    """One head's whole matrix on a log scale, with a token's row pointed out in the margin."""
+    if trace.tokens.count > LARGEST_MATRIX:
+        return None
+    weights = trace.layers[layer].weights(heads=slice(head, head + 1))[0].numpy()
+    scale, margin = Scale(float(weights.max()), log=True), max(1, len(weights) // 25)
+    pixels = np.pad(overlays.heatmap(scale.fraction(weights), "inferno", 1, smooth=False), ((0, 0), (margin, margin), (0, 0)))
+    pixels[max(0, token - margin // 6) : token + margin // 6 + 1, np.r_[:margin, -margin:0]] = (0, 229, 255, 255)
+    return pixels, scale
+
+
+def patch_picture(pixels: np.ndarray, mean: tuple[float, ...], std: tuple[float, ...]) -> np.ndarray:
+    """RGB from a normalised [channel, y, x]."""
+    colours = np.broadcast_to(pixels.transpose(1, 2, 0) * std + mean, (*pixels.shape[1:], 3))
+    return np.rint(255 * colours.clip(0, 1)).astype(np.uint8)
+
+
+def cut_sheet(trace: Trace, patch: tuple[int, int]) -> Sheet:
+    rows, cols = trace.grid
+    lines = [[(0, y), (cols, y)] for y in range(rows + 1)] + [[(x, 0), (x, rows)] for x in range(cols + 1)]
+    return Sheet([[Panel(trace, f"{rows} × {cols} patches", patch=patch, marks=np.array(lines, float))]], "", "")
+
+
+def field_sheet(trace: Trace, patch: tuple[int, int]) -> Sheet:
+    """For each layer, the patch's attention and a ring at its mean distance: a circle on the model's input."""
+    turn = np.linspace(0, 2 * np.pi, 49)
+    panels = []
+    for layer in range(trace.depth):
+        distance = patch_distance(trace, layer, patch).mean()
+        ring = np.stack([np.cos(turn), np.sin(turn)], 1) * distance / trace.tokens.patch[::-1] + patch[::-1] + 0.5
+        segments, values = np.stack([ring[:-1], ring[1:]], 1), trace.maps(layer, patch).mean(0)
+        panels.append(Panel(trace, f"Layer {layer}: {distance:.0f} px", values, patch=patch, marks=segments))
+    return Sheet([panels], f"Attention from {trace.tokens.query_name(patch)}", "", Display(opacity=0.5))

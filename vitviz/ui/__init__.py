@@ -1,0 +1,1 @@
+"""The Streamlit app. It holds no arithmetic: all that it shows comes from the library."""

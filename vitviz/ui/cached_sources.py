@@ -1,0 +1,46 @@
+"""The app's sources: the same as the command's, but no pass is run twice."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import streamlit as st
+
+from vitviz.images import Picture
+from vitviz.models.model import Model
+from vitviz.recipes.sources import Shot, Sources
+from vitviz.ui import caches, model_picker, session
+
+WAITING = {
+    "trace": "Running the model…",
+    "faithfulness": "Deleting patches: 50 passes of the model…",
+    "walk_through": "Following the picture through the model…",
+}
+
+
+class CachedSources(Sources):
+    def picture(self, shot: Shot) -> Picture:
+        return caches.picture(shot.file)
+
+    def key(self, model: Model, shot: Shot) -> str:
+        choice = next(choice for choice, loaded in self.models if loaded is model)
+        return repr((choice.key, shot.file.name, shot.file.digest, shot.crop))
+
+    def run(self, function: Callable[..., Any], model: Model, shot: Shot, **options: Any) -> Any:
+        key = (function.__name__, self.key(model, shot), repr(sorted(options.items())))
+        work = partial(super().run, function, model, shot, **options)
+        if key in caches.results:
+            return caches.results.get(key, work)
+        with st.spinner(WAITING.get(function.__name__, "Running the model forward and back…"), show_time=True):
+            return caches.results.get(key, work)
+
+
+def shots_of(names: Sequence[str]) -> list[Shot]:
+    state = session.current()
+    return [Shot(state.pictures[name], state.crops.get(name)) for name in names]
+
+
+def with_models(sources: Sources, names: Sequence[str]) -> Sources:
+    choices = [session.current().models[name] for name in names]
+    return replace(sources, models=[(choice, model_picker.loaded(choice)) for choice in choices])

@@ -1,0 +1,41 @@
+"""What is kept between reruns, bounded in bytes. Keys hold digests, so a visitor finds only what they brought."""
+
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from cachetools import LRUCache, cached
+
+from vitviz.files import InputFile
+
+SMALLEST_ENTRY = 2**20
+
+
+class ByteCache:
+    def __init__(self, limit: int) -> None:
+        # One entry larger than the limit pushes all others out, and is kept.
+        self._entries: LRUCache[Hashable, Any] = LRUCache(limit, lambda value: min(limit, max(SMALLEST_ENTRY, _size(value))))
+        # The condition makes a second request for a key wait for the first, not repeat its work.
+        self.get = cached(self._entries, key=lambda key, _: key, condition=threading.Condition())(_make)
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._entries
+
+
+def _make(_: Hashable, make: Callable[[], Any]) -> Any:
+    return make()
+
+
+def _size(value: Any) -> int:
+    return len(value) if isinstance(value, bytes) else getattr(value, "nbytes", 0)
+
+
+models = ByteCache(2 * 2**30)
+pictures = ByteCache(256 * 2**20)
+results = ByteCache(2**30)
+
+
+def picture(file: InputFile) -> Any:
+    from vitviz.images import open_picture
+
+    return pictures.get((file.name, file.digest), lambda: open_picture(file))

@@ -1,0 +1,35 @@
+"""A sheet of pictures by models."""
+
+from dataclasses import replace
+
+import streamlit as st
+
+from vitviz.recipes.kinds import LayerMeans, Rollout
+from vitviz.recipes.sources import Sources
+from vitviz.ui import controls, gallery, session
+from vitviz.ui.cached_sources import shots_of, with_models
+from vitviz.ui.export_dialog import export_button
+
+MAPS = {"heatmap": "Rollout", "brightness": "Rollout as brightness", "attention": "Last layer"}
+
+
+def show(sources: Sources) -> None:
+    state = session.current()
+    with controls.toolbar():
+        first = list(dict.fromkeys([state.picture, *reversed(state.pictures)]))[:3]
+        pictures = controls.several("Pictures", list(state.pictures), first, "sheet_rows", max_selections=10)
+        models = controls.models_to_compare()
+    with controls.toolbar():
+        shown = controls.choose("Map", MAPS, "compare_map", label_visibility="collapsed")
+        display = controls.display()
+        same_part = controls.same_part() if len(models) > 1 else True
+        st.space("stretch")
+        button = st.container(width="content")
+    kind = LayerMeans(display=display) if shown == "attention" else Rollout.checked({"look": shown, "display": display})
+    chosen = replace(with_models(sources, models), shots=shots_of(pictures), same_part=same_part)
+    with button:
+        export_button("compare", lambda: (kind, chosen))
+    st.caption("A row for each picture and a column for each model. To compare their attention distance, use the Distance page.")
+    sheet = kind.sheet(chosen)
+    gallery.show_sheet(sheet, tallest=26)
+    controls.offer_clipping(sheet)

@@ -1,0 +1,55 @@
+"""The patch filters and the position embeddings."""
+
+from dataclasses import replace
+
+import streamlit as st
+
+from vitviz.analysis.embeddings import embedding_filters, position_similarity
+from vitviz.errors import VitvizError
+from vitviz.figures.overlays import Scale
+from vitviz.figures.print_embeddings import filter_mosaic, position_picture
+from vitviz.figures.sheets import counted
+from vitviz.recipes.kinds import Depth, Embeddings, Kind
+from vitviz.recipes.sources import Sources
+from vitviz.ui import caches, controls, gallery, session
+from vitviz.ui.export_dialog import export_button
+from vitviz.ui.words import plain
+
+FIGURES = {"three": "With distance", "both": "Both", "filters": "Filters", "positions": "Positions"}
+
+
+def show(sources: Sources) -> None:
+    choice, model = sources.models[0]
+    with controls.toolbar():
+        st.caption("What the first layer has learned. It comes from the weights, whatever the picture.")
+        export_button("embeddings", lambda: _subject(sources))
+    left, right = st.columns(2, gap="large")
+    left.subheader("Embedding filters", anchor=False)
+    right.subheader("Position similarity", anchor=False)
+    with left:
+        try:
+            filters = caches.results.get(("filters", choice.key), lambda: embedding_filters(model))
+            st.caption("The main patterns that a patch is measured against: the filters' principal components.")
+            gallery.show_picture(filter_mosaic(filters), "Embedding filters")
+        except VitvizError as absent:
+            st.info(plain(str(absent)))
+    with right:
+        try:
+            pixels, step = position_picture(caches.results.get(("positions", choice.key), lambda: position_similarity(model)))
+            st.caption("Each tile is one position, and shows how like it every other is." + f" One in {step} is shown, each way." * (step > 1))
+            gallery.show_picture(pixels, "Position similarity")
+            st.html(gallery.colour_bar(Scale(1, signed=True), "viridis", "Cosine"))
+        except VitvizError as absent:
+            st.info(plain(str(absent)))
+
+
+def _subject(sources: Sources) -> tuple[Kind, Sources]:
+    figure = controls.choose("Figure", FIGURES, "embeddings_figure")
+    if figure != "three":
+        return Embeddings.checked({} if figure == "both" else {"parts": [figure]}), replace(sources, shots=[])
+    run = session.current().survey
+    if run and run.worker.result and (surveyed := run.worker.result.only(sources.models[0][0])):
+        st.caption(f"The distances are your survey's, over {counted(len(surveyed.shots), 'picture')}.")
+        return Embeddings(depth=Depth()), surveyed
+    st.caption("The distances are this picture's. Survey many on the Distance page to use those.")
+    return Embeddings(depth=Depth(from_trace=True)), sources

@@ -1,0 +1,62 @@
+"""The explorer. The script draws; only its selection comes back."""
+
+from dataclasses import replace
+from typing import Any
+
+import streamlit as st
+
+from vitviz.errors import VitvizError
+from vitviz.files import digest_of
+from vitviz.recipes.kinds import ChosenHeads, Kind
+from vitviz.recipes.sources import Sources
+from vitviz.ui import controls, link, session
+from vitviz.ui.cached_sources import CachedSources, shots_of
+from vitviz.ui.export_dialog import export_button
+from vitviz.viewer import payload
+from vitviz.viewer.selection import Selection
+from vitviz.viewer.standalone import view
+
+_viewer = st.components.v2.component("vitviz_explorer", js=payload.SCRIPT, css=payload.STYLE)
+
+
+def show(sources: CachedSources) -> None:
+    state, trace = session.current(), sources.traces[0][0]
+    try:
+        selection = Selection.checked(state.selection).fitted(trace)
+    except VitvizError:  # a mistyped link
+        selection = Selection().fitted(trace)
+    link.write(state)
+    name = digest_of(f"{sources.key(sources.model, sources.shot)} {sources.size}".encode())
+    needed = f"{name} {payload.contents(trace, selection)}"
+    if _report().get("has") == needed:
+        data = payload.framed({"id": needed})
+    else:
+        data = payload.pack(trace, selection, name)
+    _viewer(key="explorer", data=data, on_report_change=_keep_selection)
+
+    def figure_of(heads: list[Any]) -> ChosenHeads:
+        return ChosenHeads(heads=heads, query=selection.query, direction=selection.direction, display=selection.display)
+
+    def starred() -> tuple[Kind, Sources]:
+        names = controls.several("A row for each picture", list(state.pictures), [state.picture], "starred_rows", max_selections=12)
+        return figure_of(selection.starred), replace(sources, shots=shots_of(names))
+
+    with st.container(horizontal=True, horizontal_alignment="right"):
+        about = "This explorer as one file that needs no network, for a paper's supplement."
+        st.download_button("Save as HTML", lambda: view(trace, **dict(selection)).html, "heads.html", "text/html", help=about, on_click="ignore")
+        count = len(selection.starred)
+        export_button("starred-heads", starred, f"Export starred ({count})", type="secondary", disabled=not count)
+        export_button("head", lambda: (figure_of([(selection.layer, selection.head)]), sources))
+
+
+def _report() -> dict[str, Any]:
+    report = st.session_state.get("explorer", {}).get("report")
+    return report if isinstance(report, dict) else {}
+
+
+def _keep_selection() -> None:
+    if "selection" in (report := _report()):
+        try:
+            session.current().selection = Selection.checked(report["selection"]).model_dump(exclude_defaults=True)
+        except VitvizError:
+            return

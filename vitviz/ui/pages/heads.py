@@ -1,0 +1,24 @@
+"""Every head of one layer."""
+
+import streamlit as st
+
+from vitviz.recipes.kinds import Heads
+from vitviz.recipes.sources import Sources
+from vitviz.ui import controls, gallery
+from vitviz.ui.export_dialog import export_button
+
+
+def show(sources: Sources) -> None:
+    trace = sources.traces[0][0]
+    readout = trace.tokens.readout_name
+    with controls.toolbar():
+        layer = controls.index_slider("Layer", trace.depth, "heads_layer", default=trace.depth - 1)
+        query = None
+        if readout != "CLS" and "CLS" in trace.tokens.extras:
+            query = controls.choose("Query", {"": readout, "CLS": "CLS"}, "heads_query") or None
+        kind = Heads(layer=layer, query=query, display=controls.display())
+        export_button("heads", lambda: (kind, sources))
+    st.caption(f"Where {query or readout} looks in each head: bright is more. Extra is the share that stayed on tokens that are not patches.")
+    sheet = kind.sheet(sources)
+    gallery.show_sheet(sheet, flow=190 if trace.image.width > 1.2 * trace.image.height or trace.heads[layer] > 6 else 240, tallest=36)
+    controls.offer_clipping(sheet)

@@ -1,0 +1,158 @@
+"""The current picture followed through the model, for a layer, a head and a patch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import streamlit as st
+
+from vitviz.experiments.walkthrough import Values, Walkthrough, walk_through
+from vitviz.figures import diagrams, maps
+from vitviz.figures.options import Display
+from vitviz.figures.sheets import Sheet
+from vitviz.models.model import Model
+from vitviz.recipes.sources import Sources
+from vitviz.trace import top_classes
+from vitviz.ui import controls, gallery, session
+from vitviz.ui.words import show_classes
+
+STEPS = {"patches": "1 Patches", "positions": "2 Positions", "block": "3 One block", "depth": "4 Depth", "readout": "5 Readout"}
+
+
+@dataclass(frozen=True)
+class Place:
+    layer: int
+    head: int
+    patch: tuple[int, int]
+    token: int
+
+
+def show(sources: Sources) -> None:
+    trace = sources.traces[0][0]
+    step = controls.choose("Step", STEPS, "step", label_visibility="collapsed")
+    pinned = session.current().selection.get("query")
+    start = pinned if isinstance(pinned, tuple) else (trace.grid[0] // 3, trace.grid[1] // 2)
+    with st.container(horizontal=True, gap="medium"):
+        row, col = start
+        if step != "readout":
+            row = controls.index_slider("Patch row", trace.grid[0], "walk_row", default=row)
+            col = controls.index_slider("Patch column", trace.grid[1], "walk_col", default=col)
+        layer = head = 0
+        if step == "block":
+            layer = controls.index_slider("Layer", trace.depth, "walk_layer", default=trace.depth // 3)
+            head = controls.index_slider("Head", trace.heads[layer], "walk_head", default=0)
+    patch = min(row, trace.grid[0] - 1), min(col, trace.grid[1] - 1)
+    walk = sources.run(walk_through, sources.model, sources.shot, size=sources.size)
+    steps = {"patches": _patches, "positions": _positions, "block": _block, "depth": _depth, "readout": _readout}
+    steps[step](walk, sources.model, Place(layer, head, patch, trace.tokens.index(patch)))
+
+
+def _at(values: Values, *index: int) -> Values:
+    return None if values is None else values[index]
+
+
+def _strips(rows: Sequence[tuple[str, Values]]) -> None:
+    """Each vector as a strip of colours, with its true shape; and the steps that this model does not allow."""
+    cells = []
+    for name, values in rows:
+        if values is not None:
+            pixels, colours = diagrams.vector_picture(values)
+            shape, height = " × ".join(map(str, values.shape)), 26 if values.ndim == 1 else 130
+            image = f'<img class="cells" style="height:{height}px" alt="{name}" src="{gallery.png_url(pixels)}">'
+            cells.append(f"<div>{name}<small>{shape} values, {colours}</small></div>{image}")
+    st.html(f'<div class="values">{"".join(cells)}</div>')
+    if absent := [name for name, values in rows if values is None]:
+        st.info(f"This model does these steps its own way, so they cannot be shown: {'; '.join(absent)}.")
+
+
+def _patches(walk: Walkthrough, model: Model, at: Place) -> None:
+    st.caption("The picture is cut into patches. Each is flattened, and one linear layer turns it into a token. Red is positive and blue negative.")
+    left, right = st.columns([2, 3], gap="large")
+    with left:
+        gallery.show_sheet(diagrams.cut_sheet(walk.trace, at.patch))
+    with right:
+        pixels, preprocessing = walk.patch_pixels(*at.patch), model.network.preprocessing
+        url = gallery.png_url(diagrams.patch_picture(pixels, preprocessing.mean, preprocessing.std))
+        shape = " × ".join(map(str, pixels.shape))
+        st.html(f'<div class="values"><div>The patch<small>{shape} values</small></div><img class="cells" alt="The patch" style="width:160px" src="{url}"></div>')
+        number = at.patch[0] * walk.trace.grid[1] + at.patch[1]
+        _strips([("Flattened", pixels.ravel()), ("Projected to a token", _at(walk.embedded, number)), ("All patches' tokens", walk.embedded)])
+
+
+def _positions(walk: Walkthrough, model: Model, at: Place) -> None:
+    tokens = walk.trace.tokens
+    extras = f"Learned tokens join the patches: {', '.join(tokens.extras)}. " if tokens.extras else ""
+    st.caption(f"{extras}Attention cannot see order, so each token has its place added to it.")
+    left, right = st.columns([3, 2], gap="large")
+    number, first = at.patch[0] * tokens.grid[1] + at.patch[1], walk.blocks[0].input
+    with left:
+        rows = [("The patch's token", _at(walk.embedded, number)), ("+ its position embedding", _at(walk.positions, number))]
+        rows += [("= the first block's input", _at(first, at.token))]
+        rows += [("CLS", _at(first, tokens.extras["CLS"]))] if "CLS" in tokens.extras else []
+        _strips([*rows, ("All tokens", first)])
+    with right:
+        if walk.without_positions is None:
+            st.info("This model has no learned position embeddings to remove.")
+            return
+        trace = walk.without_positions if st.toggle("Remove the position embeddings") else walk.trace
+        show_classes(trace.top_classes())
+        panel = maps.head_panel(trace, (0, None), at.patch, "from", "The patch's attention in layer 0")
+        gallery.show_sheet(Sheet([[panel]], "Attention", ""), tallest=30)
+
+
+def _block(walk: Walkthrough, model: Model, at: Place) -> None:
+    block, trace = walk.blocks[at.layer], walk.trace
+    st.caption("Attention lets the patch gather from the others; the MLP then works on it alone. Each adds to the token, and replaces nothing.")
+    left, right = st.columns([3, 2], gap="large")
+    with left:
+        _strips(
+            [
+                ("The patch's token, x", _at(block.input, at.token)),
+                ("LayerNorm", _at(block.normed, at.token)),
+                ("Q: what it looks for", _at(block.query, at.head, at.token)),
+                ("K: what it offers", _at(block.key, at.head, at.token)),
+                ("V: what it hands over", _at(block.value, at.head, at.token)),
+                ("Q · every K ÷ √d", block.scores(at.head, at.token)),
+                ("Softmax: the weights", trace.weights(at.layer, at.patch)[at.head]),
+                ("Weights × every V", _at(block.mixed, at.head, at.token)),
+                ("All heads joined", None if block.mixed is None else block.mixed[:, at.token].ravel()),
+                ("Projected", _at(block.projected, at.token)),
+                ("+ x: the first residual", _at(block.middle, at.token)),
+                ("LayerNorm again", _at(block.middle_normed, at.token)),
+                ("The MLP's wide layer", _at(block.hidden, at.token)),
+                ("The MLP's output", _at(block.mlp, at.token)),
+                ("+ the second residual", _at(block.output, at.token)),
+            ]
+        )
+    with right:
+        panel = maps.head_panel(trace, (at.layer, at.head), at.patch, "from", "The patch's row of weights, on the photo")
+        gallery.show_sheet(Sheet([[panel]], "Attention", "", Display(smooth=False)), tallest=22)
+        count = trace.tokens.count
+        if matrix := diagrams.matrix_picture(trace, at.layer, at.head, at.token):
+            image = f'<img class="whole cells" style="max-height:26vh" alt="The matrix" src="{gallery.png_url(matrix[0])}">'
+            st.html(image + gallery.colour_bar(matrix[1], "inferno", f"All {count} × {count} weights, log scale; the patch's row is marked"))
+        else:
+            st.caption(f"The whole {count} × {count} matrix is too large to draw.")
+
+
+def _depth(walk: Walkthrough, model: Model, at: Place) -> None:
+    st.caption("The ring is the patch's mean attention distance, over heads: like a CNN's receptive field, it tends to grow with depth.")
+    gallery.show_sheet(diagrams.field_sheet(walk.trace, at.patch), flow=165, tallest=26)
+
+
+def _readout(walk: Walkthrough, model: Model, at: Place) -> None:
+    trace, last = walk.trace, walk.blocks[-1].output
+    st.caption(f"The head reads one vector: here, {trace.tokens.readout_name}. A linear layer gives a score for each class, and softmax their probabilities.")
+    rows: list[tuple[str, np.ndarray | None]] = [("The last block's tokens", last), *walk.pooled().items()]
+    _strips(rows + ([("The head's scores", trace.logits)] if trace.labels else []))
+    if not trace.labels:
+        st.info("This model is a backbone: it stops at that vector, and has no head.")
+        return
+    left, right = st.columns(2, gap="large")
+    with left:
+        st.markdown(f"**From {trace.tokens.readout_name}**, as it was trained")
+        show_classes(trace.top_classes())
+    if walk.other_probabilities is not None:
+        with right:
+            st.markdown(f"**From {walk.other_readout}**, through the same head")
+            show_classes(top_classes(walk.other_probabilities, trace.labels))

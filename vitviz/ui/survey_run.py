@@ -1,0 +1,49 @@
+"""A survey in the background, which the page can watch and stop."""
+
+import threading
+import time
+import weakref
+from dataclasses import replace
+
+from vitviz.errors import VitvizError, first_line
+from vitviz.experiments.survey import Survey
+from vitviz.files import InputFile
+from vitviz.recipes.sources import Shot, Sources
+
+
+class _Worker(threading.Thread):
+    def __init__(self, sources: Sources, files: list[InputFile]) -> None:
+        super().__init__(daemon=True)
+        self.sources, self.files, self.stopping = sources, files, threading.Event()
+        self.survey = Survey([model for _, model in sources.models], sources.size, sources.precision, sources.same_part)
+        self.result: Sources | None = None
+        self.problem = ""
+
+    def run(self) -> None:
+        used: list[Shot] = []
+        try:
+            for batch in self.survey.advance(self.files):
+                used += [Shot(file) for file in batch if isinstance(file, InputFile)]
+                if self.stopping.is_set():
+                    break
+        except VitvizError as error:
+            self.problem = str(error)
+        except Exception as error:
+            self.problem = f"The survey failed ({first_line(error)}); try it again."
+            raise
+        if used:
+            self.result = replace(self.sources, shots=used, surveyed=self.survey.table())
+
+
+class SurveyRun:
+    def __init__(self, sources: Sources, files: list[InputFile]) -> None:
+        self.worker, self.total, self._began = _Worker(sources, files), len(files), time.monotonic()
+        # When the visitor leaves, this object goes, and the work with it.
+        self.stop = weakref.finalize(self, self.worker.stopping.set)
+        self.worker.start()
+
+    def progress(self) -> tuple[float, str]:
+        done = min(self.total, self.worker.survey.done + len(self.worker.survey.skipped))
+        left = (time.monotonic() - self._began) / max(done, 1) * (self.total - done)
+        remaining = f", about {left:.0f} s left" if left < 100 else f", about {left / 60:.0f} min left"
+        return done / self.total, f"{done:,} of {self.total:,} pictures{remaining * bool(self.worker.survey.done)}"

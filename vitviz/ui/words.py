@@ -1,0 +1,33 @@
+"""Text on the page. Whatever a user typed or named stays text."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from html import escape
+
+import streamlit as st
+
+from vitviz.errors import VitvizError
+
+
+def plain(text: str) -> str:
+    """Markdown that shows `text` as it is."""
+    # Links and emoji are found after unescaping, so a word joiner breaks those up.
+    text = re.sub(r"(:(?=\S)|www(?=\.)|@(?=[\w-]+\.[a-z]))", "\\1\u2060", " ".join(text.split()))
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", text)
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except VitvizError as error:
+        st.error(plain(str(error)))
+
+
+def show_classes(classes: Sequence[tuple[int, str, float]]) -> None:
+    rows = (
+        f'<span title="{escape(name)}">{escape(name)}</span><span>{chance:.1%}</span><i style="width:{max(chance, 0.01):.1%}"></i>'
+        for _, name, chance in classes
+    )
+    st.html(f'<div class="classes">{"".join(rows)}</div>')

@@ -16,7 +16,8 @@ def main(folder: str, *names: str) -> None:
         model = vitviz.load(name)
         pictures = enumerate(tqdm(pictures_in(Path(folder)), desc=name))
         gaps = pd.DataFrame(
-            vitviz.faithfulness(model, picture, seed=seed).groupby("method")["gap"].first() for seed, picture in pictures
+            vitviz.faithfulness(model, picture, seed=seed).groupby("method")["gap"].first()
+            for seed, picture in pictures
         )
         gaps["libra − gradient_rollout"] = gaps["libra"] - gaps["gradient_rollout"]
         print(f"{name}, {len(gaps)} pictures", gaps.agg(["mean", "sem"]).T.round(3), sep="\n", flush=True)

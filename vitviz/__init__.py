@@ -21,7 +21,7 @@ _HOMES = {
     "view": "viewer.standalone",
     "redo": "recipes.redo",
 }
-__all__ = [*_HOMES, "figures"]  # noqa: F822
+__all__ = [*_HOMES, "figures"]
 
 
 def __getattr__(name: str) -> Any:

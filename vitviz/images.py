@@ -69,7 +69,9 @@ def open_picture(source: PictureSource) -> Picture:
     except Image.DecompressionBombError as error:
         raise _too_large(name) from error
     except UnidentifiedImageError as error:
-        raise PictureError(f"{name} is not a picture that vitviz reads; save it as {FORMAT_NAMES}.") from error
+        raise PictureError(
+            f"{name} is not a picture that vitviz reads; save it as {FORMAT_NAMES}."
+        ) from error
     except MemoryError as error:
         raise PictureError(f"{name} does not fit in memory; scale it down first.") from error
     except Exception as error:  # each decoder has its own ways to fail
@@ -80,7 +82,12 @@ def open_picture(source: PictureSource) -> Picture:
 
 
 def _from_array(array: np.ndarray) -> Image.Image:
-    if array.dtype != np.uint8 or not array.size or array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,), (4,)):
+    if (
+        array.dtype != np.uint8
+        or not array.size
+        or array.ndim < 2
+        or array.shape[2:] not in ((), (1,), (3,), (4,))
+    ):
         raise PictureError(
             f"A picture array is uint8, shaped [y, x] or [y, x, channel]; got {array.dtype} {array.shape}."
         )
@@ -142,7 +149,10 @@ def _as_rgb(image: Image.Image, notes: list[str]) -> Image.Image:
     elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
         inks = ImageCms.ImageCmsProfile(io.BytesIO(profile))
         if inks.profile.xcolor_space == "CMYK":
-            image = ImageCms.profileToProfile(image, inks, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
+            image = (
+                ImageCms.profileToProfile(image, inks, ImageCms.createProfile("sRGB"), outputMode="RGB")
+                or image
+            )
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     rgb = image if image.mode == "RGB" else image.convert("RGB")

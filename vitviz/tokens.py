@@ -58,7 +58,9 @@ class Tokens:
         match query:
             case (Integral() as row, Integral() as col) if 0 <= int(row) < rows and 0 <= int(col) < cols:
                 return int(self.patches[int(row) * cols + int(col)])
-        raise VitvizError(f"Patch {query} is not on the {rows}×{cols} grid; give (row, col), counting from 0.")
+        raise VitvizError(
+            f"Patch {query} is not on the {rows}×{cols} grid; give (row, col), counting from 0."
+        )
 
     def query_name(self, query: Query) -> str:
         if query is None:
@@ -87,4 +89,6 @@ class Tokens:
 
 
 def too_many_tokens(count: int) -> VitvizError:
-    return VitvizError(f"That size makes {count:,} tokens and the limit is {MAX_TOKENS:,}; choose a smaller size.")
+    return VitvizError(
+        f"That size makes {count:,} tokens and the limit is {MAX_TOKENS:,}; choose a smaller size."
+    )

@@ -23,7 +23,10 @@ def head_stats(trace: Trace) -> pd.DataFrame:
 
 
 def head_columns(heads: Sequence[int]) -> dict[str, np.ndarray]:
-    return {"layer": np.repeat(np.arange(len(heads)), heads), "head": np.concatenate([np.arange(n) for n in heads])}
+    return {
+        "layer": np.repeat(np.arange(len(heads)), heads),
+        "head": np.concatenate([np.arange(n) for n in heads]),
+    }
 
 
 class HeadMeter:
@@ -51,7 +54,10 @@ class HeadMeter:
     def _distances_from(self, rows: slice) -> Tensor:
         if rows != self._rows:
             y, x = self._centres.T
-            self._rows, self._distances = rows, torch.hypot(y[rows, None] - y, x[rows, None] - x) * self._is_patch
+            self._rows, self._distances = (
+                rows,
+                torch.hypot(y[rows, None] - y, x[rows, None] - x) * self._is_patch,
+            )
         return self._distances
 
 

@@ -15,7 +15,12 @@ Fusion = Literal["mean", "max", "min"]
 
 
 def rollout(
-    trace: Trace, *, query: Query = None, layers: tuple[int, int] = (0, -1), fusion: Fusion = "mean", discard: float = 0
+    trace: Trace,
+    *,
+    query: Query = None,
+    layers: tuple[int, int] = (0, -1),
+    fusion: Fusion = "mean",
+    discard: float = 0,
 ) -> np.ndarray:
     """[row, col]: the share of the query that comes from each patch. The defaults are the ViT paper's.
 
@@ -30,7 +35,12 @@ def rollout(
 
 
 def rollout_by_depth(
-    trace: Trace, *, query: Query = None, layers: tuple[int, int] = (0, -1), fusion: Fusion = "mean", discard: float = 0
+    trace: Trace,
+    *,
+    query: Query = None,
+    layers: tuple[int, int] = (0, -1),
+    fusion: Fusion = "mean",
+    discard: float = 0,
 ) -> np.ndarray:
     """[layer, row, col]: the rollout up to each layer of the range, all from one walk over the weights."""
     first, last = _checked(trace, layers, fusion, discard)
@@ -44,7 +54,9 @@ def rollout_by_depth(
 def _checked(trace: Trace, layers: tuple[int, int], fusion: Fusion, discard: float) -> tuple[int, int]:
     first, last = map(trace.layer_index, layers)
     if first > last:
-        raise VitvizError(f"The layer range runs backwards, from {first} to {last}; give the earlier layer first.")
+        raise VitvizError(
+            f"The layer range runs backwards, from {first} to {last}; give the earlier layer first."
+        )
     if fusion not in get_args(Fusion):
         raise VitvizError(f"Heads are fused by mean, max or min; got {fusion!r}.")
     if not 0 <= discard < 1:

@@ -19,7 +19,15 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("app")(serve.serve)
-for command in (figures.heads, figures.rollout, figures.distance, figures.embeddings, figures.explain, figures.paper, figures.redo):
+for command in (
+    figures.heads,
+    figures.rollout,
+    figures.distance,
+    figures.embeddings,
+    figures.explain,
+    figures.paper,
+    figures.redo,
+):
     app.command()(command)
 
 

@@ -18,11 +18,20 @@ Pictures = Annotated[list[Path], Argument(metavar="IMAGE...", help="Pictures, or
 Output = Annotated[Path, Option("--output", "-o", help="A .pdf, .svg or .png file.")]
 Limit = Annotated[int | None, Option(help="Use a random sample of this many pictures.")]
 Seed = Annotated[int, Option(help="Of that sample.")]
-Precision = Annotated[Literal["float32", "bfloat16"], Option(help="bfloat16 is faster where the hardware has it, and less exact.")]
-SamePart = Annotated[
-    bool, Option("--same-part/--own-crops", help="Models whose crops differ all get the whole picture, or each its own crop.")
+Precision = Annotated[
+    Literal["float32", "bfloat16"],
+    Option(help="bfloat16 is faster where the hardware has it, and less exact."),
 ]
-HeadsOff = Annotated[list[str] | None, Option("--off", help="Switch a head off, as 11.3 (layer.head). Repeatable.")]
+SamePart = Annotated[
+    bool,
+    Option(
+        "--same-part/--own-crops",
+        help="Models whose crops differ all get the whole picture, or each its own crop.",
+    ),
+]
+HeadsOff = Annotated[
+    list[str] | None, Option("--off", help="Switch a head off, as 11.3 (layer.head). Repeatable.")
+]
 
 PAPER_EXAMPLES = 6
 
@@ -36,8 +45,12 @@ def heads(
     output: Output = Path("heads.pdf"),
     layer: Annotated[int, Option(help="-1 is the last.")] = -1,
     head: Annotated[list[int] | None, Option(help="Only this head. Repeatable.")] = None,
-    query: Annotated[str | None, Option(help="A patch as ROW,COL, or a token such as cls. By default the readout.")] = None,
-    direction: Annotated[Literal["from", "to"], Option(help="Where the query looks, or which patches look at it.")] = "from",
+    query: Annotated[
+        str | None, Option(help="A patch as ROW,COL, or a token such as cls. By default the readout.")
+    ] = None,
+    direction: Annotated[
+        Literal["from", "to"], Option(help="Where the query looks, or which patches look at it.")
+    ] = "from",
     off: HeadsOff = None,
 ) -> None:
     """Each head of one layer. With several models, each model's mean of heads."""
@@ -47,8 +60,11 @@ def heads(
     if len(models.model or ()) > 1 and not head and not query and direction == "from":
         figure["kind"] = "layer_means"
     else:
-        figure |= {"query": _pair(query, "ROW,COL") if query and re.match(r"[-(\d]", query) else query, "direction": direction}
-    _make(figure | {"display": vars(display)}, _files(images), models, page, output, heads_off=_heads(off))
+        figure |= {
+            "query": _pair(query, "ROW,COL") if query and re.match(r"[-(\d]", query) else query,
+            "direction": direction,
+        }
+    _make(figure | {"display": display.values()}, _files(images), models, page, output, heads_off=_heads(off))
 
 
 @with_groups
@@ -58,7 +74,9 @@ def rollout(
     page: PageOptions,
     display: DisplayOptions,
     output: Output = Path("rollout.pdf"),
-    look: Annotated[Literal["heatmap", "brightness"], Option(help="brightness is the ViT paper's look.")] = "heatmap",
+    look: Annotated[
+        Literal["heatmap", "brightness"], Option(help="brightness is the ViT paper's look.")
+    ] = "heatmap",
     layers: Annotated[str, Option(help="The first and last layer.")] = "0,-1",
     fusion: Annotated[Literal["mean", "max", "min"], Option(help="How heads are joined.")] = "mean",
     discard: Annotated[float, Option(help="The share of each row's weakest weights to drop.")] = 0,
@@ -69,14 +87,24 @@ def rollout(
     off: HeadsOff = None,
 ) -> None:
     """Attention rollout, as a sheet of pictures by models."""
-    figure = {"kind": "rollout", "look": look, "layers": _pair(layers, "FIRST,LAST"), "fusion": fusion, "discard": discard}
-    figure |= {"by_depth": by_depth, "display": vars(display)}
-    _make(figure, _files(images, limit, seed), models, page, output, same_part=same_part, heads_off=_heads(off))
+    figure = {
+        "kind": "rollout",
+        "look": look,
+        "layers": _pair(layers, "FIRST,LAST"),
+        "fusion": fusion,
+        "discard": discard,
+    }
+    figure |= {"by_depth": by_depth, "display": display.values()}
+    _make(
+        figure, _files(images, limit, seed), models, page, output, same_part=same_part, heads_off=_heads(off)
+    )
 
 
 @with_groups
 def distance(
-    inputs: Annotated[list[Path], Argument(metavar="IMAGE_OR_FOLDER...", help="Or saved .csv tables, which need no model.")],
+    inputs: Annotated[
+        list[Path], Argument(metavar="IMAGE_OR_FOLDER...", help="Or saved .csv tables, which need no model.")
+    ],
     models: ModelOptions,
     page: PageOptions,
     output: Output = Path("distance.pdf"),
@@ -84,9 +112,13 @@ def distance(
         Literal["distance", "distance_renormalized", "entropy", "extra_share"] | None,
         Option(help="By default distance, the paper's convention; renormalised if a model has registers."),
     ] = None,
-    layout: Annotated[Literal["shared", "panels", "heatmap"], Option(help="panels puts models side by side.")] = "shared",
+    layout: Annotated[
+        Literal["shared", "panels", "heatmap"], Option(help="panels puts models side by side.")
+    ] = "shared",
     relative_depth: Annotated[bool, Option("--relative-depth", help="Depth from 0 to 1.")] = False,
-    relative_distance: Annotated[bool, Option("--relative-distance", help="Distance as a fraction of the input's side.")] = False,
+    relative_distance: Annotated[
+        bool, Option("--relative-distance", help="Distance as a fraction of the input's side.")
+    ] = False,
     same_part: SamePart = True,
     limit: Limit = None,
     seed: Seed = 0,
@@ -97,9 +129,19 @@ def distance(
     figure |= {"relative_depth": relative_depth, "relative_distance": relative_distance}  # type: ignore[dict-item]
     tables = [InputFile.of(path) for path in inputs if path.suffix.lower() == ".csv"]
     if not tables:
-        _make(figure, _files(inputs, limit, seed), models, page, output, same_part=same_part, precision=precision)
+        _make(
+            figure,
+            _files(inputs, limit, seed),
+            models,
+            page,
+            output,
+            same_part=same_part,
+            precision=precision,
+        )
     elif len(tables) < len(inputs) or models.model or models.size or limit:
-        raise VitvizError("Saved tables are plotted as they are; give them without pictures, --model, --size or --limit.")
+        raise VitvizError(
+            "Saved tables are plotted as they are; give them without pictures, --model, --size or --limit."
+        )
     else:
         _make(figure, [], None, page, output, table_files=tables)
 
@@ -122,8 +164,12 @@ def explain(
     page: PageOptions,
     display: DisplayOptions,
     output: Output = Path("why.pdf"),
-    target: Annotated[list[str] | None, Option(help="A class's name or number; by default the predicted one. Repeatable.")] = None,
-    method: Annotated[Literal["libra", "gradient_rollout"], Option(help="Libra FullGrad+, or gradient-weighted rollout.")] = "libra",
+    target: Annotated[
+        list[str] | None, Option(help="A class's name or number; by default the predicted one. Repeatable.")
+    ] = None,
+    method: Annotated[
+        Literal["libra", "gradient_rollout"], Option(help="Libra FullGrad+, or gradient-weighted rollout.")
+    ] = "libra",
     show: Annotated[
         Literal["evidence", "faithfulness", "heads"],
         Option(help="The patches' evidence, each method's deletion curves, or each head's estimated effect."),
@@ -133,9 +179,16 @@ def explain(
     """Why this class: the patches and the heads that decide it."""
     targets = target or []
     if show != "evidence" and (off or len(targets) > (show == "heads")):
-        raise VitvizError(f"--show {show} takes no --off, and {'one' if show == 'heads' else 'no'} --target; leave the rest out.")
+        raise VitvizError(
+            f"--show {show} takes no --off, and {'one' if show == 'heads' else 'no'} --target; leave the rest out."
+        )
     figures: dict[str, dict[str, Any]] = {
-        "evidence": {"kind": "evidence", "targets": targets, "method": method, "display": vars(display)},
+        "evidence": {
+            "kind": "evidence",
+            "targets": targets,
+            "method": method,
+            "display": display.values(clip=True),
+        },
         "faithfulness": {"kind": "deletion"},
         "heads": {"kind": "effects", "target": targets[0] if targets else None},
     }
@@ -171,7 +224,9 @@ def paper(
     surveyed = everything.only(everything.models[0][0])
     assert surveyed
     weights_only = replace(surveyed, shots=[], size=None, precision="float32")
-    examples = replace(everything, shots=list(sample(everything.shots, PAPER_EXAMPLES, seed)), precision="float32")
+    examples = replace(
+        everything, shots=list(sample(everything.shots, PAPER_EXAMPLES, seed)), precision="float32"
+    )
     used = [examples, weights_only, weights_only, surveyed, surveyed, everything]
     for (name, figure), sources in zip(figures.items(), used, strict=False):
         _write(figure, sources, page, paths[name])
@@ -179,17 +234,25 @@ def paper(
 
 def redo(
     recipe: Annotated[Path, Argument(help="The .json file that was written with a figure.")],
-    output: Annotated[Path | None, Option("--output", "-o", help="By default the recipe's own name, beside it.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="By default the recipe's own name, beside it.")
+    ] = None,
     images: Annotated[list[Path] | None, Option(help="Where the pictures have moved. Repeatable.")] = None,
-    weights: Annotated[list[Path] | None, Option(help="Where the checkpoints have moved. Repeatable.")] = None,
-    model: Annotated[list[str] | None, Option(help="file.py:function, for a model built by your own code.")] = None,
+    weights: Annotated[
+        list[Path] | None, Option(help="Where the checkpoints have moved. Repeatable.")
+    ] = None,
+    model: Annotated[
+        list[str] | None, Option(help="file.py:function, for a model built by your own code.")
+    ] = None,
     device: Device = None,
 ) -> None:
     """Make a figure again from its recipe, checking that pictures and weights are the same."""
     from vitviz.recipes.export import check_replaceable, format_of
     from vitviz.recipes.redo import rebuilt
 
-    export = rebuilt(recipe, output and format_of(output), images or [], weights or [], model or [], device, progress_bar)
+    export = rebuilt(
+        recipe, output and format_of(output), images or [], weights or [], model or [], device, progress_bar
+    )
     if output is None:
         output = recipe.with_suffix(f".{export.format}")
         check_replaceable(output, [output], named=False)
@@ -234,9 +297,16 @@ def _write(figure: dict[str, Any], sources: "Sources", page: PageOptions, output
 
 
 def _make(
-    figure: dict[str, Any], pictures: list[InputFile], models: ModelOptions | None, page: PageOptions, output: Path, **settings: Any
+    figure: dict[str, Any],
+    pictures: list[InputFile],
+    models: ModelOptions | None,
+    page: PageOptions,
+    output: Path,
+    **settings: Any,
 ) -> None:
     from vitviz.recipes.sources import Sources
 
     _check(figure, pictures + settings.get("table_files", []), page, output)
-    _write(figure, models.sources(pictures, **settings) if models else Sources([], [], **settings), page, output)
+    _write(
+        figure, models.sources(pictures, **settings) if models else Sources([], [], **settings), page, output
+    )

@@ -14,9 +14,14 @@ def serve(
     models: ModelOptions,
     images: Annotated[Path | None, Option(help="A folder on this machine that the page may survey.")] = None,
     host: Annotated[
-        str, Option(help="An address that others can reach serves a class or a lab: a fixed model list, no checkpoint upload.")
+        str,
+        Option(
+            help="An address that others can reach serves a class or a lab: a fixed model list, no checkpoint upload."
+        ),
     ] = "127.0.0.1",
-    allow_name: Annotated[list[str] | None, Option(help="Another name by which visitors reach this machine. Repeatable.")] = None,
+    allow_name: Annotated[
+        list[str] | None, Option(help="Another name by which visitors reach this machine. Repeatable.")
+    ] = None,
     port: Annotated[int | None, Option(help="By default 8501, or the next that is free.")] = None,
     browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
 ) -> None:

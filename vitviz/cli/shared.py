@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from tqdm import tqdm
@@ -36,21 +35,30 @@ class ModelOptions:
     ] = None
     size: Annotated[
         str | None,
-        Option(help="Feed the whole picture at 448x672 (height x width), 448 (a square) or long:672 (its own shape)."),
+        Option(
+            help="Feed the whole picture at 448x672 (height x width), 448 (a square) or long:672 (its own shape)."
+        ),
     ] = None
     device: Device = None
     labels: Annotated[str | None, Option(help="A text or JSON file of class names, or imagenet.")] = None
-    trained_size: Annotated[str | None, Option(help="The size that the model was trained at, if it cannot tell.")] = None
+    trained_size: Annotated[
+        str | None, Option(help="The size that the model was trained at, if it cannot tell.")
+    ] = None
     mean: Annotated[str | None, Option(help="The model's input mean, as 0.5 or 0.485,0.456,0.406.")] = None
     std: Annotated[str | None, Option(help="The model's input standard deviation, likewise.")] = None
-    arch: Annotated[list[str] | None, Option(help="What weights do not reveal, as num_heads=12. Repeatable.")] = None
+    arch: Annotated[
+        list[str] | None, Option(help="What weights do not reveal, as num_heads=12. Repeatable.")
+    ] = None
 
     def choices(self) -> list[ModelChoice]:
         """The overrides are for the user's own models where there are any, and else for all."""
         choices = [parse_model(text) for text in self.model or [DEFAULT_MODEL]]
         own = [choice for choice in choices if choice.weights or choice.is_code] or choices
         overrides = load_options(self.labels, self.trained_size, self.mean, self.std, self.arch or [])
-        return [replace(choice, options=choice.options | overrides) if choice in own else choice for choice in choices]
+        return [
+            replace(choice, options=choice.options | overrides) if choice in own else choice
+            for choice in choices
+        ]
 
     def sources(self, pictures: list[InputFile], **settings: Any) -> "Sources":
         from vitviz.models.preprocessing import size_in_pixels
@@ -61,7 +69,9 @@ class ModelOptions:
         models = [(choice, choice.load(self.device)) for choice in self.choices()]
         for number, (_, model) in enumerate(models):
             model.name = unused_name(model.name, [earlier.name for _, earlier in models[:number]])
-        return Sources(models, [Shot(file) for file in pictures], self.size, progress=progress_bar, **settings)
+        return Sources(
+            models, [Shot(file) for file in pictures], self.size, progress=progress_bar, **settings
+        )
 
 
 @dataclass
@@ -72,7 +82,9 @@ class PageOptions:
     font_size: Annotated[float, Option(help="In points, true at that width.")] = 8
     dpi: Annotated[int, Option(help="Of a PNG, and of the photos in a PDF or SVG.")] = 300
     title: Annotated[str, Option(help="A title above the figure.", show_default=False)] = ""
-    text: Annotated[list[str] | None, Option(help="Replace a label, as Layer=Depth, or hide it, as Layer=. Repeatable.")] = None
+    text: Annotated[
+        list[str] | None, Option(help="Replace a label, as Layer=Depth, or hide it, as Layer=. Repeatable.")
+    ] = None
     bare: Annotated[bool, Option("--bare", help="No words and no colour bar.")] = False
 
     def values(self) -> dict[str, Any]:
@@ -84,20 +96,34 @@ class DisplayOptions:
     smooth: Annotated[bool, Option("--smooth/--cells", help="Smoothed, or true patch cells.")] = True
     opacity: Annotated[float, Option(help="Of the map over the photo.")] = 0.7
     cmap: Annotated[str, Option(help="inferno, viridis, magma, plasma or cividis.")] = "inferno"
-    scale: Annotated[str, Option(help="each: every map has its own colour range; shared: all have one.")] = "each"
+    scale: Annotated[str, Option(help="each: every map has its own colour range; shared: all have one.")] = (
+        "each"
+    )
     log: Annotated[bool, Option("--log", help="A log scale over three decades.")] = False
-    clip: Annotated[bool, Option("--clip", help="Leave sink patches out of the colour range.")] = False
+    clip: Annotated[
+        bool | None, Option(help="Leave sink patches out of the colour range. Only explain does by default.")
+    ] = None
     outline: Annotated[bool, Option("--outline", help="Outline the patches that hold 60% of a map.")] = False
+
+    def values(self, *, clip: bool = False) -> dict[str, Any]:
+        return vars(self) | {"clip": clip if self.clip is None else self.clip}
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Typer reads options from a signature, so each of the groups above is spread out in it."""
     parameters = inspect.signature(command).parameters.values()
-    groups = {one.name: one.annotation for one in parameters if one.annotation in (ModelOptions, PageOptions, DisplayOptions)}
+    groups = {
+        one.name: one.annotation
+        for one in parameters
+        if one.annotation in (ModelOptions, PageOptions, DisplayOptions)
+    }
 
     @functools.wraps(command)
     def gathered(**values: Any) -> None:
-        built = {name: group(**{part.name: values.pop(part.name) for part in fields(group)}) for name, group in groups.items()}
+        built = {
+            name: group(**{part.name: values.pop(part.name) for part in fields(group)})
+            for name, group in groups.items()
+        }
         command(**values, **built)
 
     spread = [one for one in parameters if one.name not in groups]
@@ -108,17 +134,21 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def parse_model(text: str) -> ModelChoice:
-    """[NAME=]MODEL[@WEIGHTS[#SET]]. Paths hold these signs too, as in epoch=3.ckpt, so one that exists is kept whole."""
-
-    def cut(text: str, sign: str) -> tuple[str, str]:
-        return (text, "") if os.path.exists(text) else text.partition(sign)[::2]  # noqa: PTH110 - never raises
-
-    named, weights = cut(text, "@")
-    name, model = cut(named, "=")
-    name, model = (name, model) if name != named else ("", named)
-    weights, weight_set = cut(weights, "#")
+    """[NAME=]MODEL[@WEIGHTS[#SET]]. Paths hold these signs too, as in epoch=3.ckpt, so those that exist decide."""
+    exists = os.path.exists  # unlike Path.exists, it never raises
+    ats = [at for at, sign in enumerate(text) if sign == "@"]
+    if not ats or exists(text) or exists(text.partition("=")[2]):
+        ats = [len(text)]
+    at = next((at for at in ats if exists(text[at + 1 :].partition("#")[0])), ats[-1])
+    model, weights, names = text[:at], text[at + 1 :], []
+    while "=" in model and not exists(model):
+        name, _, model = model.partition("=")
+        names.append(name)
+    weights, _, weight_set = (weights, "", "") if exists(weights) else weights.partition("#")
     if not model:
-        raise VitvizError(f"--model {text!r} names no model; write it as NAME=MODEL@WEIGHTS, where only MODEL is needed.")
+        raise VitvizError(
+            f"--model {text!r} names no model; write it as NAME=MODEL@WEIGHTS, where only MODEL is needed."
+        )
     options = {"weight_set": weight_set} if weight_set else {}
     is_code = bool(re.fullmatch(r".+\.py:\w+", model))
-    return ModelChoice(model, name or None, InputFile.of(weights) if weights else None, options, is_code)
+    return ModelChoice(model, "=".join(names) or None, InputFile.of(weights) if weights else None, options, is_code)

@@ -15,7 +15,11 @@ from vitviz.trace import Trace
 
 FRACTIONS = (0.1, 0.3, 0.5, 0.7, 0.9)
 ORDERS = ("highest first", "lowest first")
-MAP_NAMES = METHOD_NAMES | {"rollout": "rollout", "attention": "last-layer attention", "random": "random order"}
+MAP_NAMES = METHOD_NAMES | {
+    "rollout": "rollout",
+    "attention": "last-layer attention",
+    "random": "random order",
+}
 
 
 def faithfulness(
@@ -62,7 +66,9 @@ def _curve(model: Model, trace: Trace, order: np.ndarray) -> np.ndarray:
         )
     )
     turn = order.argsort().reshape(trace.grid)[row[:, None], col]
-    inputs = torch.from_numpy(np.stack([trace.input * (turn >= round(share * len(order))) for share in FRACTIONS]))
+    inputs = torch.from_numpy(
+        np.stack([trace.input * (turn >= round(share * len(order))) for share in FRACTIONS])
+    )
     together = len(inputs) if model.structure.batches and trace.tokens.count < 600 else 1
     logits = torch.cat([model.output(batch, Capture()) for batch in inputs.split(together)])
     return logits.softmax(1)[:, int(trace.probabilities().argmax())].cpu().double().numpy()

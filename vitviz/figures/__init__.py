@@ -43,7 +43,12 @@ def _listed(traces: Any) -> list[Any]:
 
 
 def heads(
-    traces: Trace | Sequence[Trace], layer: int = -1, *, query: Query = None, direction: Direction = "from", **options: Any
+    traces: Trace | Sequence[Trace],
+    layer: int = -1,
+    *,
+    query: Query = None,
+    direction: Direction = "from",
+    **options: Any,
 ) -> PrintFigure:
     """Every head of one layer, and their mean."""
     display, page = split(options)
@@ -51,7 +56,12 @@ def heads(
 
 
 def chosen_heads(
-    traces: Trace | Sequence[Trace], heads: Sequence[maps.Head], *, query: Query = None, direction: Direction = "from", **options: Any
+    traces: Trace | Sequence[Trace],
+    heads: Sequence[maps.Head],
+    *,
+    query: Query = None,
+    direction: Direction = "from",
+    **options: Any,
 ) -> PrintFigure:
     """A row for each picture and a column for each (layer, head)."""
     display, page = split(options)
@@ -70,7 +80,9 @@ def rollout(
     """Each picture beside its rollout (Fig. 6). Give a list for each picture to compare models."""
     display, page = split(options)
     rows = [_listed(row) for row in _listed(traces)]
-    return draw_sheet(maps.rollout_sheet(rows, look, layers, fusion, discard, display, with_input=not page.bare), page)
+    return draw_sheet(
+        maps.rollout_sheet(rows, look, layers, fusion, discard, display, with_input=not page.bare), page
+    )
 
 
 def buildup(
@@ -104,7 +116,9 @@ def distance(
 ) -> PrintFigure:
     """Heads by depth (Fig. 7, right), from a survey or a trace. `layout="panels"` is Fig. 11."""
     table = table_of(table) if isinstance(table, Trace) else table
-    return draw_depth(DepthPlot(table, statistic, relative_depth, relative_distance), layout, Page.checked(options))
+    return draw_depth(
+        DepthPlot(table, statistic, relative_depth, relative_distance), layout, Page.checked(options)
+    )
 
 
 def embedding_filters(model: Model, **options: Any) -> PrintFigure:
@@ -122,11 +136,15 @@ def inspection(model: Model, table: pd.DataFrame, **options: Any) -> PrintFigure
     return draw_embeddings(model, ["filters", "positions"], DepthPlot(table), Page.checked(options))
 
 
-def deletion_curves(curves: pd.DataFrame, *, model: str = "One model", target: str = "the class", **options: Any) -> PrintFigure:
+def deletion_curves(
+    curves: pd.DataFrame, *, model: str = "One model", target: str = "the class", **options: Any
+) -> PrintFigure:
     """The table of `vitviz.faithfulness`."""
     return draw_deletion(curves, model, target, Page.checked(options))
 
 
-def head_effects(effects: pd.DataFrame, *, model: str = "One model", target: str = "the class", **options: Any) -> PrintFigure:
+def head_effects(
+    effects: pd.DataFrame, *, model: str = "One model", target: str = "the class", **options: Any
+) -> PrintFigure:
     """The table of `vitviz.head_effects`."""
     return draw_effects(effects, model, target, Page.checked(options))

@@ -58,7 +58,11 @@ def print_style(page: Page) -> Iterator[None]:
         "axes.spines.top": False,
         "axes.spines.right": False,
         "legend.frameon": False,
-        **{f"{axis}tick.major.{part}": value for axis in "xy" for part, value in (("width", 0.6), ("size", 2.5), ("pad", 2))},
+        **{
+            f"{axis}tick.major.{part}": value
+            for axis in "xy"
+            for part, value in (("width", 0.6), ("size", 2.5), ("pad", 2))
+        },
     }
     with _style_lock, matplotlib.style.context(["default", settings]):
         yield
@@ -83,7 +87,10 @@ class PrintFigure(Figure):
 
     def width_of(self, text: str) -> float:
         font = FontProperties(family=_fonts(), size=self.page.font_size)
-        return max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in text.split("\n")) / 72
+        return (
+            max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in text.split("\n"))
+            / 72
+        )
 
     def height_of(self, text: str) -> float:
         return LINE * self.page.em * len(text.splitlines())
@@ -95,7 +102,12 @@ class PrintFigure(Figure):
             ending = "…" * (len(lines) == most_lines - 1)
             fits = len(rest)
             if self.width_of(rest) > width:
-                fits = max(1, bisect(range(1, len(rest)), width, key=lambda count: self.width_of(rest[:count] + ending)))
+                fits = max(
+                    1,
+                    bisect(
+                        range(1, len(rest)), width, key=lambda count: self.width_of(rest[:count] + ending)
+                    ),
+                )
                 breaks = [found.end() for found in re.finditer(r"[_@/-]|.(?= )", rest) if found.end() <= fits]
                 fits = breaks[-1] if breaks and not ending else fits
             lines.append(rest[:fits] + ending * (fits < len(rest)))
@@ -108,7 +120,9 @@ class PrintFigure(Figure):
 
     def to_bytes(self, kind: Format) -> bytes:
         if self.get_size_inches().prod() * self.page.dpi**2 > MAX_PIXELS:
-            raise VitvizError(f"That figure has more than {MAX_PIXELS // 10**6} megapixels; lower the DPI or the width.")
+            raise VitvizError(
+                f"That figure has more than {MAX_PIXELS // 10**6} megapixels; lower the DPI or the width."
+            )
         stream = io.BytesIO()
         self.savefig(stream, format=kind, metadata=NO_DATE[kind])
         return _each_image_once(stream.getvalue().decode()).encode() if kind == "svg" else stream.getvalue()

@@ -81,7 +81,9 @@ class DepthPlot:
         return 1.05 * float(max(highest + [model.uniform or 0 for model in self.models])) or 1
 
     def caption(self, layout: Layout) -> str:
-        models = "; ".join(f"{model.model or 'One model'}, {counted(model.pictures, 'picture')}" for model in self.models)
+        models = "; ".join(
+            f"{model.model or 'One model'}, {counted(model.pictures, 'picture')}" for model in self.models
+        )
         parts = [MEANINGS[self.statistic], f"{models}."]
         if self.relative_distance and self.statistic.startswith("distance"):
             parts.append("Distances are fractions of the input's side.")

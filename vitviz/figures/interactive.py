@@ -19,9 +19,15 @@ STAYS_BRIGHT = {"unselected": {"marker": {"opacity": 1}}}
 
 
 def _figure(data: list[dict[str, Any]], height: int, **layout: Any) -> go.Figure:
-    layout = {"margin": {"l": 8, "r": 8, "t": 36, "b": 8}, "legend": {"orientation": "h", "y": 1.01, "yanchor": "bottom"}} | layout
+    layout = {
+        "margin": {"l": 8, "r": 8, "t": 36, "b": 8},
+        "legend": {"orientation": "h", "y": 1.01, "yanchor": "bottom"},
+    } | layout
     # The traces are built here from known parts, and checking them would take longer than a rerun.
-    return go.Figure({"data": data, "layout": {"height": height, "dragmode": False, "template": {}, **layout}}, _validate=False)
+    return go.Figure(
+        {"data": data, "layout": {"height": height, "dragmode": False, "template": {}, **layout}},
+        _validate=False,
+    )
 
 
 def _axis(title: str, **settings: Any) -> dict[str, Any]:
@@ -35,7 +41,12 @@ def _hover(heads: pd.DataFrame, model: str) -> dict[str, Any]:
         f"Layer {layer}, head {head}: {value:.4g}{margin}"
         for (layer, head), value, margin in zip(places, heads["value"], margins, strict=True)
     ]
-    return {"text": texts, "hoverinfo": "text", "customdata": [[model, *place] for place in places], **STAYS_BRIGHT}
+    return {
+        "text": texts,
+        "hoverinfo": "text",
+        "customdata": [[model, *place] for place in places],
+        **STAYS_BRIGHT,
+    }
 
 
 def depth_figure(plot: DepthPlot, layout: Layout = "shared") -> go.Figure:
@@ -50,7 +61,9 @@ def depth_figure(plot: DepthPlot, layout: Layout = "shared") -> go.Figure:
         named = f"<br>{html.escape(models[0].model)}" * (len(groups) > 1)
         whole = layout == "heatmap" or not plot.relative_depth
         ticks = {"dtick": 1 + models[0].depth * len(groups) // 30} if whole else {}
-        axes[f"xaxis{suffix}"] = _axis(("Layer" if whole else plot.x_label) + named, domain=domain, anchor="y", showgrid=False, **ticks)
+        axes[f"xaxis{suffix}"] = _axis(
+            ("Layer" if whole else plot.x_label) + named, domain=domain, anchor="y", showgrid=False, **ticks
+        )
         for model in models:
             if layout == "heatmap":
                 colours = {"colorscale": "Viridis", "zmin": 0, "zmax": plot.top, "showscale": not panel}
@@ -58,8 +71,20 @@ def depth_figure(plot: DepthPlot, layout: Layout = "shared") -> go.Figure:
             else:
                 data += [part | on for part in _dots(plot, model, models)]
     if any(model.heads["hollow"].any() for model in plot.models):
-        data.append({"x": [None], "y": [None], "mode": "markers", "name": HOLLOW, "marker": {"symbol": "circle-open", "color": GREY}})
-    y = _axis("Head", autorange="reversed", showgrid=False) if layout == "heatmap" else _axis(quantity, range=[-0.02 * plot.top, plot.top])
+        data.append(
+            {
+                "x": [None],
+                "y": [None],
+                "mode": "markers",
+                "name": HOLLOW,
+                "marker": {"symbol": "circle-open", "color": GREY},
+            }
+        )
+    y = (
+        _axis("Head", autorange="reversed", showgrid=False)
+        if layout == "heatmap"
+        else _axis(quantity, range=[-0.02 * plot.top, plot.top])
+    )
     return _figure(data, 520, yaxis=y, showlegend=True, **axes)
 
 
@@ -69,13 +94,29 @@ def _dots(plot: DepthPlot, model: Any, among: list[Any]) -> list[dict[str, Any]]
     x, (layers, means) = plot.x(model, among), plot.layer_means(model)
     quiet = {"mode": "lines", "hoverinfo": "skip", "legendgroup": str(number)}
     parts = [
-        {"x": layers, "y": means, "line": {"color": colour, "width": 2}, "name": html.escape(plot.title([model])), **quiet},
+        {
+            "x": layers,
+            "y": means,
+            "line": {"color": colour, "width": 2},
+            "name": html.escape(plot.title([model])),
+            **quiet,
+        },
         {
             "x": x,
             "y": heads["value"].to_numpy(),
             "mode": "markers",
-            "marker": {"color": colour, "size": 8, "symbol": [symbol + "-open" * hollow for hollow in heads["hollow"]]},
-            "error_y": {"array": heads["margin"].to_numpy(), "visible": model.pictures > 1, "width": 0, "thickness": 1, "color": colour},
+            "marker": {
+                "color": colour,
+                "size": 8,
+                "symbol": [symbol + "-open" * hollow for hollow in heads["hollow"]],
+            },
+            "error_y": {
+                "array": heads["margin"].to_numpy(),
+                "visible": model.pictures > 1,
+                "width": 0,
+                "thickness": 1,
+                "color": colour,
+            },
             "showlegend": False,
             "legendgroup": str(number),
             **_hover(heads, model.model),
@@ -83,7 +124,9 @@ def _dots(plot: DepthPlot, model: Any, among: list[Any]) -> list[dict[str, Any]]
     ]
     if model.uniform is not None:
         dashed = {"color": GREY if len(plot.models) == 1 else colour, "dash": "dash", "width": 1}
-        parts.append({"x": [x.min(), x.max()], "y": [model.uniform] * 2, "line": dashed, "name": UNIFORM, **quiet})
+        parts.append(
+            {"x": [x.min(), x.max()], "y": [model.uniform] * 2, "line": dashed, "name": UNIFORM, **quiet}
+        )
         parts[-1] |= {"showlegend": number == len(plot.models) - 1, "legendgroup": "uniform"}
     return parts
 
@@ -92,11 +135,30 @@ def _cells(heads: pd.DataFrame, model: str, quantity: str, colours: dict[str, An
     values = heads.pivot(index="head", columns="layer", values="value")
     bar = {"title": {"text": quantity, "side": "right"}, "thickness": 12}
     hollow = heads.get("hollow", np.zeros(len(heads), bool))
-    marker = {"color": ["white" if one else "rgba(0,0,0,0)" for one in hollow], "size": [7 if one else 24 for one in hollow], "line": {"width": 0}}
+    marker = {
+        "color": ["white" if one else "rgba(0,0,0,0)" for one in hollow],
+        "size": [7 if one else 24 for one in hollow],
+        "line": {"width": 0},
+    }
     return [
-        {"type": "heatmap", "z": values.to_numpy(), "xgap": 1, "ygap": 1, "hoverinfo": "skip", "colorbar": bar, **colours},
+        {
+            "type": "heatmap",
+            "z": values.to_numpy(),
+            "xgap": 1,
+            "ygap": 1,
+            "hoverinfo": "skip",
+            "colorbar": bar,
+            **colours,
+        },
         # A click on a heatmap returns no point, so unseen markers lie over it.
-        {"x": heads["layer"].to_numpy(), "y": heads["head"].to_numpy(), "mode": "markers", "marker": marker, "showlegend": False, **_hover(heads, model)},
+        {
+            "x": heads["layer"].to_numpy(),
+            "y": heads["head"].to_numpy(),
+            "mode": "markers",
+            "marker": marker,
+            "showlegend": False,
+            **_hover(heads, model),
+        },
     ]
 
 
@@ -104,10 +166,21 @@ def effects_figure(effects: pd.DataFrame, off: frozenset[tuple[int, int]]) -> go
     top = float(effects["effect"].abs().max()) or 1
     colours = {"colorscale": [[0, "#2166ac"], [0.5, "#f7f7f7"], [1, "#b2182b"]], "zmin": -top, "zmax": top}
     data = _cells(effects.rename(columns={"effect": "value"}), "", EFFECT_LABEL, colours)
-    crosses = {"mode": "markers", "marker": {"symbol": "x", "size": 14, "color": "black"}, "hoverinfo": "skip", **STAYS_BRIGHT}
+    crosses = {
+        "mode": "markers",
+        "marker": {"symbol": "x", "size": 14, "color": "black"},
+        "hoverinfo": "skip",
+        **STAYS_BRIGHT,
+    }
     data.append({"x": [layer for layer, _ in off], "y": [head for _, head in off], **crosses})
     axis = {"dtick": 1, "showgrid": False}
-    return _figure(data, 420, xaxis=_axis("Layer", **axis), yaxis=_axis("Head", autorange="reversed", **axis), showlegend=False)
+    return _figure(
+        data,
+        420,
+        xaxis=_axis("Layer", **axis),
+        yaxis=_axis("Head", autorange="reversed", **axis),
+        showlegend=False,
+    )
 
 
 def deletion_figure(curves: pd.DataFrame, target: str) -> go.Figure:
@@ -115,10 +188,20 @@ def deletion_figure(curves: pd.DataFrame, target: str) -> go.Figure:
     for (method, order), rows in curves.groupby(["method", "order"], sort=False):
         number, first = list(MAP_NAMES).index(method), order == ORDERS[0]
         style = {"line": {"color": SCREEN_COLOURS[number]}, "marker": {"symbol": SYMBOLS[number], "size": 8}}
-        points = {"x": rows["fraction"].to_numpy(), "y": rows["probability"].to_numpy(), "xaxis": "x" if first else "x2"}
+        points = {
+            "x": rows["fraction"].to_numpy(),
+            "y": rows["probability"].to_numpy(),
+            "xaxis": "x" if first else "x2",
+        }
         data.append({"name": curve_name(rows), "legendgroup": method, "showlegend": first, **style, **points})
     x, x2 = (
         _axis(f"Patches deleted, {order}", domain=domain, tickformat=".0%", anchor="y")
         for order, domain in zip(ORDERS, ([0, 0.48], [0.52, 1]), strict=True)
     )
-    return _figure(data, 440, xaxis=x, xaxis2=x2, yaxis=_axis(f"Probability of {html.escape(target)}", range=[-0.02, 1.02]))
+    return _figure(
+        data,
+        440,
+        xaxis=x,
+        xaxis2=x2,
+        yaxis=_axis(f"Probability of {html.escape(target)}", range=[-0.02, 1.02]),
+    )

@@ -37,14 +37,20 @@ def remembered(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
 def head_panel(trace: Trace, head: Head, query: Query, direction: Direction, title: str) -> Panel:
     layer = trace.layer_index(head[0])
     weights = remembered(Trace.weights, trace, layer, query, direction=direction)
-    row = trace.mean_of_heads(layer, weights) if head[1] is None else weights[checked_index(head[1], len(weights), "Head")]
+    row = (
+        trace.mean_of_heads(layer, weights)
+        if head[1] is None
+        else weights[checked_index(head[1], len(weights), "Head")]
+    )
     looks = direction == "from"
     return Panel(
         trace,
         title + " (off)" * ((layer, head[1]) in trace.heads_off),
         trace.tokens.on_grid(row),
         sinks=remembered(sink_patches, trace, layer) if looks else None,
-        extra_share=float(row[list(trace.tokens.extras.values())].sum()) if looks and trace.tokens.extras else None,
+        extra_share=float(row[list(trace.tokens.extras.values())].sum())
+        if looks and trace.tokens.extras
+        else None,
         patch=query if isinstance(query, tuple) else None,
     )
 
@@ -54,38 +60,62 @@ def _attention_words(trace: Trace, query: Query, direction: Direction) -> str:
     return f"Attention from {name}" if direction == "from" else f"Attention to {name}"
 
 
-def layer_sheet(traces: Sequence[Trace], layer: int, query: Query, direction: Direction, display: Display) -> Sheet:
+def layer_sheet(
+    traces: Sequence[Trace], layer: int, query: Query, direction: Direction, display: Display
+) -> Sheet:
     """Every head of one layer, and their mean."""
     layer = traces[0].layer_index(layer)
-    titles: dict[int | None, str] = {None: "Mean"} | {head: f"Head {head}" for head in range(traces[0].heads[layer])}
+    titles: dict[int | None, str] = {None: "Mean"} | {
+        head: f"Head {head}" for head in range(traces[0].heads[layer])
+    }
     rows = [
         [Panel(trace, "Input", patch=query if isinstance(query, tuple) else None)]
         + [head_panel(trace, (layer, head), query, direction, title) for head, title in titles.items()]
         for trace in traces
     ]
     words = _attention_words(traces[0], query, direction)
-    return Sheet(rows, f"{words} in layer {layer}", f"{words} in each head of layer {layer}, counting from 0.", display)
+    return Sheet(
+        rows, f"{words} in layer {layer}", f"{words} in each head of layer {layer}, counting from 0.", display
+    )
 
 
-def chosen_sheet(traces: Sequence[Trace], heads: Sequence[Head], query: Query, direction: Direction, display: Display) -> Sheet:
+def chosen_sheet(
+    traces: Sequence[Trace], heads: Sequence[Head], query: Query, direction: Direction, display: Display
+) -> Sheet:
     """The explorer's heads. As there, a shared scale is shared with every head of the model."""
     first = traces[0]
-    names = [f"Layer {first.layer_index(layer)}, {'mean' if head is None else f'head {head}'}" for layer, head in heads]
-    rows = [[head_panel(trace, head, query, direction, name) for head, name in zip(heads, names, strict=True)] for trace in traces]
+    names = [
+        f"Layer {first.layer_index(layer)}, {'mean' if head is None else f'head {head}'}"
+        for layer, head in heads
+    ]
+    rows = [
+        [head_panel(trace, head, query, direction, name) for head, name in zip(heads, names, strict=True)]
+        for trace in traces
+    ]
     shared_top = None
     if display.scale == "shared":
         every = [(layer, head) for layer, count in enumerate(first.heads) for head in range(count)]
-        shared_top = max(head_panel(t, head, query, direction, "").top(clip=display.clip) for t in traces for head in every)
+        shared_top = max(
+            head_panel(t, head, query, direction, "").top(clip=display.clip) for t in traces for head in every
+        )
     words = _attention_words(first, query, direction)
     return Sheet(rows, words, f"{words}; layers and heads count from 0.", display, shared_top=shared_top)
 
 
 def models_sheet(traces: Sequence[Sequence[Trace]], layer: int, display: Display) -> Sheet:
     """Pictures × models: the readout's attention in one layer, averaged over heads."""
-    rows = [[Panel(row[0], "Input"), *(head_panel(t, (layer, None), None, "from", t.model_name) for t in row)] for row in traces]
+    rows = [
+        [Panel(row[0], "Input"), *(head_panel(t, (layer, None), None, "from", t.model_name) for t in row)]
+        for row in traces
+    ]
     where = "the last layer" if layer == -1 else f"layer {layer}"
     readouts = " or ".join(dict.fromkeys(trace.tokens.readout_name for trace in traces[0]))
-    return Sheet(rows, f"Attention from {readouts}", f"Attention from {readouts} in {where}, averaged over heads.", display)
+    return Sheet(
+        rows,
+        f"Attention from {readouts}",
+        f"Attention from {readouts} in {where}, averaged over heads.",
+        display,
+    )
 
 
 def rollout_sheet(
@@ -106,29 +136,55 @@ def rollout_sheet(
         for row in traces
     ]
     description = _rollout_words(traces[0], layers, fusion, discard)
-    return Sheet(rows, "Rollout weight", description, display, brightness=look == "brightness", from_minimum=True)
+    return Sheet(
+        rows, "Rollout weight", description, display, brightness=look == "brightness", from_minimum=True
+    )
 
 
 def buildup_sheet(
-    traces: Sequence[Trace], look: Look, layers: tuple[int, int], fusion: Fusion, discard: float, display: Display
+    traces: Sequence[Trace],
+    look: Look,
+    layers: tuple[int, int],
+    fusion: Fusion,
+    discard: float,
+    display: Display,
 ) -> Sheet:
     """Rollout up to each layer."""
     first = traces[0].layer_index(layers[0])
     rolled = partial(remembered, rollout_by_depth, layers=layers, fusion=fusion, discard=discard)
     rows = [
-        [Panel(t, f"To layer {last}", values, _sinks(t, (first, last))) for last, values in enumerate(rolled(t), first)]
+        [
+            Panel(t, f"To layer {last}", values, _sinks(t, (first, last)))
+            for last, values in enumerate(rolled(t), first)
+        ]
         for t in traces
     ]
-    description = f"{_rollout_words(traces[:1], layers, fusion, discard)} Each panel stops at the layer named."
-    return Sheet(rows, "Rollout weight", description, display, brightness=look == "brightness", from_minimum=True)
+    description = (
+        f"{_rollout_words(traces[:1], layers, fusion, discard)} Each panel stops at the layer named."
+    )
+    return Sheet(
+        rows, "Rollout weight", description, display, brightness=look == "brightness", from_minimum=True
+    )
 
 
 def evidence_sheet(
-    traces: Sequence[Trace], evidence: Sequence[np.ndarray], classes: Sequence[str], method: str, display: Display, *, signed: bool
+    traces: Sequence[Trace],
+    evidence: Sequence[np.ndarray],
+    classes: Sequence[str],
+    method: str,
+    display: Display,
+    *,
+    signed: bool,
 ) -> Sheet:
     """`evidence` is [class, row, col] for each trace."""
     rows = [
-        [Panel(trace, "Input"), *(Panel(trace, name, values) for name, values in zip(classes, maps, strict=True))]
+        [
+            Panel(trace, "Input"),
+            *(
+                Panel(trace, name, values, _sinks(trace, (0, -1)))
+                for name, values in zip(classes, maps, strict=True)
+            ),
+        ]
         for trace, maps in zip(traces, evidence, strict=True)
     ]
     quantity = "Evidence against (blue) and for (red)" if signed else "Evidence for the class"
@@ -140,7 +196,9 @@ def map_sheet(trace: Trace, values: np.ndarray, label: str, display: Display) ->
     values = np.asarray(values)
     if values.shape != trace.grid or not np.isfinite(values).all():
         raise VitvizError(f"A map for this trace is finite and shaped {trace.grid}; got {values.shape}.")
-    return Sheet([[Panel(trace, values=values)]], label, f"{label}.", display, signed=bool((values < 0).any()))
+    return Sheet(
+        [[Panel(trace, values=values)]], label, f"{label}.", display, signed=bool((values < 0).any())
+    )
 
 
 def _sinks(trace: Trace, layers: tuple[int, int]) -> np.ndarray:

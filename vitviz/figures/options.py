@@ -71,10 +71,14 @@ def inches(width: str | float) -> float:
     length = re.fullmatch(rf"(\d+\.?\d*|\.\d+)\s*({'|'.join(PER_INCH)})?", text)
     value = float(length[1]) / PER_INCH[length[2] or "in"] if length else VENUES.get(text, 0)
     if not 1 <= value <= 30:
-        raise VitvizError(f"A width is 1 to 30 inches, as in 3.25in or 83mm, or one of {', '.join(VENUES)}; got {width!r}.")
+        raise VitvizError(
+            f"A width is 1 to 30 inches, as in 3.25in or 83mm, or one of {', '.join(VENUES)}; got {width!r}."
+        )
     return value
 
 
 def split(options: dict[str, Any]) -> tuple[Display, Page]:
     display = {name: value for name, value in options.items() if name in Display.model_fields}
-    return Display.checked(display), Page.checked({name: options[name] for name in options.keys() - display.keys()})
+    return Display.checked(display), Page.checked(
+        {name: options[name] for name in options.keys() - display.keys()}
+    )

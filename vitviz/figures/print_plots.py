@@ -26,10 +26,14 @@ LABELS = 6  # ems beside a plot for its ticks and label
 EFFECT_LABEL = "Fall in logit (estimate)"
 
 
-def plot_figure(page: Page, panels: int, *, least: float = NARROWEST_PLOT, **sharing: Any) -> tuple[PrintFigure, list[Axes], float]:
+def plot_figure(
+    page: Page, panels: int, *, least: float = NARROWEST_PLOT, **sharing: Any
+) -> tuple[PrintFigure, list[Axes], float]:
     """A figure with as many panels abreast as fit; also each panel's width in inches."""
     if page.inches < NARROWEST_PLOT * page.em:
-        raise VitvizError(f"{page.font_size:g} pt type leaves no room for a plot at that width; widen it or use smaller type.")
+        raise VitvizError(
+            f"{page.font_size:g} pt type leaves no room for a plot at that width; widen it or use smaller type."
+        )
     rows = math.ceil(panels / max(1, int(page.inches / (least * page.em))))
     columns = math.ceil(panels / rows)
     width = page.inches / columns
@@ -45,7 +49,9 @@ def plot_figure(page: Page, panels: int, *, least: float = NARROWEST_PLOT, **sha
     return figure, axes[:panels], width
 
 
-def label(figure: PrintFigure, axes: Axes, width: float, *, title: str = "", x: str = "", y: Sequence[str] = ()) -> None:
+def label(
+    figure: PrintFigure, axes: Axes, width: float, *, title: str = "", x: str = "", y: Sequence[str] = ()
+) -> None:
     room = width - LABELS * figure.page.em
     axes.set_title(figure.say(title, room))
     axes.set_xlabel(figure.say(x, room))
@@ -62,13 +68,23 @@ def add_legend(figure: PrintFigure, entries: dict[str, Artist]) -> None:
     if not shown:
         return
     widths = np.array([figure.width_of(text) + 3 * em for text, _ in shown])
-    fitting = (n for n in range(len(shown), 1, -1) if sum(part.max() for part in np.array_split(widths, n)) < width)
+    fitting = (
+        n for n in range(len(shown), 1, -1) if sum(part.max() for part in np.array_split(widths, n)) < width
+    )
     columns = next(fitting, 1)
     texts, marks = zip(*shown, strict=True)
-    spacing = {"handlelength": 1.4, "handletextpad": 0.4, "columnspacing": 1.1, "labelspacing": 0.25, "borderpad": 0.1}
+    spacing = {
+        "handlelength": 1.4,
+        "handletextpad": 0.4,
+        "columnspacing": 1.1,
+        "labelspacing": 0.25,
+        "borderpad": 0.1,
+    }
     figure.legend(marks, texts, loc="outside lower center", ncols=columns, borderaxespad=0.1, **spacing)
     heights = np.array([figure.height_of(text) for text in texts])
-    figure.set_figheight(figure.get_figheight() + max(part.sum() for part in np.array_split(heights, columns)))
+    figure.set_figheight(
+        figure.get_figheight() + max(part.sum() for part in np.array_split(heights, columns))
+    )
 
 
 def draw_depth(plot: DepthPlot, layout: Layout, page: Page) -> PrintFigure:
@@ -80,8 +96,20 @@ def draw_depth(plot: DepthPlot, layout: Layout, page: Page) -> PrintFigure:
         for one, models in zip(axes, groups, strict=True):
             if layout == "heatmap":
                 heads = models[0].heads
-                _head_grid(figure, one, width, heads, plot.title(models), plot.y_label, cmap="viridis", vmin=0, vmax=plot.top)
-                one.plot(*heads.loc[heads["hollow"], ["layer", "head"]].to_numpy().T, **_HOLLOW | {"mec": "0.1"})
+                _head_grid(
+                    figure,
+                    one,
+                    width,
+                    heads,
+                    plot.title(models),
+                    plot.y_label,
+                    cmap="viridis",
+                    vmin=0,
+                    vmax=plot.top,
+                )
+                one.plot(
+                    *heads.loc[heads["hollow"], ["layer", "head"]].to_numpy().T, **_HOLLOW | {"mec": "0.1"}
+                )
                 entries |= {HOLLOW: Line2D([], [], **_HOLLOW)} if heads["hollow"].any() else {}
             else:
                 entries |= draw_dots(figure, one, width, plot, models)
@@ -94,7 +122,9 @@ def draw_depth(plot: DepthPlot, layout: Layout, page: Page) -> PrintFigure:
 _HOLLOW: dict[str, Any] = {"ls": "", "marker": "o", "ms": 3, "mew": 0.6, "mfc": "white", "mec": "0.3"}
 
 
-def draw_dots(figure: PrintFigure, axes: Axes, width: float, plot: DepthPlot, models: list[Summary]) -> dict[str, Artist]:
+def draw_dots(
+    figure: PrintFigure, axes: Axes, width: float, plot: DepthPlot, models: list[Summary]
+) -> dict[str, Artist]:
     """Returns what the legend needs."""
     entries: dict[str, Artist] = {}
     one_baseline = len({round(model.uniform or 0, 3) for model in models}) == 1
@@ -102,15 +132,33 @@ def draw_dots(figure: PrintFigure, axes: Axes, width: float, plot: DepthPlot, mo
     size = float(np.clip(0.42 * 72 * width / deepest / len(models) ** 0.5 - 1.5, 2, 3.2))
     for model in models:
         number = plot.models.index(model)
-        colour, marker = COLOURS[number % len(COLOURS)], MARKERS[(number + number // len(COLOURS)) % len(MARKERS)]
-        x, (value, margin, hollow) = plot.x(model, models), (model.heads[c].to_numpy() for c in ("value", "margin", "hollow"))
+        colour, marker = (
+            COLOURS[number % len(COLOURS)],
+            MARKERS[(number + number // len(COLOURS)) % len(MARKERS)],
+        )
+        x, (value, margin, hollow) = (
+            plot.x(model, models),
+            (model.heads[c].to_numpy() for c in ("value", "margin", "hollow")),
+        )
         axes.plot(*plot.layer_means(model), color=colour, lw=0.9, alpha=0.55)
         if model.pictures > 1:
             axes.vlines(x, value - margin, value + margin, color=colour, lw=0.5)
         for chosen, face in ((~hollow, colour), (hollow, "white")):
-            axes.plot(x[chosen], value[chosen], ls="", marker=marker, ms=size, mfc=face, mec=colour, mew=0.5, clip_on=False)
+            axes.plot(
+                x[chosen],
+                value[chosen],
+                ls="",
+                marker=marker,
+                ms=size,
+                mfc=face,
+                mec=colour,
+                mew=0.5,
+                clip_on=False,
+            )
         if model.uniform is not None:
-            axes.axhline(model.uniform, color="0.45" if one_baseline else colour, lw=0.6, ls=(0, (4, 3)), zorder=0)
+            axes.axhline(
+                model.uniform, color="0.45" if one_baseline else colour, lw=0.6, ls=(0, (4, 3)), zorder=0
+            )
         if len(models) > 1:
             entries[model.model] = Line2D([], [], color=colour, marker=marker, ms=3, lw=0.9)
     if models[0].uniform is not None:
@@ -130,10 +178,18 @@ def _ticks(figure: PrintFigure, length: float, *, whole: bool = True) -> MaxNLoc
 
 
 def _head_grid(
-    figure: PrintFigure, axes: Axes, width: float, heads: pd.DataFrame, title: str, quantity: Sequence[str], **colours: Any
+    figure: PrintFigure,
+    axes: Axes,
+    width: float,
+    heads: pd.DataFrame,
+    title: str,
+    quantity: Sequence[str],
+    **colours: Any,
 ) -> None:
     values = heads.pivot(index="head", columns="layer", values="value")
-    cells = axes.pcolormesh(values.columns, values.index, values, shading="nearest", edgecolors="face", lw=0.1, **colours)
+    cells = axes.pcolormesh(
+        values.columns, values.index, values, shading="nearest", edgecolors="face", lw=0.1, **colours
+    )
     bar = figure.colorbar(cells, ax=axes, pad=0.02, label=upright(figure, quantity))
     bar.outline.set_linewidth(0)
     axes.set(xlim=(-0.5, values.columns.max() + 0.5), ylim=(values.index.max() + 0.5, -0.5))
@@ -163,10 +219,23 @@ def draw_deletion(curves: pd.DataFrame, model: str, target: str, page: Page) -> 
         for one, order in zip(axes, ORDERS, strict=True):
             for method, rows in curves[curves["order"] == order].groupby("method", sort=False):
                 number = list(MAP_NAMES).index(method)
-                style = {"color": COLOURS[number], "marker": MARKERS[number], "ms": 3, "lw": 0.9, "clip_on": False}
+                style = {
+                    "color": COLOURS[number],
+                    "marker": MARKERS[number],
+                    "ms": 3,
+                    "lw": 0.9,
+                    "clip_on": False,
+                }
                 (entries[curve_name(rows)],) = one.plot(100 * rows["fraction"], rows["probability"], **style)
             one.set(xlim=(0, 100), ylim=(0, 1), xticks=[10, 50, 90])
-            label(figure, one, width, title=order.capitalize(), x="Deleted (%)", y=[f"Probability of {target}"] * (one is axes[0]))
+            label(
+                figure,
+                one,
+                width,
+                title=order.capitalize(),
+                x="Deleted (%)",
+                y=[f"Probability of {target}"] * (one is axes[0]),
+            )
         add_legend(figure, entries)
     figure.numbers = curves
     figure.caption = (

@@ -44,7 +44,10 @@ def arranged(rows: list[list[Panel]], ems: float) -> list[tuple[list[Panel], boo
     if per_line < count:
         return [(row[at : at + per_line], row is rows[0]) for at in range(0, count, per_line) for row in rows]
     abreast = max(1, min(int(ems / ROOMY_PANEL) // count, math.ceil(len(rows) / 2)))
-    return [([panel for row in rows[at : at + abreast] for panel in row], at == 0) for at in range(0, len(rows), abreast)]
+    return [
+        ([panel for row in rows[at : at + abreast] for panel in row], at == 0)
+        for at in range(0, len(rows), abreast)
+    ]
 
 
 class _Typesetter:
@@ -72,16 +75,23 @@ class _Typesetter:
         self._line([(middle, self.figure.wrapped(sheet.footnote(), page.inches, 12))], before=gap)
         self._finish()
 
-    def _line(self, texts: list[tuple[float, str]], before: float = 0, after: float = 0, **style: Any) -> None:
+    def _line(
+        self, texts: list[tuple[float, str]], before: float = 0, after: float = 0, **style: Any
+    ) -> None:
         if height := max(self.figure.height_of(text) for _, text in texts):
-            self._texts += [(x, self.y + before + 0.12 * self.page.em, text, style) for x, text in texts if text]
+            self._texts += [
+                (x, self.y + before + 0.12 * self.page.em, text, style) for x, text in texts if text
+            ]
             self.y += before + height + after
 
     def _panels(self, panels: list[Panel], width: float, gap: float, *, titled: bool) -> None:
         say = self.figure.say
         middles = [index * (width + gap) + width / 2 for index in range(len(panels))]
         if titled:
-            self._line([(x, say(panel.title, width)) for x, panel in zip(middles, panels, strict=True)], after=gap / 3)
+            self._line(
+                [(x, say(panel.title, width)) for x, panel in zip(middles, panels, strict=True)],
+                after=gap / 3,
+            )
         shapes = [panel.trace.image.height / panel.trace.image.width for panel in panels]
         height = width * min(max(shapes), TALLEST_PANEL)
         for x, panel, shape in zip(middles, panels, shapes, strict=True):
@@ -96,7 +106,9 @@ class _Typesetter:
         self._line(list(zip(middles, texts, strict=True)), before=gap / 2, color="0.3")
 
     def _axes(self, *box: float) -> Axes:
-        axes = self.figure.add_axes((0, 0, 1, 1), frameon=False, xticks=[], yticks=[], xlim=(0, 1), ylim=(1, 0))
+        axes = self.figure.add_axes(
+            (0, 0, 1, 1), frameon=False, xticks=[], yticks=[], xlim=(0, 1), ylim=(1, 0)
+        )
         axes.set_axis_off()
         self._boxes.append((axes, box[0], box[1], box[2], box[3]))
         return axes
@@ -109,10 +121,14 @@ class _Typesetter:
         axes.add_image(_Photo(axes, self._photos[key], self._embedded))
         left, top, right, bottom = overlays.box_fractions(trace)
         if (pixels := self.sheet.overlay(panel)) is not None:
-            axes.imshow(pixels, extent=(left, right, bottom, top), interpolation="none", aspect="auto", clip_on=False)
+            axes.imshow(
+                pixels, extent=(left, right, bottom, top), interpolation="none", aspect="auto", clip_on=False
+            )
         cell = np.divide((right - left, bottom - top), trace.grid[::-1])
         for segments, colour in self.sheet.lines(panel):
-            lines = LineCollection(list(segments * cell + (left, top)), colors=colour, linewidths=0.6, capstyle="projecting")
+            lines = LineCollection(
+                list(segments * cell + (left, top)), colors=colour, linewidths=0.6, capstyle="projecting"
+            )
             axes.add_collection(lines, autolim=False)
 
     def _colour_bar(self) -> None:
@@ -125,7 +141,12 @@ class _Typesetter:
         ticks = ticks if length / (len(ticks) - 1) > 1.1 * widest else [ticks[0], ticks[-1]]
         left, self.y = (full - length) / 2, self.y + 0.7 * em
         axes = self._axes(left, self.y, length, 0.9 * em)
-        axes.imshow(overlays.colour_table(self.sheet.cmap)[None], extent=(0, 1, 0.7, 0), aspect="auto", interpolation="none")
+        axes.imshow(
+            overlays.colour_table(self.sheet.cmap)[None],
+            extent=(0, 1, 0.7, 0),
+            aspect="auto",
+            interpolation="none",
+        )
         axes.vlines([at for at, _ in ticks], 0.7, 1, color="0.2", linewidth=0.5, clip_on=False)
         self.y += em
         self._line([(left + at * length, text) for at, text in ticks])
@@ -135,7 +156,11 @@ class _Typesetter:
         width, height = self.page.inches, self.y
         self.figure.set_size_inches(width, height)
         for axes, x, y, across, down in self._boxes:
-            axes.set(position=(x / width, 1 - (y + down) / height, across / width, down / height), xlim=(0, 1), ylim=(1, 0))
+            axes.set(
+                position=(x / width, 1 - (y + down) / height, across / width, down / height),
+                xlim=(0, 1),
+                ylim=(1, 0),
+            )
         for x, y, text, style in self._texts:
             for number, line in enumerate(text.splitlines()):
                 baseline = y + self.page.em * (0.8 + LINE * number)

@@ -91,12 +91,18 @@ class Checkpoint:
     def choose(self, expected: Collection[str], wanted: str | None) -> WeightSet:
         sets = self.sets(expected)
         if not sets:
-            raise VitvizError(f"{self.name} holds no weights of this architecture; name the one that it was trained as.")
+            raise VitvizError(
+                f"{self.name} holds no weights of this architecture; name the one that it was trained as."
+            )
         names = [one.name for one in sets]
         if wanted is not None:
-            sets = [one for one in sets if one.name == wanted] or [one for one in sets if wanted.lower() in one.name.lower()]
+            sets = [one for one in sets if one.name == wanted] or [
+                one for one in sets if wanted.lower() in one.name.lower()
+            ]
             if not sets:
-                raise VitvizError(f"{self.name} has no set of weights named {wanted!r}; choose {' or '.join(names)}.")
+                raise VitvizError(
+                    f"{self.name} has no set of weights named {wanted!r}; choose {' or '.join(names)}."
+                )
         return replace(sets[0], among=tuple(names))
 
 
@@ -107,7 +113,9 @@ def read_checkpoint(file: InputFile) -> Checkpoint:
             if start[8:] == b"{":
                 header = json.loads(b"{" + stream.read(int.from_bytes(start[:8], "little") - 1))
                 content: Any = safetensors.torch.load(file.read())
-                content |= {k: json.loads(v) for k, v in (header.get("__metadata__") or {}).items() if k in LABEL_KEYS}
+                content |= {
+                    k: json.loads(v) for k, v in (header.get("__metadata__") or {}).items() if k in LABEL_KEYS
+                }
             else:
                 content = _unpickled(stream, zipped=start.startswith(b"PK"))
         except Exception as error:  # a damaged file can fail anywhere in the unpickler
@@ -125,7 +133,11 @@ def read_checkpoint(file: InputFile) -> Checkpoint:
 
 def _cause(error: Exception) -> str:
     # torch's own text advises weights_only=False, which is the thing to avoid.
-    return "it cannot be read as plain data" if "weights_only" in str(error) else first_line(error).split(". ")[0]
+    return (
+        "it cannot be read as plain data"
+        if "weights_only" in str(error)
+        else first_line(error).split(". ")[0]
+    )
 
 
 def _unpickled(stream: Any, *, zipped: bool) -> Any:

@@ -28,7 +28,9 @@ class ModelChoice:
 
     @property
     def key(self) -> str:
-        return repr((self.source, self.name, self.weights and self.weights.digest, self.options, self.is_code))
+        return repr(
+            (self.source, self.name, self.weights and self.weights.digest, self.options, self.is_code)
+        )
 
     def named(self, name: str) -> "ModelChoice":
         return replace(self, name=name)
@@ -38,7 +40,14 @@ class ModelChoice:
         from vitviz.models.loading import best_device, load
 
         source = build_from_code(self.source) if self.is_code else self.source
-        return load(source, name=self.name, weights=self.weights, device=device or best_device(), progress=progress, **self.options)
+        return load(
+            source,
+            name=self.name,
+            weights=self.weights,
+            device=device or best_device(),
+            progress=progress,
+            **self.options,
+        )
 
 
 def load_options(
@@ -59,7 +68,9 @@ def _numbers(text: str) -> float | list[float]:
     try:
         numbers = [float(part) for part in text.strip("()[] ").replace(",", " ").split()]
     except ValueError as error:
-        raise VitvizError(f"{text!r} is not a list of numbers; write it as 0.5 or as 0.485,0.456,0.406.") from error
+        raise VitvizError(
+            f"{text!r} is not a list of numbers; write it as 0.5 or as 0.485,0.456,0.406."
+        ) from error
     return numbers[0] if len(numbers) == 1 else numbers
 
 

@@ -39,7 +39,9 @@ def build_from_code(name: str) -> nn.Module:
         spec.loader.exec_module(code)
         module = getattr(code, function)()
     except Exception as error:
-        raise VitvizError(f"{name} failed ({type(error).__name__}: {first_line(error)}); mend it and try again.") from error
+        raise VitvizError(
+            f"{name} failed ({type(error).__name__}: {first_line(error)}); mend it and try again."
+        ) from error
     if not isinstance(module, nn.Module):
         raise VitvizError(f"{name} returned {type(module).__name__}; make it return an nn.Module.")
     return module
@@ -68,13 +70,19 @@ def adopt(module: nn.Module, size: tuple[int, int] | None, mean: Any, std: Any) 
     preprocessing = Preprocessing(built_for, (0.0,) * channels, (1.0,) * channels).normalised(mean, std)
     if library == "torchvision":
         resized = (256, 256) if built_for == (224, 224) else built_for  # its IMAGENET1K_V1 transform
-        preprocessing = Preprocessing(built_for, preprocessing.mean, preprocessing.std, resized, keep_shape=True)
+        preprocessing = Preprocessing(
+            built_for, preprocessing.mean, preprocessing.std, resized, keep_shape=True
+        )
         return TorchvisionNetwork(module, built_for, preprocessing)
     if library == "open_clip":
         keep_shape = own.get("resize_mode", "shortest") != "squash"
         if own.get("resize_mode") == "longest":
-            raise UnsupportedModelError("This model pads its pictures with a border, which vitviz cannot map back.")
-        preprocessing = Preprocessing(built_for, preprocessing.mean, preprocessing.std, built_for, keep_shape, Image.Resampling.BICUBIC)
+            raise UnsupportedModelError(
+                "This model pads its pictures with a border, which vitviz cannot map back."
+            )
+        preprocessing = Preprocessing(
+            built_for, preprocessing.mean, preprocessing.std, built_for, keep_shape, Image.Resampling.BICUBIC
+        )
         return Network(module, built_for, preprocessing, classifies=False)
     return Network(module, built_for, preprocessing)
 

@@ -22,7 +22,14 @@ from vitviz.models.network import Network
 from vitviz.models.preprocessing import HALF, IMAGENET, OPENAI, Preprocessing
 from vitviz.tokens import Tokens
 
-USUAL_NORMALISATION = {"vit": HALF, "beit": HALF, "siglip": HALF, "siglip_vision_model": HALF, "clip": OPENAI, "clip_vision_model": OPENAI}
+USUAL_NORMALISATION = {
+    "vit": HALF,
+    "beit": HALF,
+    "siglip": HALF,
+    "siglip_vision_model": HALF,
+    "clip": OPENAI,
+    "clip_vision_model": OPENAI,
+}
 
 
 class TransformersNetwork(Network):
@@ -38,7 +45,9 @@ class TransformersNetwork(Network):
             count = int(np.prod(np.floor_divide(pixels.shape[2:], self.config.patch_size)))
             options["noise"] = torch.arange(count, device=pixels.device).float().expand(len(pixels), -1)
         result = self.module(pixel_values=pixels, return_dict=True, **options)
-        return result if self.classifies else {name: part for name, part in result.items() if name != "logits"}
+        return (
+            result if self.classifies else {name: part for name, part in result.items() if name != "logits"}
+        )
 
     def _interpolates(self) -> bool:
         return "interpolate_pos_encoding" in inspect.signature(self.module.forward).parameters
@@ -56,7 +65,9 @@ class TransformersNetwork(Network):
         self.size = size
 
 
-def from_folder(folder: Path, arch: Mapping[str, Any], checkpoint: Checkpoint | None, wanted: str | None) -> Network:
+def from_folder(
+    folder: Path, arch: Mapping[str, Any], checkpoint: Checkpoint | None, wanted: str | None
+) -> Network:
     config = _read_config(folder, arch)
     kind = _model_class(config)
     if checkpoint is None:
@@ -67,7 +78,9 @@ def from_folder(folder: Path, arch: Mapping[str, Any], checkpoint: Checkpoint | 
     return with_checkpoint(kind, config, folder, checkpoint, wanted)
 
 
-def with_checkpoint(kind: Any, config: Any, folder: Path | None, checkpoint: Checkpoint, wanted: str | None) -> Network:
+def with_checkpoint(
+    kind: Any, config: Any, folder: Path | None, checkpoint: Checkpoint, wanted: str | None
+) -> Network:
     config = copy.deepcopy(config)
     with torch.device("meta"):
         outline = kind(config)
@@ -77,7 +90,9 @@ def with_checkpoint(kind: Any, config: Any, folder: Path | None, checkpoint: Che
     head = chosen.head_beside(kind.base_model_prefix)
     if head:
         weights = {f"{kind.base_model_prefix}.{key}": weight for key, weight in weights.items()} | head
-    classifier = next((head[key] for key in ("classifier.weight", "cls_classifier.weight") if key in head), None)
+    classifier = next(
+        (head[key] for key in ("classifier.weight", "cls_classifier.weight") if key in head), None
+    )
     if classifier is not None:
         config.num_labels = len(classifier)
         config.id2label = {index: f"LABEL_{index}" for index in range(len(classifier))}
@@ -100,7 +115,9 @@ def with_checkpoint(kind: Any, config: Any, folder: Path | None, checkpoint: Che
 def adopt(module: Any, folder: Path | None = None) -> Network:
     folder = folder or folder_of(module)
     classifies = "Classification" in type(module).__name__
-    if hasattr(module, "text_model") or type(module).__name__.endswith(("ForPreTraining", "ForMaskedImageModeling")):
+    if hasattr(module, "text_model") or type(module).__name__.endswith(
+        ("ForPreTraining", "ForMaskedImageModeling")
+    ):
         module = getattr(module, "vision_model", module.base_model)
     config = _vision_config(module.config)
     if not hasattr(config, "image_size") or not hasattr(config, "patch_size"):
@@ -114,8 +131,12 @@ def adopt(module: Any, folder: Path | None = None) -> Network:
     if preprocessing is None:
         mean, std = USUAL_NORMALISATION.get(config.model_type, IMAGENET)
         channels = getattr(config, "num_channels", 3)
-        preprocessing = Preprocessing(_pair(config.image_size), (mean * channels)[:channels], (std * channels)[:channels])
-        notes.append(f"No preprocessor_config.json: the whole picture is used, normalised as usual for {config.model_type}.")
+        preprocessing = Preprocessing(
+            _pair(config.image_size), (mean * channels)[:channels], (std * channels)[:channels]
+        )
+        notes.append(
+            f"No preprocessor_config.json: the whole picture is used, normalised as usual for {config.model_type}."
+        )
     names = tuple(name for _, name in sorted((module.config.id2label or {}).items()))
     labels = names if classifies and not all(re.fullmatch(r"LABEL_\d+", name) for name in names) else None
     return TransformersNetwork(module, preprocessing.size, preprocessing, labels, classifies, notes=notes)
@@ -125,7 +146,9 @@ def folder_of(module: Any) -> Path | None:
     origin = module.config.name_or_path
     if origin and Path(origin).is_dir():
         return Path(origin)
-    found = hub.fetch(origin, "preprocessor_config.json") if re.fullmatch(r"[\w.-]+/[\w.-]+", origin) else None
+    found = (
+        hub.fetch(origin, "preprocessor_config.json") if re.fullmatch(r"[\w.-]+/[\w.-]+", origin) else None
+    )
     return found.parent if found else None
 
 
@@ -138,7 +161,9 @@ def _vision_config(config: Any) -> Any:
 
 
 def _not_a_vit(kind: str) -> UnsupportedModelError:
-    return UnsupportedModelError(f"A {kind} model does not cut pictures into patches that attend to each other; choose a ViT.")
+    return UnsupportedModelError(
+        f"A {kind} model does not cut pictures into patches that attend to each other; choose a ViT."
+    )
 
 
 def _read_config(folder: Path, arch: Mapping[str, Any]) -> Any:
@@ -149,13 +174,19 @@ def _read_config(folder: Path, arch: Mapping[str, Any]) -> Any:
             "repository's own code; build the module yourself and pass it to vitviz.load."
         )
     # These would have transformers fetch and run a kernel.
-    settings = {key: value for key, value in settings.items() if not re.search("_implementation|quantization|kernel", key)}
+    settings = {
+        key: value
+        for key, value in settings.items()
+        if not re.search("_implementation|quantization|kernel", key)
+    }
     config = transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
     if not hasattr(_vision_config(config), "patch_size"):
         raise _not_a_vit(config.model_type)
     for name, value in arch.items():
         if name.startswith("_") or name not in _vision_config(config).to_dict():
-            raise VitvizError(f"{name} is not an architecture argument of {config.model_type}; see its config.json.")
+            raise VitvizError(
+                f"{name} is not an architecture argument of {config.model_type}; see its config.json."
+            )
         setattr(_vision_config(config), name, value)
     return config
 
@@ -181,7 +212,9 @@ def _load(kind: Any, file: str, source: Path | None, **options: Any) -> tuple[nn
             **options,
         )
     except Exception as error:
-        raise VitvizError(f"The weights in {file} cannot be loaded ({first_line(error)}); fetch them again.") from error
+        raise VitvizError(
+            f"The weights in {file} cannot be loaded ({first_line(error)}); fetch them again."
+        ) from error
     for key, found, needed in sorted(report["mismatched_keys"]):
         raise wrong_shape(file, key, found, needed)
     check_fit(file, missing=report["missing_keys"], unused=report["unexpected_keys"])
@@ -193,15 +226,21 @@ def _saved_preprocessing(folder: Path, config: Any) -> Preprocessing | None:
     if not path.is_file():
         return None
     # The processor's class supplies what the file leaves out.
-    saved = transformers.AutoImageProcessor.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
+    saved = transformers.AutoImageProcessor.from_pretrained(
+        folder, local_files_only=True, trust_remote_code=False
+    )
     shortest = saved.size.get("shortest_edge")
     resized = (shortest, shortest) if shortest else (saved.size["height"], saved.size["width"])
     size = (saved.crop_size["height"], saved.crop_size["width"]) if saved.do_center_crop else resized
     if size[0] > resized[0] or size[1] > resized[1]:
-        raise UnsupportedModelError("This model pads its pictures with a border, which vitviz cannot map back.")
+        raise UnsupportedModelError(
+            "This model pads its pictures with a border, which vitviz cannot map back."
+        )
     scale = 255 * saved.rescale_factor if saved.do_rescale else 255
     mean, std = (
         tuple((np.broadcast_to(values, getattr(config, "num_channels", 3)) / scale).tolist())
         for values in ((saved.image_mean, saved.image_std) if saved.do_normalize else (0, 1))
     )
-    return Preprocessing(size, mean, std, resized, bool(shortest), Image.Resampling(saved.resample), round_cut=False)
+    return Preprocessing(
+        size, mean, std, resized, bool(shortest), Image.Resampling(saved.resample), round_cut=False
+    )

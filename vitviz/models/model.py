@@ -54,7 +54,9 @@ class _KeepAttention(Capture):
 
 
 class Model:
-    def __init__(self, name: str, network: Network, structure: Structure, labels: tuple[str, ...] | None) -> None:
+    def __init__(
+        self, name: str, network: Network, structure: Structure, labels: tuple[str, ...] | None
+    ) -> None:
         self.name, self.network, self.structure, self.labels = name, network, structure, labels
         self.notes = (*network.notes, *structure.notes)
         self._resized: LRUCache[tuple[int, int], Network] = LRUCache(4)
@@ -88,7 +90,11 @@ class Model:
     @cached_property
     def digest(self) -> str:
         """SHA-256 of the weights, whatever their names, their order and the file that they came from."""
-        parts = (hashlib.sha256(w.cpu().contiguous().numpy()).digest() for w in self.module.parameters() if w.numel())
+        parts = (
+            hashlib.sha256(w.cpu().contiguous().numpy()).digest()
+            for w in self.module.parameters()
+            if w.numel()
+        )
         return hashlib.sha256(b"".join(sorted(parts))).hexdigest()
 
     def trace(
@@ -128,7 +134,9 @@ class Model:
 
     def require_labels(self) -> tuple[str, ...]:
         if self.labels is None:
-            raise VitvizError(f"{self.name} has no classifier, so it has no class to explain; choose a model that has.")
+            raise VitvizError(
+                f"{self.name} has no classifier, so it has no class to explain; choose a model that has."
+            )
         return self.labels
 
     def feed(self, picture: Picture, size: Size = None, crop: Box | None = None) -> Feed:
@@ -142,7 +150,10 @@ class Model:
         tokens = self.tokens_at(preprocessing.size)
         pixels, seen = preprocessing.apply(image)
         # Pixels past the last whole patch never reach a token.
-        origin, extent = np.array([seen[1] + top, seen[0] + left]), np.array([seen[3] - seen[1], seen[2] - seen[0]])
+        origin, extent = (
+            np.array([seen[1] + top, seen[0] + left]),
+            np.array([seen[3] - seen[1], seen[2] - seen[0]]),
+        )
         start = np.divide(self.structure.overlap, 2)
         end = start + np.multiply(tokens.grid, tokens.patch)
         (y0, x0), (y1, x1) = ((origin + extent * edge / preprocessing.size).tolist() for edge in (start, end))
@@ -180,7 +191,9 @@ class Model:
                 ) from error
         expected = sum(self.structure.calls) + (self.structure.pooling_queries is not None)
         shapes = {shape[1:] for shape in capture.shapes[: sum(self.structure.calls)]}
-        if shapes - {(self.tokens_at(size).count,) * 2} or (output is not None and len(capture.shapes) != expected):
+        if shapes - {(self.tokens_at(size).count,) * 2} or (
+            output is not None and len(capture.shapes) != expected
+        ):
             raise VitvizError(
                 f"At {size[0]}×{size[1]}, {self.name} does not attend over the tokens that its patch size "
                 "implies, so no map would lie in place; run it at its own size."

@@ -45,7 +45,9 @@ class Network:
         self.weight_set, self.weight_sets = chosen.name, chosen.among
         self.classifies = has_head and self.classifies
         if others := [name for name in chosen.among if name != chosen.name]:
-            self.notes.append(f"Took the weights under {chosen.name}; the checkpoint also holds {', '.join(others)}.")
+            self.notes.append(
+                f"Took the weights under {chosen.name}; the checkpoint also holds {', '.join(others)}."
+            )
 
     def call(self, pixels: Tensor) -> Any:
         return self.module(pixels)
@@ -53,7 +55,11 @@ class Network:
     def run(self, pixels: Tensor, capture: Capture) -> Tensor | None:
         """The model's output, or None if `capture` ended the pass early."""
         try:
-            with memory_errors_explained(), torch.inference_mode(False), torch.set_grad_enabled(capture.gradients):
+            with (
+                memory_errors_explained(),
+                torch.inference_mode(False),
+                torch.set_grad_enabled(capture.gradients),
+            ):
                 pixels = pixels.to(self.device, copy=True).requires_grad_(capture.gradients).clone()
                 with capture:
                     result = self.call(pixels)
@@ -87,7 +93,9 @@ def memory_errors_explained() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
-        if isinstance(error, torch.OutOfMemoryError | MemoryError) or re.search("allocate memory|out of memory", str(error)):
+        if isinstance(error, torch.OutOfMemoryError | MemoryError) or re.search(
+            "allocate memory|out of memory", str(error)
+        ):
             raise OutOfMemoryError("Memory ran out; choose a smaller size or a smaller model.") from error
         raise
 

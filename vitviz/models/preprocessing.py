@@ -43,7 +43,9 @@ class Preprocessing:
         """The same share of the picture, at another size."""
         if self.resized is None:
             return replace(self, size=size)
-        height, width = (new * resized // old for new, resized, old in zip(size, self.resized, self.size, strict=True))
+        height, width = (
+            new * resized // old for new, resized, old in zip(size, self.resized, self.size, strict=True)
+        )
         return replace(self, size=size, resized=(height, width))
 
     def normalised(self, mean: Any, std: Any) -> Self:
@@ -54,9 +56,13 @@ class Preprocessing:
                 for given, own in ((mean, self.mean), (std, self.std))
             )
         except (ValueError, TypeError) as error:
-            raise VitvizError(f"The mean and std are one number each, or {len(self.mean)}, one for each channel.") from error
+            raise VitvizError(
+                f"The mean and std are one number each, or {len(self.mean)}, one for each channel."
+            ) from error
         if len(mean) not in (1, 3):
-            raise VitvizError(f"This model takes {len(mean)} channels, and pictures have 1 or 3; choose another model.")
+            raise VitvizError(
+                f"This model takes {len(mean)} channels, and pictures have 1 or 3; choose another model."
+            )
         if not np.isfinite([mean, std]).all() or min(std) <= 0:
             raise VitvizError(f"The mean must be finite and the std above 0; got {mean} and {std}.")
         return replace(self, mean=mean, std=std)
@@ -81,7 +87,12 @@ class Preprocessing:
         )
         cut = (left, top, left + self.size[1], top + self.size[0])
         across, down = image.width / width, image.height / height
-        box = (cut[0] * across, cut[1] * down, min(cut[2] * across, image.width), min(cut[3] * down, image.height))
+        box = (
+            cut[0] * across,
+            cut[1] * down,
+            min(cut[2] * across, image.width),
+            min(cut[3] * down, image.height),
+        )
         if height * width <= LARGEST_INTERMEDIATE:
             image = image.resize((width, height), self.resample).crop(cut)
         else:  # a thin strip would take gigabytes; resizing just the cut differs by a rounding
@@ -94,7 +105,9 @@ class Preprocessing:
         least_height, least_width = self.resized or self.size
         if not self.keep_shape:
             return least_height, least_width
-        return max(least_height, least_width * height // width), max(least_width, least_height * width // height)
+        return max(least_height, least_width * height // width), max(
+            least_width, least_height * width // height
+        )
 
 
 def size_in_pixels(size: Size, picture: tuple[int, int] = (1, 1)) -> tuple[int, int]:
@@ -108,7 +121,9 @@ def size_in_pixels(size: Size, picture: tuple[int, int] = (1, 1)) -> tuple[int, 
     match (sides, sides) if isinstance(sides, Integral) else sides:
         case (Integral() as height, Integral() as width) if min(int(height), int(width)) > 0:
             return int(height), int(width)
-    raise VitvizError(f"A size is a height and width in pixels, such as 448x672, 448 or long:672; got {size!r}.")
+    raise VitvizError(
+        f"A size is a height and width in pixels, such as 448x672, 448 or long:672; got {size!r}."
+    )
 
 
 def cropped(image: Image.Image, crop: Box | None) -> tuple[Image.Image, tuple[int, int]]:

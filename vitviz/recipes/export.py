@@ -47,10 +47,17 @@ class Export:
 
     def write(self, output: Path) -> list[Path]:
         folder = output.resolve().parent
-        files = self._files(output.name, lambda file: _relative(file.source, folder), earlier=_written_with(output))
-        paths = {output if suffix == self.format else output.with_suffix(f".{suffix}"): data for suffix, data in files.items()}
+        files = self._files(
+            output.name, lambda file: _relative(file.source, folder), earlier=_written_with(output)
+        )
+        paths = {
+            output if suffix == self.format else output.with_suffix(f".{suffix}"): data
+            for suffix, data in files.items()
+        }
         # A file that already holds the very same bytes loses nothing.
-        changed = {path: data for path, data in paths.items() if not (path.is_file() and path.read_bytes() == data)}
+        changed = {
+            path: data for path, data in paths.items() if not (path.is_file() and path.read_bytes() == data)
+        }
         check_replaceable(output, changed, self.inputs())
         write_whole(changed)
         return list(paths)
@@ -69,7 +76,10 @@ class Export:
             return path
 
         carried = {*(shot.file for shot in self.sources.shots), *self.sources.table_files}
-        files = {f"{stem}.{suffix}": data for suffix, data in self._files(f"{stem}.{self.format}", locate, earlier={}).items()}
+        files = {
+            f"{stem}.{suffix}": data
+            for suffix, data in self._files(f"{stem}.{self.format}", locate, earlier={}).items()
+        }
         stream = io.BytesIO()
         with zipfile.ZipFile(stream, "w") as archive:
             for name, data in files.items():
@@ -85,8 +95,14 @@ class Export:
     def _files(self, name: str, locate: Locate, earlier: dict[str, str]) -> dict[str, bytes]:
         """By suffix."""
         figure, sources = self.figure, self.sources
-        caption = figure.caption + " Computed in bfloat16 where the hardware has it." * (sources.precision == "bfloat16")
-        files = {self.format: self.file, **_numbers(figure.numbers), "tex": snippet(name, caption, self.page).encode()}
+        caption = figure.caption + " Computed in bfloat16 where the hardware has it." * (
+            sources.precision == "bfloat16"
+        )
+        files = {
+            self.format: self.file,
+            **_numbers(figure.numbers),
+            "tex": snippet(name, caption, self.page).encode(),
+        }
         recipe = Recipe(
             figure=self.kind,
             page=self.page,
@@ -110,17 +126,26 @@ def format_of(output: Path) -> Format:
     raise VitvizError(f"{output.name} does not end in .pdf, .svg or .png; choose one of those.")
 
 
-def check_replaceable(output: Path, paths: Iterable[Path], inputs: Iterable[InputFile] = (), *, named: bool = True) -> None:
+def check_replaceable(
+    output: Path, paths: Iterable[Path], inputs: Iterable[InputFile] = (), *, named: bool = True
+) -> None:
     """Only a figure that the user named, and files still as vitviz wrote them, may be replaced."""
     ours = _written_with(output)
     taken = {file.source.resolve() for file in inputs if isinstance(file.source, Path)}
     for path in filter(os.path.lexists, paths):
         if path.resolve() in taken:
-            raise VitvizError(f"{path} is an input of this figure and would be replaced; choose another name for the output.")
+            raise VitvizError(
+                f"{path} is an input of this figure and would be replaced; choose another name for the output."
+            )
         suffix = path.suffix[1:]
-        untouched = path.is_file() and ((named and path == output) or (bool(ours) if suffix == "json" else ours.get(suffix) == InputFile.of(path).digest))
+        untouched = path.is_file() and (
+            (named and path == output)
+            or (bool(ours) if suffix == "json" else ours.get(suffix) == InputFile.of(path).digest)
+        )
         if not untouched:
-            raise VitvizError(f"{path} is in the way, and is not as vitviz wrote it; move it, or choose another name for the output.")
+            raise VitvizError(
+                f"{path} is in the way, and is not as vitviz wrote it; move it, or choose another name for the output."
+            )
 
 
 def _written_with(output: Path) -> dict[str, str]:
@@ -155,7 +180,12 @@ def _model_entry(choice: ModelChoice, model: Model, locate: Locate) -> ModelEntr
     if choice.is_code:
         where = {"origin": "code", "source": Path(choice.source).name}
     elif is_folder(choice.source):
-        where = {"origin": "folder", "source": locate(InputFile.of(Path(choice.source).expanduser().resolve()))}
+        where = {
+            "origin": "folder",
+            "source": locate(InputFile.of(Path(choice.source).expanduser().resolve())),
+        }
     options = choice.options | ({"weight_set": model.weight_set} if choice.weights else {})
     weights = _file_entry(choice.weights, locate) if choice.weights else None
-    return ModelEntry(name=model.name, weights=weights, options=LoadOptions(**options), sha256=model.digest, **where)
+    return ModelEntry(
+        name=model.name, weights=weights, options=LoadOptions(**options), sha256=model.digest, **where
+    )

@@ -82,14 +82,22 @@ class Evidence(SheetKind):
     targets: list[int | str] = Field([], max_length=16)
     """None named: the class predicted for the first picture."""
     method: Method = "libra"
+    display: Display = Display(clip=True)  # one sink can outweigh the subject tenfold
 
     def sheet(self, sources: Sources, *, bare: bool = False) -> Sheet:
         labels, traces = sources.model.require_labels(), sources.one_trace_each
         classes = tuple(class_index(target, labels) for target in self.targets) or (_predicted(traces[0]),)
-        options = {"targets": classes, "method": self.method, "size": sources.size, "heads_off": sources.heads_off}
+        options = {
+            "targets": classes,
+            "method": self.method,
+            "size": sources.size,
+            "heads_off": sources.heads_off,
+        }
         evidence = [sources.run(explain_each, sources.model, shot, **options) for shot in sources.shots]
         names = [short_label(labels[index]) for index in classes]
-        return maps.evidence_sheet(traces, evidence, names, METHOD_NAMES[self.method], self.display, signed=self.method == "libra")
+        return maps.evidence_sheet(
+            traces, evidence, names, METHOD_NAMES[self.method], self.display, signed=self.method == "libra"
+        )
 
 
 class Depth(Options):
@@ -103,7 +111,10 @@ class Depth(Options):
 
     def plot(self, sources: Sources) -> DepthPlot:
         if self.from_trace:
-            table = pd.concat([maps.remembered(table_of, trace) for row in sources.traces for trace in row], ignore_index=True)
+            table = pd.concat(
+                [maps.remembered(table_of, trace) for row in sources.traces for trace in row],
+                ignore_index=True,
+            )
         else:
             table = sources.table()
         return DepthPlot(table, self.statistic, self.relative_depth, self.relative_distance)
@@ -118,7 +129,9 @@ class Embeddings(Options):
     depth: Depth | None = None
 
     def draw(self, sources: Sources, page: Page) -> PrintFigure:
-        return draw_embeddings(sources.model, self.parts, self.depth.plot(sources) if self.depth else None, page)
+        return draw_embeddings(
+            sources.model, self.parts, self.depth.plot(sources) if self.depth else None, page
+        )
 
 
 class Deletion(Options):
@@ -136,7 +149,9 @@ class Effects(Options):
 
     def draw(self, sources: Sources, page: Page) -> PrintFigure:
         model, labels = sources.model, sources.model.require_labels()
-        target = _predicted(sources.one_trace_each[0]) if self.target is None else class_index(self.target, labels)
+        target = (
+            _predicted(sources.one_trace_each[0]) if self.target is None else class_index(self.target, labels)
+        )
         effects = sources.run(head_effects, model, sources.shot, target=target, size=sources.size)
         return draw_effects(effects, model.name, short_label(labels[target]), page)
 
@@ -146,5 +161,6 @@ def _predicted(trace: Trace) -> int:
 
 
 Kind = Annotated[
-    Heads | ChosenHeads | LayerMeans | Rollout | Evidence | Depth | Embeddings | Deletion | Effects, Field(discriminator="kind")
+    Heads | ChosenHeads | LayerMeans | Rollout | Evidence | Depth | Embeddings | Deletion | Effects,
+    Field(discriminator="kind"),
 ]

@@ -77,7 +77,11 @@ def read_recipe(path: Path) -> Recipe:
         content = json.loads(text)
         version = content["vitviz_recipe"]
     except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise VitvizError(f"{path.name} is not a vitviz recipe; name the .json file that was written with a figure.") from error
+        raise VitvizError(
+            f"{path.name} is not a vitviz recipe; name the .json file that was written with a figure."
+        ) from error
     if isinstance(version, int) and version > FORMAT_VERSION:
-        raise VitvizError(f"{path.name} comes from a newer vitviz (recipe format {version}); upgrade vitviz to open it.")
+        raise VitvizError(
+            f"{path.name} comes from a newer vitviz (recipe format {version}); upgrade vitviz to open it."
+        )
     return Recipe.checked(content)

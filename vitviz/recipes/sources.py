@@ -69,9 +69,14 @@ class Sources:
     def traces(self) -> list[list[Trace]]:
         """[picture][model]"""
         if not 0 < len(self.shots) * len(self.models) <= MOST_TRACES:
-            raise VitvizError(f"A sheet holds 1 to {MOST_TRACES} maps of pictures; name fewer pictures or models.")
+            raise VitvizError(
+                f"A sheet holds 1 to {MOST_TRACES} maps of pictures; name fewer pictures or models."
+            )
         return [
-            [self.run(Model.trace, model, shot, size=size, heads_off=self.heads_off) for (_, model), size in zip(self.models, self.sizes, strict=True)]
+            [
+                self.run(Model.trace, model, shot, size=size, heads_off=self.heads_off)
+                for (_, model), size in zip(self.models, self.sizes, strict=True)
+            ]
             for shot in self.progress(self.shots)
         ]
 
@@ -94,7 +99,11 @@ class Sources:
             return pd.concat(map(read_table, self.table_files), ignore_index=True)
         if self.surveyed is None:
             survey = Survey([model for _, model in self.models], self.size, self.precision, self.same_part)
-            used = {id(file) for batch in survey.advance(shot.file for shot in self.progress(self.shots)) for file in batch}
+            used = {
+                id(file)
+                for batch in survey.advance(shot.file for shot in self.progress(self.shots))
+                for file in batch
+            }
             self.surveyed = survey.table()
             self.shots = [shot for shot in self.shots if id(shot.file) in used]
         return self.surveyed

@@ -14,7 +14,9 @@ SMALLEST_ENTRY = 2**20
 class ByteCache:
     def __init__(self, limit: int) -> None:
         # One entry larger than the limit pushes all others out, and is kept.
-        self._entries: LRUCache[Hashable, Any] = LRUCache(limit, lambda value: min(limit, max(SMALLEST_ENTRY, _size(value))))
+        self._entries: LRUCache[Hashable, Any] = LRUCache(
+            limit, lambda value: min(limit, max(SMALLEST_ENTRY, _size(value)))
+        )
         # The condition makes a second request for a key wait for the first, not repeat its work.
         self.get = cached(self._entries, key=lambda key, _: key, condition=threading.Condition())(_make)
 

@@ -22,13 +22,26 @@ def toolbar() -> Any:
 def choose(label: str, options: Mapping[Value, str], key: str, **settings: Any) -> Value:
     """One of a few, the first by default."""
     first = next(iter(options))
-    picked = st.segmented_control(label, list(options), default=first, required=True, format_func=options.__getitem__, key=key, **KEPT, **settings)
+    picked = st.segmented_control(
+        label,
+        list(options),
+        default=first,
+        required=True,
+        format_func=options.__getitem__,
+        key=key,
+        **KEPT,
+        **settings,
+    )
     return picked if picked in options else first  # type: ignore[return-value]
 
 
 def index_slider(label: str, count: int, key: str, default: int) -> int:
     """0 to count − 1. Each count keeps its own value, so a change of model cannot leave it out of range."""
-    return st.slider(label, 0, count - 1, min(default, count - 1), key=f"{key}_{count}", **KEPT) if count > 1 else 0
+    return (
+        st.slider(label, 0, count - 1, min(default, count - 1), key=f"{key}_{count}", width=250, **KEPT)
+        if count > 1
+        else 0
+    )
 
 
 def several(label: str, names: Sequence[str], default: Sequence[str], key: str, **settings: Any) -> list[str]:
@@ -39,7 +52,11 @@ def several(label: str, names: Sequence[str], default: Sequence[str], key: str, 
     def keep() -> None:
         st.session_state[f"{key}_chosen"] = st.session_state[key]
 
-    return [name for name in st.multiselect(label, names, key=key, on_change=keep, select_all=False, **settings) if name in names]
+    return [
+        name
+        for name in st.multiselect(label, names, key=key, on_change=keep, select_all=False, **settings)
+        if name in names
+    ]
 
 
 def models_to_compare() -> list[str]:
@@ -53,19 +70,30 @@ def same_part() -> bool:
     return st.toggle("All models see the same part of a picture", True, key="same_part", help=about, **KEPT)
 
 
-def display(*, signed: bool = False) -> Display:
+def display(*, signed: bool = False, of_evidence: bool = False) -> Display:
     with st.popover("Display"):
         values: dict[str, Any] = {
             "smooth": st.toggle("Smooth between patches", True, key="smooth", **KEPT),
             "opacity": st.slider("Opacity", 0.0, 1.0, Display().opacity, 0.05, key="opacity", **KEPT),
             "scale": choose("Scale", {"each": "Each map its own", "shared": "Shared"}, "scale"),
+            "clip": st.toggle(
+                "Clip sink patches",
+                of_evidence,
+                key="clip_evidence" if of_evidence else "clip",
+                help="A few patches that most queries attend to.",
+                **KEPT,
+            ),
         }
         if not signed:
             values |= {
                 "cmap": st.selectbox("Colour map", get_args(Colormap), key="cmap", **KEPT),
                 "log": st.toggle("Log scale", key="log", **KEPT),
-                "clip": st.toggle("Clip sink patches", key="clip", help="A few patches that most queries attend to.", **KEPT),
-                "outline": st.toggle("Outline 60% of the attention", key="outline", help="The fewest patches that hold it, as in DINO.", **KEPT),
+                "outline": st.toggle(
+                    "Outline 60% of the attention",
+                    key="outline",
+                    help="The fewest patches that hold it, as in DINO.",
+                    **KEPT,
+                ),
             }
     return Display.checked(values)
 

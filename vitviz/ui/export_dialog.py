@@ -43,30 +43,70 @@ def _dialog(stem: str, subject: Subject) -> None:
         format = choose("Format", FORMATS, "export_format")
         names = {name: f"{venue} ({VENUES[name]:.3g} in)" for name, venue in WIDTHS.items()}
         about = "Or type one, as 3.25in or 83mm."
-        width = st.selectbox("Width", list(names), format_func=lambda name: names.get(name, name), accept_new_options=True, key="export_width", help=about, **KEPT)
+        width = st.selectbox(
+            "Width",
+            list(names),
+            format_func=lambda name: names.get(name, name),
+            accept_new_options=True,
+            key="export_width",
+            help=about,
+            **KEPT,
+        )
         left, right = st.columns(2)
         font_size = left.number_input("Type size (pt)", 4.0, 24.0, 8.0, 0.5, "%g", key="export_font", **KEPT)
-        dpi = right.number_input("DPI", 50, 1200, 300, 50, key="export_dpi", help="Of a PNG, and of the photos in a PDF or SVG.", **KEPT)
+        dpi = right.number_input(
+            "DPI",
+            50,
+            1200,
+            300,
+            50,
+            key="export_dpi",
+            help="Of a PNG, and of the photos in a PDF or SVG.",
+            **KEPT,
+        )
         with (wording := st.expander("Title and labels")):
             title = st.text_input("Title", max_chars=200, key=f"export_title_{stem}", **KEPT)
             bare = st.toggle("Bare: no words, no colour bar", key=f"export_bare_{stem}", **KEPT)
         text = st.session_state.setdefault(f"export_text_{stem}", {})
-        page = Page.checked({"width": width, "font_size": font_size, "dpi": dpi, "title": title, "text": text, "bare": bare})
+        page = Page.checked(
+            {"width": width, "font_size": font_size, "dpi": dpi, "title": title, "text": text, "bare": bare}
+        )
         export = Export(kind, sources, page, format)
         with preview:
             with st.spinner("Drawing…"):
                 shown = pdf_as_png(export.file, PREVIEW_PIXELS) if format == "pdf" else export.file
-            st.html(f'<img class="preview" alt="The figure" src="{data_url(shown, "svg+xml" if format == "svg" else "png")}">')
+            st.html(
+                f'<img class="preview" alt="The figure" src="{data_url(shown, "svg+xml" if format == "svg" else "png")}">'
+            )
         with wording:
             _edit_words(list(export.figure.words), text)
         quiet: dict[str, Any] = {"on_click": "ignore", "width": "stretch"}
-        st.download_button(f"Download {FORMATS[format]}", export.file, f"{stem}.{format}", MEDIA[format], type="primary", **quiet)
+        st.download_button(
+            f"Download {FORMATS[format]}",
+            export.file,
+            f"{stem}.{format}",
+            MEDIA[format],
+            type="primary",
+            **quiet,
+        )
         about = "The figure, its numbers, a LaTeX snippet, its pictures, and a recipe from which `vitviz redo` makes it again."
-        st.download_button("ZIP with numbers and recipe", lambda: export.zipped(stem), f"{stem}.zip", "application/zip", help=about, **quiet)
+        st.download_button(
+            "ZIP with numbers and recipe",
+            lambda: export.zipped(stem),
+            f"{stem}.zip",
+            "application/zip",
+            help=about,
+            **quiet,
+        )
 
 
 def _edit_words(words: list[str], text: dict[str, str]) -> None:
     if original := st.selectbox("Label to change", words, None):
         st.session_state.export_wording = text.get(original, original)
         about = "Leave it empty to hide the label."
-        st.text_input("Show it as", key="export_wording", help=about, on_change=lambda: text.update({original: st.session_state.export_wording}))
+        st.text_input(
+            "Show it as",
+            key="export_wording",
+            help=about,
+            on_change=lambda: text.update({original: st.session_state.export_wording}),
+        )

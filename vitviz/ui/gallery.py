@@ -27,17 +27,29 @@ def colour_bar(scale: Scale, cmap: str, label: str) -> str:
     return f'<div class="bar"><img alt="" src="{png_url(overlays.colour_table(cmap)[None])}"><div>{ticks}</div>{escape(label)}</div>'
 
 
-def show_sheet(sheet: Sheet, *, flow: int | None = None, tallest: int = 52, more: Sequence[tuple[Sheet, Panel]] = ()) -> None:
+def show_sheet(
+    sheet: Sheet, *, flow: int | None = None, tallest: int = 52, more: Sequence[tuple[Sheet, Panel]] = ()
+) -> None:
     """Rows as they are, or wrapped at `flow` pixels a panel. `tallest` is in percent of the window's height."""
     panels = [(sheet, panel) for row in sheet.rows for panel in row] + list(more)
     traces = {_photo_class(panel.trace): panel.trace for _, panel in panels}
     # On its own, so that the browser is not sent the photos again when only the maps change.
-    photos = (f".{name}{{background-image:url({overlays.data_url(overlays.photo_jpeg(t), 'jpeg')})}}" for name, t in traces.items())
+    photos = (
+        f".{name}{{background-image:url({overlays.data_url(overlays.photo_jpeg(t), 'jpeg')})}}"
+        for name, t in traces.items()
+    )
     st.html(f"<style>{''.join(photos)}</style>")
-    columns = f"auto-fit,minmax(min({flow}px,45%),1fr)" if flow else f"{len(sheet.rows[0])},minmax(0,1fr)"
+    widest = tallest * max(1, *(trace.image.width / trace.image.height for trace in traces.values()))
+    columns = (
+        f"auto-fit,minmax(min({flow}px,45%),1fr)"
+        if flow
+        else f"{len(sheet.rows[0])},minmax(0,{widest:.4g}vh)"
+    )
     figures = "".join(_figure(owner, panel, tallest) for owner, panel in panels)
     bar = sheet.bar()
-    below = (colour_bar(bar[0], sheet.cmap, bar[1]) if bar else "") + f'<div class="bar">{escape(sheet.footnote())}</div>' * bool(sheet.footnote())
+    below = (
+        colour_bar(bar[0], sheet.cmap, bar[1]) if bar else ""
+    ) + f'<div class="bar">{escape(sheet.footnote())}</div>' * bool(sheet.footnote())
     st.html(f'<div class="sheet" style="grid-template-columns:repeat({columns})">{figures}</div>{below}')
 
 
@@ -52,7 +64,9 @@ def _figure(sheet: Sheet, panel: Panel, tallest: int) -> str:
     layers = []
     if (pixels := sheet.overlay(panel)) is not None:
         look = "cells" if pixels.shape[:2] == trace.grid else "smooth"
-        layers.append(f'<img class="{look}" alt="{escape(panel.title)}" style="{place}" src="{png_url(pixels)}">')
+        layers.append(
+            f'<img class="{look}" alt="{escape(panel.title)}" style="{place}" src="{png_url(pixels)}">'
+        )
     if lines := sheet.lines(panel):
         paths = "".join(
             f'<path d="{"".join("M{:.3g} {:.3g}L{:.3g} {:.3g}".format(*ends.flat) for ends in segments)}" stroke="{colour}" '

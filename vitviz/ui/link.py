@@ -37,6 +37,10 @@ def write(state: "Session") -> None:
         "crop": "_".join(map(str, state.crops.get(state.picture, ()))),
         "view": state.selection and json.dumps(state.selection, separators=(",", ":")),
     }
-    wanted = {name: str(value) for name, value in parts.items() if value} if state.shows_sample and state.shows_listed_model else {}
+    wanted = (
+        {name: str(value) for name, value in parts.items() if value}
+        if state.shows_sample and state.shows_listed_model
+        else {}
+    )
     if wanted != st.query_params.to_dict():
         st.query_params.from_dict(wanted)

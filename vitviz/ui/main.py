@@ -27,7 +27,9 @@ PAGES = {
 }
 STYLE = f"<style>{files('vitviz.ui').joinpath('page.css').read_text('utf-8')}</style>"
 
-warnings.filterwarnings("ignore", category=VitvizWarning)  # the page shows them; the log would leak file names
+warnings.filterwarnings(
+    "ignore", category=VitvizWarning
+)  # the page shows them; the log would leak file names
 
 
 def run() -> None:
@@ -35,7 +37,13 @@ def run() -> None:
     st.html(STYLE)
     state = session.current()
     state.pages = {
-        name: st.Page(partial(_page, name), title=title, url_path=name.replace("_", "-"), help=about, default=name == "explore")
+        name: st.Page(
+            partial(_page, name),
+            title=title,
+            url_path=name.replace("_", "-"),
+            help=about,
+            default=name == "explore",
+        )
         for name, (title, about) in PAGES.items()
     }
     page = st.navigation(list(state.pages.values()), position="top")

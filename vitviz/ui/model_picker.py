@@ -33,7 +33,9 @@ def show() -> None:
             _add_checkpoint()
         if not state.shows_listed_model:
             st.button("Remove", icon=":material/close:", type="tertiary", on_click=_drop)
-    sizes = {"": "As the model was trained"} | {size: f"Whole picture, {size.removeprefix('long:')} px" for size in [*link.SIZES, state.size] if size}
+    sizes = {"": "As the model was trained"} | {
+        size: f"Whole picture, {size.removeprefix('long:')} px" for size in [*link.SIZES, state.size] if size
+    }
     about = "Most models were trained on a small square, cut from the middle or squashed. A whole picture keeps its shape, with that longer side."
     st.selectbox("Input", list(sizes), key="size", format_func=sizes.get, on_change=_sized, help=about)
 
@@ -89,7 +91,10 @@ def loaded(choice: ModelChoice) -> "Model":
     while wait([future], 0.25).not_done:
         ticks += 1
         if done and done[0] < done[1]:
-            bar.progress(done[0] / done[1], f"Downloading {plain(str(choice.name))}: {done[0] // 10**6} of {done[1] // 10**6} MB")
+            bar.progress(
+                done[0] / done[1],
+                f"Downloading {plain(str(choice.name))}: {done[0] // 10**6} of {done[1] // 10**6} MB",
+            )
         else:
             bar.progress(ticks / (ticks + 16), f"Loading {plain(str(choice.name))}… {ticks // 4} s")
     bar.empty()
@@ -119,12 +124,16 @@ def ready() -> "Sources":
 def show_result(sources: "Sources") -> None:
     (choice, model), trace = sources.models[0], sources.traces[0][0]
     if len(sets := model.network.weight_sets) > 1:
-        picked = st.selectbox("Set of weights", sets, sets.index(str(model.weight_set)), help="The checkpoint holds several.")
+        picked = st.selectbox(
+            "Set of weights", sets, sets.index(str(model.weight_set)), help="The checkpoint holds several."
+        )
         if picked != model.weight_set:
-            session.current().models[str(choice.name)] = replace(choice, options=choice.options | {"weight_set": picked})
+            session.current().models[str(choice.name)] = replace(
+                choice, options=choice.options | {"weight_set": picked}
+            )
             st.rerun()
     height, width = trace.input.shape[1:]
-    facts = f"{height}×{width} px in {trace.grid[0]}×{trace.grid[1]} patches · {trace.depth} layers × {max(trace.heads)} heads"
+    facts = f"{height}×{width} px in {trace.grid[0]}×{trace.grid[1]} patches  \n{trace.depth} layers × {max(trace.heads)} heads"
     st.caption(facts + "".join(f"  \n{plain(note)}" for note in (*model.notes, *trace.notes)))
     if trace.labels:
         show_classes(trace.top_classes())
@@ -136,7 +145,14 @@ def show_result(sources: "Sources") -> None:
 def _add_checkpoint() -> None:
     state = session.current()
     about = "What the checkpoint was trained as: a timm name or a Hub id."
-    source = st.selectbox("Architecture", list(CATALOG), None, placeholder="Choose one, or type any", accept_new_options=True, help=about)
+    source = st.selectbox(
+        "Architecture",
+        list(CATALOG),
+        None,
+        placeholder="Choose one, or type any",
+        accept_new_options=True,
+        help=about,
+    )
     about = "A PyTorch or safetensors file, as your training script saved it. No code in it is run."
     weights: Any = st.file_uploader("Checkpoint", key=f"checkpoint_{state.uploads}", help=about)
     name = st.text_input("Name in figures", placeholder="Ours", max_chars=80)
@@ -144,15 +160,27 @@ def _add_checkpoint() -> None:
         labels = st.file_uploader("Class names: text, one a line, or JSON", max_upload_size=16)
         size, mean, std = (
             column.text_input(label, placeholder=example)
-            for column, label, example in zip(st.columns(3), ("Trained size", "Mean", "Std"), ("224x224", "0.5", "0.5"), strict=True)
+            for column, label, example in zip(
+                st.columns(3), ("Trained size", "Mean", "Std"), ("224x224", "0.5", "0.5"), strict=True
+            )
         )
-        arch = st.text_input("Architecture arguments", placeholder="num_heads=12 global_pool=avg", help="What weights do not reveal.")
-    if st.button("Add to the list", type="primary", disabled=not source) and source and not server.is_shared():
+        arch = st.text_input(
+            "Architecture arguments",
+            placeholder="num_heads=12 global_pool=avg",
+            help="What weights do not reveal.",
+        )
+    if (
+        st.button("Add to the list", type="primary", disabled=not source)
+        and source
+        and not server.is_shared()
+    ):
         with explained():
             file = weights and session.as_file(weights)
             options = load_options(labels and session.as_file(labels), size, mean, std, arch.split())
             choice = ModelChoice(HUB_PREFIX + source.strip(), None, file, options)
-            name = unused_name(name.strip() or (file.name.rsplit(".", 1)[0] if file else source), state.models)
+            name = unused_name(
+                name.strip() or (file.name.rsplit(".", 1)[0] if file else source), state.models
+            )
             loaded(choice.named(name))
             state.add_model(choice, name)
             state.take_uploads([weights] if weights else [])

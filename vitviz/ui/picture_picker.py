@@ -23,11 +23,17 @@ def show() -> None:
             on_change=lambda: _add(state.take_uploads(st.session_state.get(key) or [])),
             max_upload_size=server.PICTURE_MEGABYTES,
             label_visibility="collapsed",
+            width=118,
         )
         if st.button(":material/photo_camera:", key="camera", help="Take a picture with the camera"):
             _camera()
         cropped = state.picture in state.crops
-        if st.button(":material/crop:", key="crop", help="Crop to the subject", type="primary" if cropped else "secondary"):
+        if st.button(
+            ":material/crop:",
+            key="crop",
+            help="Crop to the subject",
+            type="primary" if cropped else "secondary",
+        ):
             _crop()
     while state.problems:
         st.error(plain(state.problems.pop(0)))
@@ -48,7 +54,9 @@ def _add(files: list[InputFile]) -> None:
         else:
             state.add_picture(file)
     if len(files) > session.MOST_UPLOADS:
-        state.problems.append(f"Only the last {session.MOST_UPLOADS} pictures are kept here; survey more on the Distance page.")
+        state.problems.append(
+            f"Only the last {session.MOST_UPLOADS} pictures are kept here; survey more on the Distance page."
+        )
 
 
 @st.dialog("Camera")
@@ -73,7 +81,9 @@ def _crop() -> None:
         top, bottom = st.slider("Top and bottom edge", 0, image.height, (top, bottom), format="%d px")
         crop = (left, top, right, bottom)
         shown = overlays.encoded(overlays.veiled(image, crop, CROP_PREVIEW), "JPEG", quality=85)
-        preview.html(f'<img class="whole" style="max-height:45vh" alt="The crop" src="{overlays.data_url(shown, "jpeg")}">')
+        preview.html(
+            f'<img class="whole" style="max-height:45vh" alt="The crop" src="{overlays.data_url(shown, "jpeg")}">'
+        )
         with st.container(horizontal=True):
             if st.button("Crop", type="primary", disabled=left >= right or top >= bottom or crop == whole):
                 state.crops[state.picture] = crop

@@ -32,7 +32,9 @@ def is_shared() -> bool:
     import streamlit as st
 
     names = st.get_option("server.allowedHosts")
-    return st.get_option("server.address") not in LOOPBACK or any(name.strip("[]") not in LOOPBACK for name in names)
+    return st.get_option("server.address") not in LOOPBACK or any(
+        name.strip("[]") not in LOOPBACK for name in names
+    )
 
 
 def start(host: str, names: list[str], port: int | None, *, browser: bool) -> None:
@@ -46,4 +48,7 @@ def start(host: str, names: list[str], port: int | None, *, browser: bool) -> No
         names += [one.address for card in cards for one in card if one.family == socket.AF_INET]
         names += ["localhost", shown, socket.gethostname(), f"{socket.gethostname()}.local"]
     arguments = [f"--{name}={value}" for name, value in flags.items() if value is not None]
-    cli.main(["run", str(HOME / "app.py"), *arguments, *(f"--server.allowedHosts={name}" for name in names)], "streamlit")
+    cli.main(
+        ["run", str(HOME / "app.py"), *arguments, *(f"--server.allowedHosts={name}" for name in names)],
+        "streamlit",
+    )

@@ -30,7 +30,9 @@ def listed_models() -> dict[str, ModelChoice]:
     """The owner's models, then the catalog's."""
     models: dict[str, ModelChoice] = {}
     for choice in server.settings.models:
-        name = choice.name or Path(choice.source).name + (f"@{Path(choice.weights.name).stem}" if choice.weights else "")
+        name = choice.name or Path(choice.source).name + (
+            f"@{Path(choice.weights.name).stem}" if choice.weights else ""
+        )
         _add_model(models, choice, name)
     if not (models and server.is_shared()):
         for source, listed in CATALOG.items():
@@ -70,7 +72,11 @@ class Session:
         return self.model in listed_models()
 
     def add_picture(self, file: InputFile) -> None:
-        same = (name for name, known in self.pictures.items() if known.name == file.name and known.digest == file.digest)
+        same = (
+            name
+            for name, known in self.pictures.items()
+            if known.name == file.name and known.digest == file.digest
+        )
         self.picture = next(same, None) or unused_name(file.name, self.pictures)
         self.pictures[self.picture] = InputFile(self.picture, file.source)
         own = {name: len(one.source) for name, one in self.pictures.items() if isinstance(one.source, bytes)}
@@ -80,9 +86,13 @@ class Session:
                 self.crops.pop(name, None)
 
     def add_model(self, choice: ModelChoice, name: str) -> None:
-        held = {one.weights.digest: one.weights.source for one in (*self.models.values(), choice) if one.weights}
+        held = {
+            one.weights.digest: one.weights.source for one in (*self.models.values(), choice) if one.weights
+        }
         if sum(len(source) for source in held.values() if isinstance(source, bytes)) > MOST_CHECKPOINT_BYTES:
-            raise VitvizError(f"Your checkpoints would pass {MOST_CHECKPOINT_BYTES >> 30} GB; remove one from the list first.")
+            raise VitvizError(
+                f"Your checkpoints would pass {MOST_CHECKPOINT_BYTES >> 30} GB; remove one from the list first."
+            )
         self.model = _add_model(self.models, choice, name)
 
     def take_uploads(self, uploaded: list[Any]) -> list[InputFile]:

@@ -15,7 +15,9 @@ class _Worker(threading.Thread):
     def __init__(self, sources: Sources, files: list[InputFile]) -> None:
         super().__init__(daemon=True)
         self.sources, self.files, self.stopping = sources, files, threading.Event()
-        self.survey = Survey([model for _, model in sources.models], sources.size, sources.precision, sources.same_part)
+        self.survey = Survey(
+            [model for _, model in sources.models], sources.size, sources.precision, sources.same_part
+        )
         self.result: Sources | None = None
         self.problem = ""
 
@@ -46,4 +48,7 @@ class SurveyRun:
         done = min(self.total, self.worker.survey.done + len(self.worker.survey.skipped))
         left = (time.monotonic() - self._began) / max(done, 1) * (self.total - done)
         remaining = f", about {left:.0f} s left" if left < 100 else f", about {left / 60:.0f} min left"
-        return done / self.total, f"{done:,} of {self.total:,} pictures{remaining * bool(self.worker.survey.done)}"
+        return (
+            done / self.total,
+            f"{done:,} of {self.total:,} pictures{remaining * bool(self.worker.survey.done)}",
+        )

@@ -23,7 +23,9 @@ from vitviz.tokens import Query
 from vitviz.trace import Direction, Trace
 from vitviz.viewer.selection import Selection
 
-SCRIPT, STYLE = (files("vitviz.viewer").joinpath(name).read_text("utf-8") for name in ("viewer.js", "viewer.css"))
+SCRIPT, STYLE = (
+    files("vitviz.viewer").joinpath(name).read_text("utf-8") for name in ("viewer.js", "viewer.css")
+)
 
 ALL_MATRICES_BYTES = 32 * 2**20
 ONE_MATRIX_BYTES = 64 * 2**20
@@ -45,7 +47,9 @@ def pack(trace: Trace, selection: Selection, name: str = "") -> bytes:
     """`name` tells one trace from another."""
     order = np.array([*trace.tokens.patches, *trace.tokens.extras.values()])
     everything = holds_everything(trace)
-    rows: list[tuple[Query, Direction]] = [(None, "from"), (None, "to")] if everything else [(None, selection.direction)]
+    rows: list[tuple[Query, Direction]] = (
+        [(None, "from"), (None, "to")] if everything else [(None, selection.direction)]
+    )
     rows += [(selection.query, selection.direction)] if selection.query and not everything else []
     parts = [remembered(_every_slot, trace, query, direction)[:, order] for query, direction in rows]
     slots: list[int] = []
@@ -53,9 +57,9 @@ def pack(trace: Trace, selection: Selection, name: str = "") -> bytes:
         slots = list(range(sum(trace.heads) + trace.depth))
         parts += [_with_mean(trace, layer, trace.attention(layer)) for layer in range(trace.depth)]
     elif 2 * len(order) ** 2 <= ONE_MATRIX_BYTES:
-        head = trace.heads[selection.layer] if selection.head is None else selection.head
-        slots = [sum(trace.heads[: selection.layer]) + selection.layer + head]
-        parts.append(_matrix(trace, selection.layer, selection.head))
+        layer, head = selection.layer or 0, selection.head
+        slots = [sum(trace.heads[:layer]) + layer + (trace.heads[layer] if head is None else head)]
+        parts.append(_matrix(trace, layer, head))
     header = _header(trace) | {
         "trace": name,
         "id": f"{name} {contents(trace, selection)}",
@@ -85,7 +89,9 @@ def _with_mean(trace: Trace, layer: int, per_head: np.ndarray) -> np.ndarray:
 
 def _every_slot(trace: Trace, query: Query, direction: Direction) -> np.ndarray:
     layers = range(trace.depth)
-    return np.concatenate([_with_mean(trace, layer, trace.weights(layer, query, direction=direction)) for layer in layers])
+    return np.concatenate(
+        [_with_mean(trace, layer, trace.weights(layer, query, direction=direction)) for layer in layers]
+    )
 
 
 def _matrix(trace: Trace, layer: int, head: int | None) -> np.ndarray:
@@ -107,7 +113,9 @@ def _header(trace: Trace) -> dict[str, Any]:
         "shape": trace.image.size,
         "box": overlays.box_fractions(trace),
         "off": sorted(trace.heads_off),
-        "sinks": [np.flatnonzero(remembered(sink_patches, trace, layer)).tolist() for layer in range(trace.depth)],
+        "sinks": [
+            np.flatnonzero(remembered(sink_patches, trace, layer)).tolist() for layer in range(trace.depth)
+        ],
         "stats": list(_slot_stats(trace, plot)),
         "convention": plot.y_label[1],
         "uniform": plot.models[0].uniform,

@@ -5,15 +5,17 @@ from typing import Self
 
 from pydantic import Field
 
+from vitviz.analysis.masks import sink_patches
 from vitviz.errors import VitvizError
-from vitviz.figures.maps import Head
+from vitviz.figures.maps import Head, remembered
 from vitviz.figures.options import Display, Options
 from vitviz.tokens import Query
 from vitviz.trace import Direction, Trace
 
 
 class Selection(Options):
-    layer: int = -1
+    layer: int | None = None
+    """None is the last layer that has no sink patches."""
     head: int | None = None
     """None is the layer's mean."""
     query: Query = None
@@ -23,7 +25,15 @@ class Selection(Options):
 
     def fitted(self, trace: Trace) -> Self:
         """Without what this trace does not have, as after a change of model."""
-        layer = self.layer % trace.depth if -trace.depth <= self.layer < trace.depth else trace.depth - 1
+        if self.layer is None:
+            clean = (
+                layer
+                for layer in reversed(range(trace.depth))
+                if not remembered(sink_patches, trace, layer).any()
+            )
+            layer = next(clean, trace.depth - 1)
+        else:
+            layer = self.layer % trace.depth if -trace.depth <= self.layer < trace.depth else trace.depth - 1
 
         def exists(layer: int, head: int | None) -> bool:
             return 0 <= layer < trace.depth and (head is None or 0 <= head < trace.heads[layer])

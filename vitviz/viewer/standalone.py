@@ -27,7 +27,7 @@ class View:
 def view(trace: Trace, **start: Any) -> View:
     """`start` is what it opens on: layer, head, query, direction, display and starred."""
     selection = Selection.checked(start)
-    layer = trace.layer_index(selection.layer)
+    layer = trace.layer_index(selection.layer or 0)
     checked_index(selection.head or 0, trace.heads[layer], "Head")
     trace.tokens.mix(selection.query)
     if selection.head is not None:

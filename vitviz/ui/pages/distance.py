@@ -35,14 +35,25 @@ PAPER_PICTURES = 128
 
 def show(sources: Sources) -> None:
     with controls.toolbar():
-        over = controls.choose("Over", {"one": "This picture", "many": "Many pictures", "table": "A saved table"}, "distance_over")
+        over = controls.choose(
+            "Over",
+            {"one": "This picture", "many": "Many pictures", "table": "A saved table"},
+            "distance_over",
+        )
         names = controls.models_to_compare() if over != "table" else []
     shown: Sources | None = None
     if over == "table":
-        files = st.file_uploader("CSV tables from earlier surveys", ["csv"], accept_multiple_files=True, max_upload_size=server.PICTURE_MEGABYTES)
+        files = st.file_uploader(
+            "CSV tables from earlier surveys",
+            ["csv"],
+            accept_multiple_files=True,
+            max_upload_size=server.PICTURE_MEGABYTES,
+        )
         shown = Sources([], [], table_files=[session.as_file(file) for file in files]) if files else None
     else:
-        shown = replace(with_models(sources, names), same_part=controls.same_part() if len(names) > 1 else True)
+        shown = replace(
+            with_models(sources, names), same_part=controls.same_part() if len(names) > 1 else True
+        )
         shown = _survey(shown) if over == "many" else shown
     if shown:
         _plot(shown, from_trace=over == "one")
@@ -50,27 +61,64 @@ def show(sources: Sources) -> None:
 
 def _plot(sources: Sources, *, from_trace: bool) -> None:
     with controls.toolbar():
-        statistic: Any = st.selectbox("Statistic", list(STATISTICS), format_func=STATISTICS.get, key="statistic", help=ABOUT_STATISTICS, width=250, **KEPT)
-        layout: Any = controls.choose("Layout", {"shared": "Shared axes", "panels": "Side by side", "heatmap": "Heatmap"}, "layout")
+        statistic: Any = st.selectbox(
+            "Statistic",
+            list(STATISTICS),
+            format_func=STATISTICS.get,
+            key="statistic",
+            help=ABOUT_STATISTICS,
+            width=250,
+            **KEPT,
+        )
+        layout: Any = controls.choose(
+            "Layout", {"shared": "Shared axes", "panels": "Side by side", "heatmap": "Heatmap"}, "layout"
+        )
         with st.popover("Axes"):
-            depth = st.toggle("Depth as a fraction", key="relative_depth", help="To compare models of different depth.", **KEPT)
-            distance = st.toggle("Distance as a fraction of the input's side", key="relative_distance", **KEPT)
-        kind = Depth(statistic=statistic or None, layout=layout, relative_depth=depth, relative_distance=distance, from_trace=from_trace)
+            depth = st.toggle(
+                "Depth as a fraction",
+                key="relative_depth",
+                help="To compare models of different depth.",
+                **KEPT,
+            )
+            distance = st.toggle(
+                "Distance as a fraction of the input's side", key="relative_distance", **KEPT
+            )
+        kind = Depth(
+            statistic=statistic or None,
+            layout=layout,
+            relative_depth=depth,
+            relative_distance=distance,
+            from_trace=from_trace,
+        )
         plot = kind.plot(sources)
         st.space("stretch")
-        st.download_button("Save table", lambda: to_csv(plot.table), "survey.csv", "text/csv", on_click="ignore")
+        st.download_button(
+            "Save table", lambda: to_csv(plot.table), "survey.csv", "text/csv", on_click="ignore"
+        )
         export_button("distance", lambda: (kind, sources))
-    bars = " Bars are 95% intervals over pictures." * (layout != "heatmap" and any(model.pictures > 1 for model in plot.models))
+    bars = " Bars are 95% intervals over pictures." * (
+        layout != "heatmap" and any(model.pictures > 1 for model in plot.models)
+    )
     reading = " Low is local, high is global." * plot.statistic.startswith("distance")
-    st.caption(f"Each {'cell' if layout == 'heatmap' else 'dot'} is a head; click it to open it in the explorer.{reading}{bars}")
-    st.plotly_chart(depth_figure(plot, layout), key="depth_plot", on_select=_open_head, selection_mode="points", config=controls.PLOT)
+    st.caption(
+        f"Each {'cell' if layout == 'heatmap' else 'dot'} is a head; click it to open it in the explorer.{reading}{bars}"
+    )
+    st.plotly_chart(
+        depth_figure(plot, layout),
+        key="depth_plot",
+        on_select=_open_head,
+        selection_mode="points",
+        config=controls.PLOT,
+    )
 
 
 def _open_head() -> None:
     state = session.current()
     if clicked := controls.clicked_head("depth_plot"):
         if clicked[0] not in state.models:
-            state.problems.append(f"{clicked[0]} is not in the list of models; add it under that name to open its heads.")
+            state.problems.append(
+                f"{clicked[0]} is not in the list of models; add it under that name to open its heads."
+            )
             st.rerun()
         state.model = clicked[0]
         state.selection = state.selection | {"layer": clicked[1], "head": clicked[2]}
@@ -90,32 +138,60 @@ def _survey(sources: Sources) -> Sources | None:
     if run.worker.problem:
         st.error(plain(run.worker.problem))
     if skipped := run.worker.survey.skipped:
-        with st.expander(f"{len(skipped):,} of {run.total:,} files were skipped", icon=":material/warning:", expanded=not run.worker.result):
+        with st.expander(
+            f"{len(skipped):,} of {run.total:,} files were skipped",
+            icon=":material/warning:",
+            expanded=not run.worker.result,
+        ):
             st.text("\n".join(skipped[:200]))
     result = run.worker.result
-    if result and ([choice.key for choice, _ in result.models], result.size, result.same_part) != ([choice.key for choice, _ in sources.models], sources.size, sources.same_part):
+    if result and ([choice.key for choice, _ in result.models], result.size, result.same_part) != (
+        [choice.key for choice, _ in sources.models],
+        sources.size,
+        sources.same_part,
+    ):
         st.info("The models or their input have changed since this survey; run it again to see them.")
     return result
 
 
 def _start(sources: Sources) -> None:
     state, folder = session.current(), server.settings.images
-    places = ({"server": plain(f"Folder {folder.name}")} if folder else {}) | {"folder": "Upload a folder", "files": "Upload files", "list": "The sidebar's pictures"}
+    places = ({"server": plain(f"Folder {folder.name}")} if folder else {}) | {
+        "folder": "Upload a folder",
+        "files": "Upload files",
+        "list": "The sidebar's pictures",
+    }
     place = controls.choose("From", places, "survey_from", label_visibility="collapsed")
     uploaded: Any = []
     if place in ("folder", "files"):
         many: Any = "directory" if place == "folder" else True
-        uploaded = st.file_uploader("Pictures", accept_multiple_files=many, key=f"survey_{place}", max_upload_size=server.PICTURE_MEGABYTES, label_visibility="collapsed")
+        uploaded = st.file_uploader(
+            "Pictures",
+            accept_multiple_files=many,
+            key=f"survey_{place}",
+            max_upload_size=server.PICTURE_MEGABYTES,
+            label_visibility="collapsed",
+        )
     with controls.toolbar():
         about = "A seeded random sample where there are more. The paper uses 128."
-        limit = st.number_input("At most", 1, None, PAPER_PICTURES, key="survey_limit", help=about, width=140, **KEPT)
-        clicked = st.button("Run the survey", type="primary", disabled=place in ("folder", "files") and not uploaded)
+        limit = st.number_input(
+            "At most", 1, None, PAPER_PICTURES, key="survey_limit", help=about, width=140, **KEPT
+        )
+        clicked = st.button(
+            "Run the survey", type="primary", disabled=place in ("folder", "files") and not uploaded
+        )
         about = "Faster where the hardware has it, and less exact. The recipe records it."
-        precision: Any = "bfloat16" if st.toggle("bfloat16", key="survey_bfloat16", help=about, **KEPT) else "float32"
+        precision: Any = (
+            "bfloat16" if st.toggle("bfloat16", key="survey_bfloat16", help=about, **KEPT) else "float32"
+        )
     if clicked:
         files: list[InputFile] = list(state.pictures.values())
         if place != "list":
-            files = pictures_in(folder) if folder and place == "server" else sorted(filter(is_picture, map(session.as_file, uploaded)), key=lambda file: file.name)
+            files = (
+                pictures_in(folder)
+                if folder and place == "server"
+                else sorted(filter(is_picture, map(session.as_file, uploaded)), key=lambda file: file.name)
+            )
         if not files:
             raise VitvizError("Those files hold no pictures; choose others.")
         state.survey = SurveyRun(replace(sources, precision=precision), list(sample(files, limit, seed=0)))

@@ -29,14 +29,21 @@ def show(sources: Sources) -> None:
     with left:
         try:
             filters = caches.results.get(("filters", choice.key), lambda: embedding_filters(model))
-            st.caption("The main patterns that a patch is measured against: the filters' principal components.")
+            st.caption(
+                "The main patterns that a patch is measured against: the filters' principal components."
+            )
             gallery.show_picture(filter_mosaic(filters), "Embedding filters")
         except VitvizError as absent:
             st.info(plain(str(absent)))
     with right:
         try:
-            pixels, step = position_picture(caches.results.get(("positions", choice.key), lambda: position_similarity(model)))
-            st.caption("Each tile is one position, and shows how like it every other is." + f" One in {step} is shown, each way." * (step > 1))
+            pixels, step = position_picture(
+                caches.results.get(("positions", choice.key), lambda: position_similarity(model))
+            )
+            st.caption(
+                "Each tile is one position, and shows how like it every other is."
+                + f" One in {step} is shown, each way." * (step > 1)
+            )
             gallery.show_picture(pixels, "Position similarity")
             st.html(gallery.colour_bar(Scale(1, signed=True), "viridis", "Cosine"))
         except VitvizError as absent:

@@ -22,7 +22,11 @@ METHODS = {"libra": "Libra FullGrad+", "gradient_rollout": "Gradient-weighted ro
 
 def show(sources: CachedSources) -> None:
     if sources.model.labels is None:
-        st.info(plain(f"{sources.model.name} has no classifier, so it has no class to explain. Choose a model that has, such as ViT-B/16."))
+        st.info(
+            plain(
+                f"{sources.model.name} has no classifier, so it has no class to explain. Choose a model that has, such as ViT-B/16."
+            )
+        )
         return
     view = controls.choose("View", VIEWS, "explain_view", label_visibility="collapsed")
     {"patches": _patches, "heads": _heads, "trust": _trust}[view](sources)
@@ -31,33 +35,56 @@ def show(sources: CachedSources) -> None:
 def _pick_class(sources: CachedSources, label: str, rank: int) -> int:
     """The likeliest come first; typing searches the rest."""
     trace = sources.traces[0][0]
-    names = {index: f"{name} · {chance:.1%}" for index, name, chance in trace.top_classes(len(sources.model.require_labels()))}
+    names = {
+        index: f"{name} · {chance:.1%}"
+        for index, name, chance in trace.top_classes(len(sources.model.require_labels()))
+    }
     key = f"class_{rank}_{hash(sources.key(sources.model, sources.shot))}"
-    return st.selectbox(label, list(names), min(rank, len(names) - 1), format_func=names.get, key=key, **controls.KEPT)
+    return st.selectbox(
+        label, list(names), min(rank, len(names) - 1), format_func=names.get, key=key, **controls.KEPT
+    )
 
 
 def _pick_method() -> Any:
-    return st.selectbox("Method", list(METHODS), format_func=METHODS.get, key="method", width=230, **controls.KEPT)
+    return st.selectbox(
+        "Method", list(METHODS), format_func=METHODS.get, key="method", width=230, **controls.KEPT
+    )
 
 
 def _patches(sources: CachedSources) -> None:
     with controls.toolbar():
         targets: list[int | str] = [_pick_class(sources, "Class", 0), _pick_class(sources, "Beside", 1)]
         method = _pick_method()
-        kind = Evidence(targets=targets, method=method, display=controls.display(signed=method == "libra"))
+        kind = Evidence(
+            targets=targets,
+            method=method,
+            display=controls.display(signed=method == "libra", of_evidence=True),
+        )
         export_button("why", lambda: (kind, sources))
-    st.caption("Red patches speak for the class and blue ones against it." if method == "libra" else "Bright patches speak for the class.")
+    st.caption(
+        "Red patches speak for the class and blue ones against it."
+        if method == "libra"
+        else "Bright patches speak for the class."
+    )
     gallery.show_sheet(kind.sheet(sources), flow=220)
 
 
 def _trust(sources: CachedSources) -> None:
-    st.caption("A faithful map drops the prediction fast when its top patches are deleted, and slowly the other way. A larger gap is better; chance is 0.")
+    st.caption(
+        "A faithful map drops the prediction fast when its top patches are deleted, and slowly the other way. A larger gap is better; chance is 0."
+    )
     this = (sources.key(sources.model, sources.shot), sources.size)
     if st.session_state.get("trust_asked") != this:
-        st.button("Measure on this picture", type="primary", on_click=lambda: st.session_state.update(trust_asked=this))
+        st.button(
+            "Measure on this picture",
+            type="primary",
+            on_click=lambda: st.session_state.update(trust_asked=this),
+        )
         return
     curves = sources.run(faithfulness, sources.model, sources.shot, size=sources.size)
-    st.plotly_chart(deletion_figure(curves, short_label(sources.traces[0][0].top_classes(1)[0][1])), config=controls.PLOT)
+    st.plotly_chart(
+        deletion_figure(curves, short_label(sources.traces[0][0].top_classes(1)[0][1])), config=controls.PLOT
+    )
     with controls.toolbar():
         st.caption("One picture is a noisy test: a method's gap varies by about 0.2 from picture to picture.")
         export_button("faithfulness", lambda: (Deletion(), sources))
@@ -66,10 +93,19 @@ def _trust(sources: CachedSources) -> None:
 def _heads(sources: CachedSources) -> None:
     model, trace = sources.model, sources.traces[0][0]
     key = f"off_{hash(sources.models[0][0].key)}"
-    every = {f"{layer}.{head}": (layer, head) for layer, count in enumerate(model.heads) for head in range(count)}
+    every = {
+        f"{layer}.{head}": (layer, head) for layer, count in enumerate(model.heads) for head in range(count)
+    }
     with controls.toolbar():
         target = _pick_class(sources, "Class", 0)
-        chosen = st.multiselect("Heads switched off (layer.head)", list(every), key=key, placeholder="Click a head below", select_all=False, **controls.KEPT)
+        chosen = st.multiselect(
+            "Heads switched off (layer.head)",
+            list(every),
+            key=key,
+            placeholder="Click a head below",
+            select_all=False,
+            **controls.KEPT,
+        )
         method = _pick_method()
         ablated = replace(sources, heads_off=tuple(sorted(every[name] for name in chosen if name in every)))
         evidence = Evidence(targets=[target], method=method)
@@ -87,20 +123,32 @@ def _heads(sources: CachedSources) -> None:
     def switch() -> None:
         if clicked := controls.clicked_head(plot_key):
             name = f"{clicked[1]}.{clicked[2]}"
-            st.session_state[key] = [one for one in chosen if one != name] if name in chosen else [*chosen, name]
+            st.session_state[key] = (
+                [one for one in chosen if one != name] if name in chosen else [*chosen, name]
+            )
 
     left, right = st.columns(2, gap="large")
     with left:
-        st.caption("**Estimate**, from one backward pass with all heads on: red heads raise the class's logit, blue ones lower it.")
+        st.caption(
+            "**Estimate**, from one backward pass with all heads on: red heads raise the class's logit, blue ones lower it."
+        )
         effects = sources.run(head_effects, model, sources.shot, target=target, size=sources.size)
         plot_key = f"effects_{'_'.join(chosen)}"  # a new key forgets the click, so the same head can be clicked again
-        st.plotly_chart(effects_figure(effects, frozenset(ablated.heads_off)), key=plot_key, on_select=switch, selection_mode="points", config=controls.PLOT)
+        st.plotly_chart(
+            effects_figure(effects, frozenset(ablated.heads_off)),
+            key=plot_key,
+            on_select=switch,
+            selection_mode="points",
+            config=controls.PLOT,
+        )
     with right:
         st.caption("**Exact**, from running the model with those heads off.")
         st.dataframe(
             ablation_table(trace, ablated.traces[0][0], target),
             hide_index=True,
-            column_config={name: st.column_config.NumberColumn(format="percent") for name in ("All on", "Switched off")}
+            column_config={
+                name: st.column_config.NumberColumn(format="percent") for name in ("All on", "Switched off")
+            }
             | {"Fall in logit": st.column_config.NumberColumn(format="%.3f")},
         )
         for column, kind in zip(st.columns(2), (evidence, Rollout()), strict=True):

@@ -35,17 +35,30 @@ def show(sources: CachedSources) -> None:
     _viewer(key="explorer", data=data, on_report_change=_keep_selection)
 
     def figure_of(heads: list[Any]) -> ChosenHeads:
-        return ChosenHeads(heads=heads, query=selection.query, direction=selection.direction, display=selection.display)
+        return ChosenHeads(
+            heads=heads, query=selection.query, direction=selection.direction, display=selection.display
+        )
 
     def starred() -> tuple[Kind, Sources]:
-        names = controls.several("A row for each picture", list(state.pictures), [state.picture], "starred_rows", max_selections=12)
+        names = controls.several(
+            "A row for each picture", list(state.pictures), [state.picture], "starred_rows", max_selections=12
+        )
         return figure_of(selection.starred), replace(sources, shots=shots_of(names))
 
     with st.container(horizontal=True, horizontal_alignment="right"):
         about = "This explorer as one file that needs no network, for a paper's supplement."
-        st.download_button("Save as HTML", lambda: view(trace, **dict(selection)).html, "heads.html", "text/html", help=about, on_click="ignore")
+        st.download_button(
+            "Save as HTML",
+            lambda: view(trace, **dict(selection)).html,
+            "heads.html",
+            "text/html",
+            help=about,
+            on_click="ignore",
+        )
         count = len(selection.starred)
-        export_button("starred-heads", starred, f"Export starred ({count})", type="secondary", disabled=not count)
+        export_button(
+            "starred-heads", starred, f"Export starred ({count})", type="secondary", disabled=not count
+        )
         export_button("head", lambda: (figure_of([(selection.layer, selection.head)]), sources))
 
 
@@ -57,6 +70,8 @@ def _report() -> dict[str, Any]:
 def _keep_selection() -> None:
     if "selection" in (report := _report()):
         try:
-            session.current().selection = Selection.checked(report["selection"]).model_dump(exclude_defaults=True)
+            session.current().selection = Selection.checked(report["selection"]).model_dump(
+                exclude_defaults=True
+            )
         except VitvizError:
             return

@@ -16,9 +16,12 @@ def show(sources: Sources) -> None:
         query = None
         if readout != "CLS" and "CLS" in trace.tokens.extras:
             query = controls.choose("Query", {"": readout, "CLS": "CLS"}, "heads_query") or None
+        st.space("stretch")
         kind = Heads(layer=layer, query=query, display=controls.display())
         export_button("heads", lambda: (kind, sources))
-    st.caption(f"Where {query or readout} looks in each head: bright is more. Extra is the share that stayed on tokens that are not patches.")
+    st.caption(
+        f"Where {query or readout} looks in each head: bright is more. Extra is the share that stayed on tokens that are not patches."
+    )
     sheet = kind.sheet(sources)
-    gallery.show_sheet(sheet, flow=190 if trace.image.width > 1.2 * trace.image.height or trace.heads[layer] > 6 else 240, tallest=36)
+    gallery.show_sheet(sheet, flow=190, tallest=20 if trace.heads[layer] > 8 else 32)
     controls.offer_clipping(sheet)

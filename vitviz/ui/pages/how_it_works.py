@@ -16,7 +16,13 @@ from vitviz.trace import top_classes
 from vitviz.ui import controls, gallery, session
 from vitviz.ui.words import show_classes
 
-STEPS = {"patches": "1 Patches", "positions": "2 Positions", "block": "3 One block", "depth": "4 Depth", "readout": "5 Readout"}
+STEPS = {
+    "patches": "1 Patches",
+    "positions": "2 Positions",
+    "block": "3 One block",
+    "depth": "4 Depth",
+    "readout": "5 Readout",
+}
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,13 @@ def show(sources: Sources) -> None:
             head = controls.index_slider("Head", trace.heads[layer], "walk_head", default=0)
     patch = min(row, trace.grid[0] - 1), min(col, trace.grid[1] - 1)
     walk = sources.run(walk_through, sources.model, sources.shot, size=sources.size)
-    steps = {"patches": _patches, "positions": _positions, "block": _block, "depth": _depth, "readout": _readout}
+    steps = {
+        "patches": _patches,
+        "positions": _positions,
+        "block": _block,
+        "depth": _depth,
+        "readout": _readout,
+    }
     steps[step](walk, sources.model, Place(layer, head, patch, trace.tokens.index(patch)))
 
 
@@ -58,7 +70,9 @@ def _strips(rows: Sequence[tuple[str, Values]]) -> None:
         if values is not None:
             pixels, colours = diagrams.vector_picture(values)
             shape, height = " × ".join(map(str, values.shape)), 26 if values.ndim == 1 else 130
-            image = f'<img class="cells" style="height:{height}px" alt="{name}" src="{gallery.png_url(pixels)}">'
+            image = (
+                f'<img class="cells" style="height:{height}px" alt="{name}" src="{gallery.png_url(pixels)}">'
+            )
             cells.append(f"<div>{name}<small>{shape} values, {colours}</small></div>{image}")
     st.html(f'<div class="values">{"".join(cells)}</div>')
     if absent := [name for name, values in rows if values is None]:
@@ -66,7 +80,9 @@ def _strips(rows: Sequence[tuple[str, Values]]) -> None:
 
 
 def _patches(walk: Walkthrough, model: Model, at: Place) -> None:
-    st.caption("The picture is cut into patches. Each is flattened, and one linear layer turns it into a token. Red is positive and blue negative.")
+    st.caption(
+        "The picture is cut into patches. Each is flattened, and one linear layer turns it into a token. Red is positive and blue negative."
+    )
     left, right = st.columns([2, 3], gap="large")
     with left:
         gallery.show_sheet(diagrams.cut_sheet(walk.trace, at.patch))
@@ -74,9 +90,17 @@ def _patches(walk: Walkthrough, model: Model, at: Place) -> None:
         pixels, preprocessing = walk.patch_pixels(*at.patch), model.network.preprocessing
         url = gallery.png_url(diagrams.patch_picture(pixels, preprocessing.mean, preprocessing.std))
         shape = " × ".join(map(str, pixels.shape))
-        st.html(f'<div class="values"><div>The patch<small>{shape} values</small></div><img class="cells" alt="The patch" style="width:160px" src="{url}"></div>')
+        st.html(
+            f'<div class="values"><div>The patch<small>{shape} values</small></div><img class="cells" alt="The patch" style="width:160px" src="{url}"></div>'
+        )
         number = at.patch[0] * walk.trace.grid[1] + at.patch[1]
-        _strips([("Flattened", pixels.ravel()), ("Projected to a token", _at(walk.embedded, number)), ("All patches' tokens", walk.embedded)])
+        _strips(
+            [
+                ("Flattened", pixels.ravel()),
+                ("Projected to a token", _at(walk.embedded, number)),
+                ("All patches' tokens", walk.embedded),
+            ]
+        )
 
 
 def _positions(walk: Walkthrough, model: Model, at: Place) -> None:
@@ -86,7 +110,10 @@ def _positions(walk: Walkthrough, model: Model, at: Place) -> None:
     left, right = st.columns([3, 2], gap="large")
     number, first = at.patch[0] * tokens.grid[1] + at.patch[1], walk.blocks[0].input
     with left:
-        rows = [("The patch's token", _at(walk.embedded, number)), ("+ its position embedding", _at(walk.positions, number))]
+        rows = [
+            ("The patch's token", _at(walk.embedded, number)),
+            ("+ its position embedding", _at(walk.positions, number)),
+        ]
         rows += [("= the first block's input", _at(first, at.token))]
         rows += [("CLS", _at(first, tokens.extras["CLS"]))] if "CLS" in tokens.extras else []
         _strips([*rows, ("All tokens", first)])
@@ -102,7 +129,9 @@ def _positions(walk: Walkthrough, model: Model, at: Place) -> None:
 
 def _block(walk: Walkthrough, model: Model, at: Place) -> None:
     block, trace = walk.blocks[at.layer], walk.trace
-    st.caption("Attention lets the patch gather from the others; the MLP then works on it alone. Each adds to the token, and replaces nothing.")
+    st.caption(
+        "Attention lets the patch gather from the others; the MLP then works on it alone. Each adds to the token, and replaces nothing."
+    )
     left, right = st.columns([3, 2], gap="large")
     with left:
         _strips(
@@ -125,24 +154,37 @@ def _block(walk: Walkthrough, model: Model, at: Place) -> None:
             ]
         )
     with right:
-        panel = maps.head_panel(trace, (at.layer, at.head), at.patch, "from", "The patch's row of weights, on the photo")
+        panel = maps.head_panel(
+            trace, (at.layer, at.head), at.patch, "from", "The patch's row of weights, on the photo"
+        )
         gallery.show_sheet(Sheet([[panel]], "Attention", "", Display(smooth=False)), tallest=22)
         count = trace.tokens.count
         if matrix := diagrams.matrix_picture(trace, at.layer, at.head, at.token):
             image = f'<img class="whole cells" style="max-height:26vh" alt="The matrix" src="{gallery.png_url(matrix[0])}">'
-            st.html(image + gallery.colour_bar(matrix[1], "inferno", f"All {count} × {count} weights, log scale; the patch's row is marked"))
+            st.html(
+                image
+                + gallery.colour_bar(
+                    matrix[1],
+                    "inferno",
+                    f"All {count} × {count} weights, log scale; the patch's row is marked",
+                )
+            )
         else:
             st.caption(f"The whole {count} × {count} matrix is too large to draw.")
 
 
 def _depth(walk: Walkthrough, model: Model, at: Place) -> None:
-    st.caption("The ring is the patch's mean attention distance, over heads: like a CNN's receptive field, it tends to grow with depth.")
+    st.caption(
+        "The ring is the patch's mean attention distance, over heads: like a CNN's receptive field, it tends to grow with depth."
+    )
     gallery.show_sheet(diagrams.field_sheet(walk.trace, at.patch), flow=165, tallest=26)
 
 
 def _readout(walk: Walkthrough, model: Model, at: Place) -> None:
     trace, last = walk.trace, walk.blocks[-1].output
-    st.caption(f"The head reads one vector: here, {trace.tokens.readout_name}. A linear layer gives a score for each class, and softmax their probabilities.")
+    st.caption(
+        f"The head reads one vector: here, {trace.tokens.readout_name}. A linear layer gives a score for each class, and softmax their probabilities."
+    )
     rows: list[tuple[str, np.ndarray | None]] = [("The last block's tokens", last), *walk.pooled().items()]
     _strips(rows + ([("The head's scores", trace.logits)] if trace.labels else []))
     if not trace.labels:

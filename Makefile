@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run install test lint bench pictures
+
+run: install
+	$(BIN)/streamlit run app.py
+
+install: .venv/installed
+
+test: .venv/has-test
+	$(BIN)/pytest
+
+lint: .venv/has-lint .venv/has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The peers ask for the OpenCV wheel that needs libGL, so their dependencies come from the bench group.
+bench: .venv/has-bench .venv/has-test
+	$(BIN)/pip install --quiet --no-deps fast-vit-rollout grad-cam
+	$(BIN)/python -m benchmarks $(PHOTOS)
+
+pictures: .venv/has-test
+	$(BIN)/python -m docs.make_pictures
+
+.venv/installed: requirements.txt pyproject.toml
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(BIN)/pip install --editable .
+	touch $@
+
+.venv/has-%: .venv/installed
+	$(BIN)/pip install --quiet --group $*
+	touch $@

@@ -1,0 +1,117 @@
+"""Which of timm's ViT-like architectures vitviz shows, with random weights: python -m benchmarks.sweep
+
+Each is cut to two blocks, traced at its own size and at another, and checked against its own eager attention.
+"""
+
+import re
+import sys
+import warnings
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import timm
+import torch
+
+import vitviz
+from vitviz.errors import UnsupportedModelError, VitvizError
+
+PLAIN = (
+    "vision_transformer",
+    "vision_transformer_hybrid",
+    "vision_transformer_relpos",
+    "deit",
+    "beit",
+    "eva",
+    "naflexvit",
+    "vitamin",
+)
+OTHERS = ["cait", "convit", "crossvit", "xcit", "pit", "tnt", "levit", "swin_transformer", "swin_transformer_v2", "twins", "pvt_v2", "mvitv2", "maxxvit", "hiera", "vision_transformer_sam", "volo", "visformer", "nest", "coat", "davit", "gcvit", "tiny_vit", "mobilevit", "efficientformer"]
+LARGEST = 130e6  # parameters, once cut
+REASONS = {
+    "after the softmax": "changes its weights after the softmax",
+    "side by side": "several attentions side by side",
+    "one fixed set": "windowed or hierarchical",
+    "one patch of a grid": "tokens are not single patches",
+    "No self-attention": "no plain self-attention",
+}
+
+
+def small(name: str, *, cut: bool) -> Any:
+    with torch.device("meta"):
+        outline = timm.create_model(name)
+    options: dict[str, Any] = {}
+    if cut:
+        with torch.device("meta"):
+            try:
+                outline, options = timm.create_model(name, depth=2), {"depth": 2}
+            except (TypeError, AssertionError):
+                options = {}
+    return (
+        timm.create_model(name, **options).eval()
+        if sum(p.numel() for p in outline.parameters()) < LARGEST
+        else None
+    )
+
+
+def eager_attention(module: Any, pixels: np.ndarray) -> list[torch.Tensor]:
+    found: list[torch.Tensor] = []
+    for name, part in module.named_modules():
+        if hasattr(part, "fused_attn"):
+            part.fused_attn = False
+        if name.endswith("attn_drop") and "pool" not in name:
+            part.register_forward_hook(lambda _, inputs, __: found.append(inputs[0][0]))
+    with torch.no_grad():
+        module(torch.tensor(pixels)[None])
+    return found
+
+
+def verdict(name: str, *, cut: bool) -> str:
+    if (module := small(name, cut=cut)) is None:
+        return "not run: too large"
+    picture = np.random.default_rng(0).integers(0, 256, (300, 400, 3), np.uint8)
+    try:
+        model = vitviz.load(module, device="cpu")
+        trace = model.trace(picture)
+    except UnsupportedModelError as refusal:
+        return "refused: " + next(
+            (why for words, why in REASONS.items() if words in str(refusal)), str(refusal)
+        )
+    except VitvizError as error:
+        return f"refused: {error}"
+    try:
+        model.trace(picture, size=(128, 192))
+        result = "works"
+    except VitvizError:
+        result = "works, at its own size only"
+    own = eager_attention(module, trace.input)
+    if len(own) != trace.depth:
+        return f"{result} (no eager attention to check against)"
+    return (
+        result
+        if all(np.allclose(trace.attention(layer), weights, atol=1e-4) for layer, weights in enumerate(own))
+        else "WRONG"
+    )
+
+
+def main(pattern: str = "") -> None:
+    warnings.simplefilter("ignore")
+    print("| timm module | Result | Count | Architectures |\n|---|---|---|---|")
+    for family in (*PLAIN, *OTHERS):
+        names = [name for name in timm.list_models(module=family) if re.search(pattern, name)]
+        if family in OTHERS:
+            names = [
+                name
+                for name in names
+                if re.search(r"tiny|_xxs|nano|_ti_|small|_s_|_b0|_l1|_d1|128|samvit_base", name)
+            ][:1]
+        results = defaultdict(list)
+        for name in names:
+            results[verdict(name, cut=family in PLAIN)].append(name)
+        for result, found in sorted(results.items(), key=lambda pair: -len(pair[1])):
+            examples = ", ".join(f"`{name}`" for name in found[:4]) + ", …" * (len(found) > 4)
+            print(f"| {family} | {result} | {len(found)} | {examples} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+
+import vitviz
+from support import noise_picture, small_vit
+from vitviz.cli import main
+
+settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+    np.random.seed(0)
+
+
+@pytest.fixture(scope="session")
+def module():
+    return small_vit()
+
+
+@pytest.fixture(scope="session")
+def model(module):
+    return vitviz.load(module, name="Small")
+
+
+@pytest.fixture(scope="session")
+def trace(model):
+    return model.trace(noise_picture(120, 80))
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    return vitviz.load("vit_tiny_patch16_224", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def default_model():
+    return vitviz.load(device="cpu")
+
+
+@pytest.fixture
+def photos(tmp_path):
+    folder = tmp_path / "photos"
+    for number in range(6):
+        path = folder / "ab"[number % 2] / f"{number}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        noise_picture(60 + 9 * number, 70, number).save(path)
+    return folder
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Runs vitviz in a scratch folder. Returns (exit status, standard error)."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        return ended.value.code, capsys.readouterr().err
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def saved_model(tmp_path_factory):
+    """A folder that holds a small model, for the command."""
+    import timm
+
+    folder = tmp_path_factory.mktemp("models") / "small"
+    arguments = {"img_size": 64, "embed_dim": 48, "depth": 3, "num_heads": 3}
+    timm.models._hub.save_for_hf(small_vit(), folder, model_args=arguments, safe_serialization=True)
+    return folder

@@ -1,0 +1,102 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import vitviz
+from families import FAMILIES
+from support import noise_picture
+from vitviz.experiments.libra import Libra
+from vitviz.models.capture import Capture, Enough
+
+
+@pytest.fixture(scope="module", params=FAMILIES)
+def loaded(request):
+    family = FAMILIES[request.param]
+    module = family.module()
+    return family, module, vitviz.load(module, **family.options)
+
+
+def test_attention_and_output_equal_the_models_own(loaded):
+    family, module, model = loaded
+    trace = model.trace(noise_picture(90, 70))
+    with torch.no_grad():
+        expected, output = family.own_attention(copy.deepcopy(module), torch.tensor(trace.input)[None])
+    assert trace.depth == len(expected) > 1
+    for layer, weights in enumerate(expected):
+        assert weights.max() > 3 / weights.shape[-1]
+        np.testing.assert_allclose(trace.attention(layer), weights[0], atol=1e-4)
+    if family.classifies:
+        np.testing.assert_allclose(trace.logits, output[0], atol=1e-4)
+    else:
+        assert trace.logits is None and trace.labels is None
+
+
+def test_tokens_and_readout(loaded):
+    family, _, model = loaded
+    tokens = model.trace(noise_picture(90, 70)).tokens
+    assert (tokens.grid, list(tokens.extras), tokens.readout_name) == (family.grid, family.extras, family.readout)
+    assert tokens.readout.sum() == pytest.approx(1)
+    on_patches = {"CLS": 0, "mean of CLS and distillation": 0, "CLS + mean of patches": 0.5, "mean of tokens": 24 / 25}
+    assert tokens.readout[tokens.patches].sum() == pytest.approx(on_patches.get(family.readout, 1))
+
+
+class FirstValues(Capture):
+    def heard(self, call):
+        self.values = call.values.movedim(-2, 0).flatten(1)
+        raise Enough
+
+
+@pytest.mark.parametrize("grid", [None, (3, 5), (2, 8)])
+def test_changing_a_patch_changes_its_token(loaded, grid):
+    family, module, model = loaded
+    patch = [round(side) for side in model.structure.tokens.patch]
+    if grid and getattr(module, "order", "") == "columns":
+        with pytest.raises(vitviz.VitvizError, match="its own size"):
+            model.trace(noise_picture(9, 9), size=(grid[0] * patch[0], grid[1] * patch[1]))
+        return
+    rows, cols = grid or family.grid
+    size = (rows * patch[0], cols * patch[1])
+    plain = np.array(noise_picture(*size[::-1], seed=1))
+    for row, col in [(0, cols - 1), (rows - 1, 1)]:
+        marked = plain.copy()
+        marked[row * patch[0] : (row + 1) * patch[0], col * patch[1] : (col + 1) * patch[1]] = 255
+        values = []
+        for picture in (plain, marked):
+            trace, capture = model.trace(Image.fromarray(picture), size=size), FirstValues()
+            model.run(torch.tensor(trace.input)[None], capture)
+            values.append(capture.values)
+        change = trace.tokens.on_grid((values[0] - values[1]).norm(dim=1).numpy())
+        assert trace.grid == (rows, cols)
+        assert np.unravel_index(change.argmax(), change.shape) == (row, col)
+
+
+def test_a_survey_equals_single_traces(loaded):
+    model, pictures = loaded[2], [noise_picture(70, 70, seed) for seed in range(3)]
+    columns = ["layer", "head", "distance", "distance_renormalized", "entropy", "extra_share"]
+    singly = np.concatenate([vitviz.head_stats(model.trace(picture))[columns] for picture in pictures])
+    np.testing.assert_allclose(vitviz.survey(model, pictures)[columns], singly, atol=2e-3)
+
+
+def test_libra_adds_up_to_the_logit(loaded):
+    family, module, model = loaded
+    picture = noise_picture(90, 70)
+    if not family.classifies:
+        with pytest.raises(vitviz.VitvizError, match="no classifier"):
+            vitviz.explain(model, picture)
+        return
+    unbiased = copy.deepcopy(module)
+    for name, weight in unbiased.named_parameters():
+        if "bias" in name:
+            weight.data.zero_()
+    unbiased = vitviz.load(unbiased, **family.options)
+    trace = unbiased.trace(picture)
+    watcher = Libra()
+    logit = unbiased.output(torch.tensor(trace.input)[None], watcher)[0, 1]
+    np.testing.assert_allclose(watcher.scores(logit, trace.depth).sum(1), trace.logits[1], atol=2e-4)
+    for method in ("libra", "gradient_rollout"):
+        assert vitviz.explain(model, picture, 1, method=method).shape == family.grid
+    assert len(vitviz.head_effects(model, picture)) == sum(trace.heads)
+    assert all(weight.grad is None for weight in [*module.parameters(), *model.module.parameters()])

@@ -1,0 +1,123 @@
+"""Refusals under a cap on memory and time, and downloads against a Hub on this machine."""
+
+import http.server
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+from PIL import Image
+
+from support import ROOT
+from test_images import png_claiming
+from vitviz.ui.caches import ByteCache
+
+CAPPED = """
+import resource, signal, sys, psutil, vitviz, vitviz.figures
+from support import small_vit, noise_picture, lively
+from handmade import Handmade
+model, eager = vitviz.load(small_vit(), device="cpu"), vitviz.load(lively(Handmade(patch=(2, 2))), size=(32, 48), mean=0, std=1)
+trace = model.trace(noise_picture(9, 9))
+room = psutil.Process().memory_info().vms + 2**29
+resource.setrlimit(resource.RLIMIT_AS, (room, room))
+signal.alarm(60)
+for attempt in (
+    lambda: model.trace(sys.argv[1]),
+    lambda: model.trace(trace.image, size=(2048, 2048)),
+    lambda: model.trace(trace.image, size=(10**6, 10**6)),
+    lambda: vitviz.load(Handmade(), size=(10**5, 10**5), mean=0, std=1),
+    lambda: eager.trace(trace.image, size=(200, 200)),
+    lambda: vitviz.figures.heads(trace, width=30, dpi=1200, font_size=24).to_bytes("png"),
+):
+    try:
+        attempt()
+    except vitviz.VitvizError as error:
+        print(error)
+"""
+
+
+def python(code, *arguments, **environment):
+    environment = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests'}"} | environment
+    result = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, env=environment)
+    assert result.returncode == 0, result.stderr[-2000:]
+    return result.stdout.splitlines()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+def test_limits_are_checked_before_the_memory_is_taken(tmp_path):
+    (tmp_path / "huge.png").write_bytes(png_claiming(16100, 16100))
+    expected = ["256 megapixels", "16,385 tokens", "limit is 16,384", "smaller size", "Memory ran out", "lower the DPI"]
+    lines = python(CAPPED, tmp_path / "huge.png")
+    assert len(lines) == len(expected) and all(words in line for words, line in zip(expected, lines, strict=True)), lines
+
+
+def test_a_phones_200_megapixels_open(model, tmp_path):
+    Image.new("L", (16320, 12240), 255).save(tmp_path / "phone.jpg")
+    trace = model.trace(tmp_path / "phone.jpg")
+    assert trace.image.size == (16320, 12240) and trace.input.min() == 1
+
+
+def test_a_cache_is_bounded_in_bytes():
+    cache = ByteCache(5 * 2**20)
+    for key in range(9):
+        cache.get(key, lambda: bytes(2**21))
+    assert [key for key in range(9) if key in cache] == [7, 8]
+    assert len(cache.get("large", lambda: bytes(2**23))) == 2**23 and "large" in cache and 8 not in cache
+
+
+LOADS = """
+import sys, vitviz
+from huggingface_hub import file_download
+from huggingface_hub.utils import _http
+file_download.time.sleep = _http.time.sleep = lambda _: None
+for name in sys.argv[1:]:
+    seen = []
+    try:
+        print(vitviz.load(name, progress=lambda *counts: seen.append(counts)).heads, max(seen, default=0))
+    except vitviz.VitvizError as error:
+        print(error)
+"""
+
+
+@pytest.fixture
+def hub(saved_model):
+    class Hub(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.requests.append(self.path)
+            path = saved_model / self.path.rpartition("/")[2]
+            found = path.is_file() and "/missing/" not in self.path
+            data = path.read_bytes() if found else b""
+            self.send_response(200 if found else 404)
+            headers = {"ETag": f'"{len(data):040}"', "X-Repo-Commit": "a" * 40, "Content-Length": len(data)}
+            headers |= {} if found else {"X-Error-Code": "RepoNotFound" if "/missing/" in self.path else "EntryNotFound"}
+            for name, value in headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+            if self.command == "GET":
+                self.wfile.write(b"" if "/breaks/" in self.path and path.suffix != ".json" else data)
+
+        do_HEAD = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_downloads_report_progress_and_fail_clearly(hub, saved_model, tmp_path):
+    size = (saved_model / "model.safetensors").stat().st_size
+    whole, broken, missing = python(LOADS, "lab/whole", "lab/breaks", "lab/missing", HF_ENDPOINT=hub.url, HF_HOME=str(tmp_path))
+    assert whole == f"(3, 3, 3) ({size}, {size})"
+    assert "did not download" in broken and "try again" in broken and "no model 'lab/missing'" in missing
+    cached, uncached = python(LOADS, "lab/whole", "lab/breaks", HF_HUB_OFFLINE="1", HF_HOME=str(tmp_path))
+    assert cached == "(3, 3, 3) 0" and "not in the cache" in uncached
+
+
+def test_cached_models_ask_nothing_of_the_network(hub, tiny, default_model):
+    lines = python(LOADS, "vit_tiny_patch16_224", "google/vit-base-patch16-224", HF_ENDPOINT=hub.url)
+    assert lines == [f"{tiny.heads} 0", f"{default_model.heads} 0"] and hub.requests == []

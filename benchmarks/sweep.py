@@ -26,7 +26,32 @@ PLAIN = (
     "naflexvit",
     "vitamin",
 )
-OTHERS = ["cait", "convit", "crossvit", "xcit", "pit", "tnt", "levit", "swin_transformer", "swin_transformer_v2", "twins", "pvt_v2", "mvitv2", "maxxvit", "hiera", "vision_transformer_sam", "volo", "visformer", "nest", "coat", "davit", "gcvit", "tiny_vit", "mobilevit", "efficientformer"]
+OTHERS = [
+    "cait",
+    "convit",
+    "crossvit",
+    "xcit",
+    "pit",
+    "tnt",
+    "levit",
+    "swin_transformer",
+    "swin_transformer_v2",
+    "twins",
+    "pvt_v2",
+    "mvitv2",
+    "maxxvit",
+    "hiera",
+    "vision_transformer_sam",
+    "volo",
+    "visformer",
+    "nest",
+    "coat",
+    "davit",
+    "gcvit",
+    "tiny_vit",
+    "mobilevit",
+    "efficientformer",
+]
 LARGEST = 130e6  # parameters, once cut
 REASONS = {
     "after the softmax": "changes its weights after the softmax",
@@ -47,11 +72,7 @@ def small(name: str, *, cut: bool) -> Any:
                 outline, options = timm.create_model(name, depth=2), {"depth": 2}
             except (TypeError, AssertionError):
                 options = {}
-    return (
-        timm.create_model(name, **options).eval()
-        if sum(p.numel() for p in outline.parameters()) < LARGEST
-        else None
-    )
+    return timm.create_model(name, **options).eval() if sum(p.numel() for p in outline.parameters()) < LARGEST else None
 
 
 def eager_attention(module: Any, pixels: np.ndarray) -> list[torch.Tensor]:
@@ -74,9 +95,7 @@ def verdict(name: str, *, cut: bool) -> str:
         model = vitviz.load(module, device="cpu")
         trace = model.trace(picture)
     except UnsupportedModelError as refusal:
-        return "refused: " + next(
-            (why for words, why in REASONS.items() if words in str(refusal)), str(refusal)
-        )
+        return "refused: " + next((why for words, why in REASONS.items() if words in str(refusal)), str(refusal))
     except VitvizError as error:
         return f"refused: {error}"
     try:
@@ -101,9 +120,7 @@ def main(pattern: str = "") -> None:
         names = [name for name in timm.list_models(module=family) if re.search(pattern, name)]
         if family in OTHERS:
             names = [
-                name
-                for name in names
-                if re.search(r"tiny|_xxs|nano|_ti_|small|_s_|_b0|_l1|_d1|128|samvit_base", name)
+                name for name in names if re.search(r"tiny|_xxs|nano|_ti_|small|_s_|_b0|_l1|_d1|128|samvit_base", name)
             ][:1]
         results = defaultdict(list)
         for name in names:

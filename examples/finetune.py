@@ -35,9 +35,7 @@ class ClassFolders(Dataset[tuple[Tensor, int]]):
 def accuracy(model: nn.Module, batches: DataLoader[Any], device: torch.device) -> float:
     model.eval()
     return float(
-        torch.cat([model(images.to(device)).argmax(1).cpu() == labels for images, labels in batches])
-        .float()
-        .mean()
+        torch.cat([model(images.to(device)).argmax(1).cpu() == labels for images, labels in batches]).float().mean()
     )
 
 
@@ -45,9 +43,7 @@ def finetune(
     folder: Path,
     output: Annotated[Path, typer.Option("--output", "-o")] = Path("finetuned.pt"),
     model: str = "vit_tiny_patch16_224",
-    size: Annotated[
-        int | None, typer.Option(help="Another resolution, a multiple of the patch size.")
-    ] = None,
+    size: Annotated[int | None, typer.Option(help="Another resolution, a multiple of the patch size.")] = None,
     epochs: int = 3,
     batch_size: int = 16,
     learning_rate: float = 1e-4,

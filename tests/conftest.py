@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import settings
+from support import noise_picture, small_vit
 
 import vitviz
-from support import noise_picture, small_vit
 from vitviz.cli import main
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)

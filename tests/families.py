@@ -9,13 +9,19 @@ import torch
 import torchvision
 import transformers as hf
 import vit_pytorch
-from vit_pytorch import simple_vit_with_register_tokens
-
 from handmade import Handmade
 from support import lively, small_vit, timm_attention
+from vit_pytorch import simple_vit_with_register_tokens
 
 REGISTERS = [f"register {number}" for number in range(4)]
-HF = {"hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 3, "intermediate_size": 64, "image_size": 64, "patch_size": 16}
+HF = {
+    "hidden_size": 48,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 3,
+    "intermediate_size": 64,
+    "image_size": 64,
+    "patch_size": 16,
+}
 TEXT = {"hidden_size": 48, "num_hidden_layers": 1, "num_attention_heads": 3, "intermediate_size": 16}
 GIVEN = {"mean": 0.5, "std": 0.5}
 
@@ -99,7 +105,9 @@ def timm_family(name, *facts, arch=None, **more):
 
 
 def hf_family(kind, config, *facts, arch=None, **more):
-    return Family(lambda: getattr(hf, kind)(getattr(hf, config)(**HF | (arch or {}))), from_transformers, *facts, **more)
+    return Family(
+        lambda: getattr(hf, kind)(getattr(hf, config)(**HF | (arch or {}))), from_transformers, *facts, **more
+    )
 
 
 def handmade(*facts, grid=(4, 6), **switches):
@@ -115,12 +123,23 @@ def resnet_hybrid():
     return timm.create_model("vit_small_r26_s32_224", img_size=128, embed_dim=48, depth=2, num_classes=7)
 
 
-LUCID = {"image_size": 64, "patch_size": 16, "num_classes": 7, "dim": 48, "depth": 2, "heads": 3, "dim_head": 16, "mlp_dim": 64}
+LUCID = {
+    "image_size": 64,
+    "patch_size": 16,
+    "num_classes": 7,
+    "dim": 48,
+    "depth": 2,
+    "heads": 3,
+    "dim_head": 16,
+    "mlp_dim": 64,
+}
 MEAN = "mean of patches"
 
 FAMILIES = {
     "timm vit": timm_family("vit_tiny_patch16_224"),
-    "timm deit distilled": timm_family("deit_tiny_distilled_patch16_224", ["CLS", "distillation"], "mean of CLS and distillation"),
+    "timm deit distilled": timm_family(
+        "deit_tiny_distilled_patch16_224", ["CLS", "distillation"], "mean of CLS and distillation"
+    ),
     "timm dino": timm_family("vit_small_patch16_224.dino", arch={"num_classes": 0}, classifies=False),
     "timm dinov2 registers": timm_family("vit_small_patch14_reg4_dinov2", ["CLS", *REGISTERS], arch={"img_size": 56}),
     "timm dinov3": timm_family("vit_small_patch16_dinov3", ["CLS", *REGISTERS], MEAN),
@@ -132,26 +151,50 @@ FAMILIES = {
     "timm mae": timm_family("vit_base_patch16_224.mae", arch={"num_classes": 0}, classifies=False),
     "timm average pooled": timm_family("vit_medium_patch16_gap_256", [], MEAN),
     "timm registers, no CLS": timm_family("vit_wee_patch16_reg1_gap_256", REGISTERS[:1], MEAN),
-    "timm no pooling": timm_family("vit_tiny_patch16_224", arch={"global_pool": "", "num_classes": 0}, classifies=False),
-    "timm one channel, oblong patches": timm_family("vit_tiny_patch16_224", arch={"in_chans": 1, "patch_size": (16, 8)}, grid=(4, 8)),
+    "timm no pooling": timm_family(
+        "vit_tiny_patch16_224", arch={"global_pool": "", "num_classes": 0}, classifies=False
+    ),
+    "timm one channel, oblong patches": timm_family(
+        "vit_tiny_patch16_224", arch={"in_chans": 1, "patch_size": (16, 8)}, grid=(4, 8)
+    ),
     "timm conv stem": Family(hybrid, from_timm),
     "timm resnet hybrid": Family(resnet_hybrid, from_timm),
     "hf vit": hf_family("ViTForImageClassification", "ViTConfig"),
     "hf vit backbone": hf_family("ViTModel", "ViTConfig", classifies=False),
-    "hf deit": hf_family("DeiTForImageClassificationWithTeacher", "DeiTConfig", ["CLS", "distillation"], "mean of CLS and distillation"),
-    "hf beit": hf_family("BeitForImageClassification", "BeitConfig", ["CLS"], MEAN, arch={"use_relative_position_bias": True}),
-    "hf dinov2": hf_family("Dinov2ForImageClassification", "Dinov2Config", ["CLS"], "CLS + mean of patches", arch={"use_swiglu_ffn": True}),
-    "hf dinov2 registers": hf_family("Dinov2WithRegistersModel", "Dinov2WithRegistersConfig", ["CLS", *REGISTERS], classifies=False),
-    "hf dinov3": hf_family("DINOv3ViTModel", "DINOv3ViTConfig", ["CLS", *REGISTERS], arch={"num_register_tokens": 4}, classifies=False),
+    "hf deit": hf_family(
+        "DeiTForImageClassificationWithTeacher", "DeiTConfig", ["CLS", "distillation"], "mean of CLS and distillation"
+    ),
+    "hf beit": hf_family(
+        "BeitForImageClassification", "BeitConfig", ["CLS"], MEAN, arch={"use_relative_position_bias": True}
+    ),
+    "hf dinov2": hf_family(
+        "Dinov2ForImageClassification", "Dinov2Config", ["CLS"], "CLS + mean of patches", arch={"use_swiglu_ffn": True}
+    ),
+    "hf dinov2 registers": hf_family(
+        "Dinov2WithRegistersModel", "Dinov2WithRegistersConfig", ["CLS", *REGISTERS], classifies=False
+    ),
+    "hf dinov3": hf_family(
+        "DINOv3ViTModel", "DINOv3ViTConfig", ["CLS", *REGISTERS], arch={"num_register_tokens": 4}, classifies=False
+    ),
     "hf mae": hf_family("ViTMAEModel", "ViTMAEConfig", classifies=False),
     "hf clip tower": hf_family("CLIPVisionModelWithProjection", "CLIPVisionConfig", classifies=False),
-    "hf clip": Family(lambda: hf.CLIPModel(hf.CLIPConfig(vision_config=HF, text_config=TEXT)), from_transformers, classifies=False),
+    "hf clip": Family(
+        lambda: hf.CLIPModel(hf.CLIPConfig(vision_config=HF, text_config=TEXT)), from_transformers, classifies=False
+    ),
     "hf siglip tower": hf_family("SiglipVisionModel", "SiglipVisionConfig", [], "attention pooling", classifies=False),
-    "torchvision": Family(lambda: torchvision.models.VisionTransformer(64, 16, 2, 3, 48, 64, num_classes=7), from_multihead),
-    "open_clip": Family(lambda: open_clip.transformer.VisionTransformer(64, 16, 48, 2, 3, 2.0), from_open_clip, classifies=False),
+    "torchvision": Family(
+        lambda: torchvision.models.VisionTransformer(64, 16, 2, 3, 48, 64, num_classes=7), from_multihead
+    ),
+    "open_clip": Family(
+        lambda: open_clip.transformer.VisionTransformer(64, 16, 48, 2, 3, 2.0), from_open_clip, classifies=False
+    ),
     "vit-pytorch": Family(lambda: vit_pytorch.ViT(**LUCID), from_projections, options=GIVEN | {"size": 64}),
     "vit-pytorch registers last": Family(
-        lambda: simple_vit_with_register_tokens.SimpleViT(**LUCID), from_projections, REGISTERS, MEAN, options=GIVEN | {"size": 64}
+        lambda: simple_vit_with_register_tokens.SimpleViT(**LUCID),
+        from_projections,
+        REGISTERS,
+        MEAN,
+        options=GIVEN | {"size": 64},
     ),
     **{f"handmade {style}": handmade(style=style) for style in ("plain", "fused", "einsum", "bmm", "loop", "causal")},
     "handmade by columns": handmade(order="columns"),

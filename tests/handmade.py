@@ -39,7 +39,9 @@ class Attention(nn.Module):
 
 
 class Handmade(nn.Module):
-    def __init__(self, style="plain", order="rows", cls_last=False, pool="cls", size=(32, 48), patch=(8, 8), channels=3):
+    def __init__(
+        self, style="plain", order="rows", cls_last=False, pool="cls", size=(32, 48), patch=(8, 8), channels=3
+    ):
         super().__init__()
         self.order, self.cls_last, self.pool, self.patch = order, cls_last, pool, patch
         self.embed = nn.Linear(channels * patch[0] * patch[1], 32)

@@ -42,7 +42,7 @@ def noise_picture(width, height, seed=0):
 
 def as_bytes(image, kind="PNG", **options):
     stream = io.BytesIO()
-    image.save(stream, kind, **options)
+    image.copy().save(stream, kind, **options)
     return stream.getvalue()
 
 
@@ -67,7 +67,9 @@ def made_trace(matrices, grid, patch=16, image=None):
     tokens = Tokens(grid, (patch, patch), np.arange(1, count), {"CLS": 0}, np.eye(1, count, dtype=np.float32)[0], "CLS")
     image = image or Image.new("RGB", (grid[1] * patch, grid[0] * patch), "grey")
     layers = tuple(Dense(torch.as_tensor(np.array(matrix), dtype=torch.float32)) for matrix in matrices)
-    return Trace("made", "Made", image, np.zeros((3, grid[0] * patch, grid[1] * patch)), (0, 0, *image.size), tokens, layers)
+    return Trace(
+        "made", "Made", image, np.zeros((3, grid[0] * patch, grid[1] * patch)), (0, 0, *image.size), tokens, layers
+    )
 
 
 def random_trace(layers, heads, grid, **options):

@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-
-import vitviz
 from families import FAMILIES
 from support import made_trace, noise_picture, small_vit
+
+import vitviz
 from vitviz import attention
 from vitviz.analysis.head_stats import patch_distance, uniform_distance
 from vitviz.analysis.masks import mass_mask, sink_patches
@@ -44,7 +44,12 @@ def test_head_stats_equal_a_plain_computation(oblong):
         weights = oblong.attention(row.layer)[row.head, 3:].astype(float)
         far = (weights[:, 3:] * distances).sum(1)
         renormalised = far / weights[:, 3:].sum(1)
-        expected = far.mean(), renormalised.mean(), -(weights * np.log(weights)).sum(1).mean(), weights[:, :3].sum(1).mean()
+        expected = (
+            far.mean(),
+            renormalised.mean(),
+            -(weights * np.log(weights)).sum(1).mean(),
+            weights[:, :3].sum(1).mean(),
+        )
         assert row[3:] == pytest.approx(expected, abs=1e-4)
         assert patch_distance(oblong, row.layer, (1, 2))[row.head] == pytest.approx(renormalised[7], abs=1e-4)
 
@@ -53,7 +58,9 @@ def test_maps_are_rows_and_columns(oblong):
     weights = oblong.attention(-1)
     for query, token in [(None, 0), ("cls", 0), ("register 1", 2), ((2, 1), 14)]:
         np.testing.assert_allclose(oblong.maps(2, query).reshape(3, -1), weights[:, token, 3:], atol=1e-6)
-        np.testing.assert_allclose(oblong.maps(2, query, direction="to").reshape(3, -1), weights[:, 3:, token], atol=1e-6)
+        np.testing.assert_allclose(
+            oblong.maps(2, query, direction="to").reshape(3, -1), weights[:, 3:, token], atol=1e-6
+        )
 
 
 def test_closed_forms():
@@ -108,7 +115,10 @@ def test_a_sink_is_found_and_a_local_head_has_none():
         ("timm dinov2 registers", lambda module: module.pos_embed[0]),
         ("hf dinov2 registers", lambda module: module.embeddings.position_embeddings[0, 1:]),
         ("handmade CLS last", lambda module: module.pos_embedding[0, :-1]),
-        ("handmade by columns", lambda module: module.pos_embedding[0, 1:].view(6, 4, -1).transpose(0, 1).flatten(0, 1)),
+        (
+            "handmade by columns",
+            lambda module: module.pos_embedding[0, 1:].view(6, 4, -1).transpose(0, 1).flatten(0, 1),
+        ),
     ],
 )
 def test_position_similarity_drops_extra_tokens_by_index(family, table):

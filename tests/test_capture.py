@@ -9,12 +9,12 @@ import timm
 import torch
 import torchvision
 import transformers
-from PIL import Image
-
-import vitviz
 from families import FAMILIES
 from handmade import Handmade
+from PIL import Image
 from support import ASSETS, lively, noise_picture, small_vit, timm_attention
+
+import vitviz
 from vitviz.errors import UnsupportedModelError
 from vitviz.models import fast_linear
 
@@ -52,7 +52,9 @@ def test_pretrained_timm_model_matches_its_own_pipeline(tiny, shape):
 
 def test_the_convolution_is_a_linear_layer():
     tokens, weight, bias = torch.randn(2, 50, 64).transpose(0, 1), torch.randn(96, 64), torch.randn(96)
-    torch.testing.assert_close(fast_linear.as_convolution(tokens, weight, bias), tokens @ weight.T + bias, atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        fast_linear.as_convolution(tokens, weight, bias), tokens @ weight.T + bias, atol=1e-4, rtol=0
+    )
 
 
 def test_both_linear_paths_give_the_same_results(tiny, monkeypatch):
@@ -75,12 +77,16 @@ def test_a_module_is_left_as_it_was_found(dtype):
     model.trace(picture, size=(32, 128))
     vitviz.explain(model, picture)
     assert [part.training for part in module.modules()] == modes and module.grad_checkpointing
-    assert all(torch.equal(weight, before[name]) and weight.dtype == dtype for name, weight in module.state_dict().items())
+    assert all(
+        torch.equal(weight, before[name]) and weight.dtype == dtype for name, weight in module.state_dict().items()
+    )
     assert all(weight.requires_grad and weight.grad is None for weight in module.parameters())
     assert not any(part._forward_hooks or part._forward_pre_hooks for part in module.modules())
     np.testing.assert_array_equal(model.trace(picture).logits, trace.logits)
     with torch.no_grad():
-        np.testing.assert_allclose(trace.attention(1), timm_attention(module.float().eval(), trace.input)[0][1][0], atol=1e-5)
+        np.testing.assert_allclose(
+            trace.attention(1), timm_attention(module.float().eval(), trace.input)[0][1][0], atol=1e-5
+        )
 
 
 @pytest.mark.parametrize("wrap", [torch.nn.DataParallel, torch.compile])
@@ -118,7 +124,9 @@ def test_a_head_that_is_no_mean_says_so():
 
 
 def test_an_untrained_head_of_zeros_still_shows_the_readout():
-    assert vitviz.load(torchvision.models.VisionTransformer(64, 16, 2, 3, 48, 64)).structure.tokens.readout_name == "CLS"
+    assert (
+        vitviz.load(torchvision.models.VisionTransformer(64, 16, 2, 3, 48, 64)).structure.tokens.readout_name == "CLS"
+    )
 
 
 @pytest.mark.parametrize(
@@ -155,7 +163,11 @@ def test_weights_that_give_nan_are_an_error():
     module = small_vit()
     model = vitviz.load(module)
     module.blocks[1].mlp.fc1.weight.data[0, 0] = torch.nan
-    for use in (lambda: vitviz.load(module), lambda: model.trace(noise_picture(9, 9)), lambda: vitviz.survey(model, noise_picture(9, 9))):
+    for use in (
+        lambda: vitviz.load(module),
+        lambda: model.trace(noise_picture(9, 9)),
+        lambda: vitviz.survey(model, noise_picture(9, 9)),
+    ):
         with pytest.raises(vitviz.VitvizError, match="NaN"):
             use()
 
@@ -164,7 +176,9 @@ def test_threads_get_their_own_results(model):
     def work(seed):
         picture = noise_picture(64, 64, seed)
         size = (32 + 16 * (seed % 6), 64)
-        return vitviz.rollout(model.trace(picture, size=size, heads_off=[(0, seed % 3)])), vitviz.explain(model, picture)
+        return vitviz.rollout(model.trace(picture, size=size, heads_off=[(0, seed % 3)])), vitviz.explain(
+            model, picture
+        )
 
     with ThreadPoolExecutor(8) as pool:
         together = list(pool.map(work, range(24)))
@@ -182,7 +196,10 @@ def test_a_trace_is_read_only(trace):
 
 
 def test_importing_and_help_load_no_heavy_library():
-    code = "import sys, vitviz, vitviz.cli\ntry: vitviz.cli.main(['heads', '--help'])\nfinally: print({'torch', 'streamlit'} & set(sys.modules))"
+    code = (
+        "import sys, vitviz, vitviz.cli\ntry: vitviz.cli.main(['heads', '--help'])\nfinally: "
+        "print({'torch', 'streamlit'} & set(sys.modules))"
+    )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("set()\n")
 
 
@@ -191,5 +208,7 @@ def test_the_gpu_agrees_with_the_cpu(module, model, trace):
     on_gpu = vitviz.load(module, device=torch.accelerator.current_accelerator())
     assert next(module.parameters()).is_cpu
     np.testing.assert_allclose(on_gpu.trace(trace.image).attention(-1), trace.attention(-1), atol=1e-4)
-    np.testing.assert_allclose(vitviz.survey(on_gpu, trace.image)["distance"], vitviz.head_stats(trace)["distance"], atol=0.01)
+    np.testing.assert_allclose(
+        vitviz.survey(on_gpu, trace.image)["distance"], vitviz.head_stats(trace)["distance"], atol=0.01
+    )
     np.testing.assert_allclose(vitviz.explain(on_gpu, trace.image), vitviz.explain(model, trace.image), atol=1e-3)

@@ -11,11 +11,11 @@ import safetensors.torch
 import timm
 import torch
 import transformers
-
-import vitviz
 from families import FAMILIES, HF
 from handmade import Handmade
 from support import lively, noise_picture, small_vit
+
+import vitviz
 from vitviz.models.labels import class_index, read_labels
 
 NAME, ARCH = "vit_tiny_patch16_224", {"embed_dim": 48, "depth": 3, "num_heads": 3}
@@ -69,7 +69,10 @@ def assert_same(model, module):
         (lambda: A, "top level"),
         (lambda: {"state_dict": under("module.", A), **training_state()}, "state_dict/module"),
         (lambda: {"model": under("_orig_mod.", A)}, "model"),
-        (lambda: {"model": {key.replace("blocks.0.", "blocks.0._orig_mod."): value for key, value in A.items()}}, "model"),
+        (
+            lambda: {"model": {key.replace("blocks.0.", "blocks.0._orig_mod."): value for key, value in A.items()}},
+            "model",
+        ),
         (lambda: {"model": B, "model_ema": A}, "model_ema"),
         (lambda: {"student": under("module.backbone.", B), "teacher": under("backbone.", A)}, "teacher/backbone"),
         (lambda: under("module.momentum_encoder.", B) | under("module.base_encoder.", A), "module.base_encoder"),
@@ -79,7 +82,9 @@ def assert_same(model, module):
 )
 def test_checkpoints_as_scripts_save_them(opened, content, taken):
     model = opened(content())
-    assert model.weight_set == taken and model.labels == tuple(f"class {n}" for n in range(7)) and model.size == (64, 64)
+    assert (
+        model.weight_set == taken and model.labels == tuple(f"class {n}" for n in range(7)) and model.size == (64, 64)
+    )
     assert_same(model, OURS)
 
 
@@ -121,7 +126,10 @@ def test_what_the_checkpoint_was_trained_as(opened, built, given):
     assert_same(opened(module.state_dict(), **given), module)
 
 
-@pytest.mark.parametrize(("name", "size"), [("beit_base_patch16_224", 96), ("eva02_tiny_patch14_224", 70), ("deit_tiny_distilled_patch16_224", 48)])
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [("beit_base_patch16_224", 96), ("eva02_tiny_patch14_224", 70), ("deit_tiny_distilled_patch16_224", 48)],
+)
 def test_other_architectures_at_another_resolution(opened, name, size):
     module = small_vit(name, img_size=size)
     assert_same(opened(module.state_dict(), name, arch=ARCH), module)
@@ -137,7 +145,14 @@ def test_dinov2s_own_names_for_its_weights(opened):
     np.testing.assert_allclose(found.attention(-1), vitviz.load(module).trace(picture).attention(-1), atol=1e-6)
 
 
-@pytest.mark.parametrize("more", [{}, {"head.mlp.0.weight": torch.ones(3, 48)}, {"decoder_embed.weight": torch.ones(3), "mask_token": torch.ones(3)}])
+@pytest.mark.parametrize(
+    "more",
+    [
+        {},
+        {"head.mlp.0.weight": torch.ones(3, 48)},
+        {"decoder_embed.weight": torch.ones(3), "mask_token": torch.ones(3)},
+    ],
+)
 def test_without_a_head_nothing_is_predicted(opened, more):
     for model in (NAME, small_vit()):
         trace = opened(without(A, "head") | more, model).trace(noise_picture(64, 64))
@@ -207,16 +222,24 @@ def test_a_transformers_folder(tmp_path, family):
     module = FAMILIES[family].module()
     module.save_pretrained(tmp_path)
     picture = noise_picture(64, 64)
-    np.testing.assert_allclose(vitviz.load(tmp_path).trace(picture).attention(-1), vitviz.load(module).trace(picture).attention(-1), atol=1e-5)
+    np.testing.assert_allclose(
+        vitviz.load(tmp_path).trace(picture).attention(-1), vitviz.load(module).trace(picture).attention(-1), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("names", ["as in memory", "as on disk"])
 def test_a_checkpoint_for_a_transformers_model(opened, tmp_path, names):
     base = transformers.ViTForImageClassification(transformers.ViTConfig(**HF, id2label=dict(enumerate("abc"))))
     base.save_pretrained(tmp_path / "base")
-    trained = lively(transformers.ViTForImageClassification(transformers.ViTConfig(**HF | {"image_size": 96}, num_labels=3)))
+    trained = lively(
+        transformers.ViTForImageClassification(transformers.ViTConfig(**HF | {"image_size": 96}, num_labels=3))
+    )
     trained.save_pretrained(tmp_path / "trained")
-    weights = trained.state_dict() if names == "as in memory" else safetensors.torch.load_file(tmp_path / "trained/model.safetensors")
+    weights = (
+        trained.state_dict()
+        if names == "as in memory"
+        else safetensors.torch.load_file(tmp_path / "trained/model.safetensors")
+    )
     for source in (tmp_path / "base", base):
         model = opened({"model": under("module.", weights)}, source)
         assert model.labels == ("class 0", "class 1", "class 2") and model.size == (96, 96)
@@ -240,7 +263,11 @@ def test_overrides(opened):
     model = opened(A, mean=[0, 0.5, 1], std=0.25, name="Ours", labels=list("abcdefg"))
     trace = model.trace(np.full((9, 9, 3), 255, np.uint8))
     assert (model.name, trace.input[:, 0, 0].tolist()) == ("Ours", [4, 2, 0])
-    for options, message in [({"labels": ["a"]}, "1 labels for 7"), ({"std": 0}, "above 0"), ({"arch": {"checkpoint_path": "x"}}, "not an arch")]:
+    for options, message in [
+        ({"labels": ["a"]}, "1 labels for 7"),
+        ({"std": 0}, "above 0"),
+        ({"arch": {"checkpoint_path": "x"}}, "not an arch"),
+    ]:
         with pytest.raises(vitviz.VitvizError, match=message):
             opened(A, **options)
 
@@ -265,7 +292,14 @@ def test_label_files(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("data", "message"),
-    [(b"a\n\nb", "Line 2"), (b"\na\nb", "Line 1"), ("é".encode("cp1252"), "UTF-8"), ("a".encode("utf-16-le"), "UTF-8"), (b'{"1": "a"}', "from 0"), (b"{", "JSON")],
+    [
+        (b"a\n\nb", "Line 2"),
+        (b"\na\nb", "Line 1"),
+        ("é".encode("cp1252"), "UTF-8"),
+        ("a".encode("utf-16-le"), "UTF-8"),
+        (b'{"1": "a"}', "from 0"),
+        (b"{", "JSON"),
+    ],
 )
 def test_ambiguous_label_files_are_refused(tmp_path, data, message):
     (tmp_path / "labels").write_bytes(data)

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from support import ROOT, noise_picture, small_vit
 
 import vitviz
-from support import ROOT, noise_picture, small_vit
 from vitviz.cli.shared import parse_model
 
 COMMANDS = {
@@ -29,7 +29,9 @@ COMMANDS = {
 @pytest.fixture
 def run(command, photos, saved_model):
     def with_model(*arguments):
-        return command(*arguments, *([] if arguments[0] == "redo" or "--model" in arguments else ["--model", saved_model]))
+        return command(
+            *arguments, *([] if arguments[0] == "redo" or "--model" in arguments else ["--model", saved_model])
+        )
 
     return with_model
 
@@ -67,7 +69,14 @@ def test_paper_writes_figures_that_redo(run, saved_model):
     models = ["--model", f"Small={saved_model}", "--model", "facebook/dinov2-small"]
     assert run("paper", "photos", *models, "--limit", "2", "-o", "figures")[0] == 0
     recipes = sorted(Path("figures").glob("*.json"))
-    assert [path.stem for path in recipes] == ["fig11-distance", "fig6-attention", "fig7-distance", "fig7-filters", "fig7-positions", "fig7"]
+    assert [path.stem for path in recipes] == [
+        "fig11-distance",
+        "fig6-attention",
+        "fig7-distance",
+        "fig7-filters",
+        "fig7-positions",
+        "fig7",
+    ]
     for recipe in recipes:
         assert vitviz.redo(recipe).to_bytes("pdf") == recipe.with_suffix(".pdf").read_bytes(), recipe
 
@@ -75,7 +84,19 @@ def test_paper_writes_figures_that_redo(run, saved_model):
 def test_moved_and_changed_inputs(run, saved_model):
     torch.save({"student": small_vit(seed=4).state_dict(), "teacher": small_vit().state_dict()}, "epoch=1.pt")
     Path("labels.txt").write_text("\n".join("abcdefg"))
-    assert run("explain", "photos/a", "--model", f"Ours={saved_model}@epoch=1.pt#student", "--labels", "labels.txt", "--target", "c")[0] == 0
+    assert (
+        run(
+            "explain",
+            "photos/a",
+            "--model",
+            f"Ours={saved_model}@epoch=1.pt#student",
+            "--labels",
+            "labels.txt",
+            "--target",
+            "c",
+        )[0]
+        == 0
+    )
     Path("photos").rename("moved")
     Path("moved/a/0.png").rename("moved/renamed.png")
     Path("epoch=1.pt").rename("best.pt")
@@ -157,7 +178,11 @@ def test_a_full_disk_spoils_nothing(run, monkeypatch):
 
     monkeypatch.setattr(Path, "write_bytes", filling)
     status, error = run("rollout", "photos/a/2.png", "-o", "out/r.pdf")
-    assert status == 1 and "No space left" in error and {path: path.read_bytes() for path in Path("out").iterdir()} == before
+    assert (
+        status == 1
+        and "No space left" in error
+        and {path: path.read_bytes() for path in Path("out").iterdir()} == before
+    )
 
 
 @pytest.mark.parametrize(
@@ -197,8 +222,15 @@ def test_the_model_option(text, expected):
 def test_the_snippet_compiles(run, saved_model):
     if not shutil.which("pdflatex") and not os.environ.get("CI"):
         pytest.skip("needs pdflatex: apt-get install texlive-latex-base")
-    assert run("distance", "photos", "--model", f"50% & $x_1^ {{é}} \\bad 猫~={saved_model}", "-o", "my #1 100%_.pdf")[0] == 0
+    assert (
+        run("distance", "photos", "--model", f"50% & $x_1^ {{é}} \\bad 猫~={saved_model}", "-o", "my #1 100%_.pdf")[0]
+        == 0
+    )
     snippet = Path("my #1 100%_.tex").read_text()
-    Path("paper.tex").write_text(rf"\documentclass{{article}}\usepackage{{graphicx}}\begin{{document}}{snippet}\end{{document}}")
-    result = subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], capture_output=True, text=True, errors="replace")
+    Path("paper.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{graphicx}}\begin{{document}}{snippet}\end{{document}}"
+    )
+    result = subprocess.run(
+        ["pdflatex", "-halt-on-error", "paper.tex"], capture_output=True, text=True, errors="replace"
+    )
     assert result.returncode == 0, result.stdout[-1500:]

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from PIL import Image
-
-import vitviz
 from families import FAMILIES
 from handmade import Handmade
+from PIL import Image
 from support import ASSETS, lively, noise_picture, small_vit, timm_attention
+
+import vitviz
 from vitviz.errors import UnsupportedModelError
 
 
@@ -26,12 +26,16 @@ def test_gradient_rollout_equals_the_dense_method(pool, fused):
     for attention, gradient in zip(weights, torch.autograd.grad(logits[0, 3], weights), strict=True):
         relevance = relevance + (attention * gradient).clamp(min=0).mean(1)[0].detach() @ relevance
     rows = (relevance - torch.eye(17))[:1] if pool == "token" else (relevance - torch.eye(17))[1:]
-    np.testing.assert_allclose(vitviz.explain(model, trace.image, 3, method="gradient_rollout").ravel(), rows.mean(0)[1:], atol=1e-6)
+    np.testing.assert_allclose(
+        vitviz.explain(model, trace.image, 3, method="gradient_rollout").ravel(), rows.mean(0)[1:], atol=1e-6
+    )
 
 
 def test_libra_equals_a_block_written_out_by_hand(module, model, trace):
     def norm(layer, x):
-        return (x - x.mean(-1, keepdim=True)) / (x.var(-1, keepdim=True, correction=0) + layer.eps).sqrt().detach() * layer.weight + layer.bias
+        return (x - x.mean(-1, keepdim=True)) / (
+            x.var(-1, keepdim=True, correction=0) + layer.eps
+        ).sqrt().detach() * layer.weight + layer.bias
 
     x, inputs = module._pos_embed(module.patch_embed(torch.tensor(trace.input)[None]))[0], []
     for block in module.blocks:
@@ -41,7 +45,9 @@ def test_libra_equals_a_block_written_out_by_hand(module, model, trace):
         hidden = block.mlp.fc1(norm(block.norm2, x))
         x = x + block.mlp.fc2(hidden * torch.special.ndtr(hidden).detach())
     logit = module.head(norm(module.norm, x)[0])[2]
-    expected = sum((x * gradient).sum(1) for x, gradient in zip(inputs, torch.autograd.grad(logit, inputs), strict=True))
+    expected = sum(
+        (x * gradient).sum(1) for x, gradient in zip(inputs, torch.autograd.grad(logit, inputs), strict=True)
+    )
     np.testing.assert_allclose(vitviz.explain(model, trace.image, "class 2").ravel(), expected[1:].detach(), atol=1e-5)
 
 
@@ -56,14 +62,18 @@ def test_a_model_that_fails_the_sum_rule_is_refused_for_libra_alone():
 def test_a_head_off_equals_its_output_weights_zeroed(family):
     module, options = FAMILIES[family].module(), FAMILIES[family].options
     zeroed = copy.deepcopy(module)
-    projections = [part for name, part in zeroed.named_modules() if name.endswith("proj") and isinstance(part, torch.nn.Linear)]
+    projections = [
+        part for name, part in zeroed.named_modules() if name.endswith("proj") and isinstance(part, torch.nn.Linear)
+    ]
     projections[0].weight.data[:, 16:32] = projections[-1].weight.data[:, :16] = 0
     picture, model, reference = noise_picture(64, 64), vitviz.load(module, **options), vitviz.load(zeroed, **options)
     off = [(0, 1), (-1, 0)]
     found, expected = model.trace(picture, heads_off=off), reference.trace(picture)
     np.testing.assert_allclose(found.logits, expected.logits, atol=1e-5)
     np.testing.assert_allclose(found.attention(-1), expected.attention(-1), atol=1e-5)
-    np.testing.assert_allclose(vitviz.explain(model, picture, 0, heads_off=off), vitviz.explain(reference, picture, 0), atol=1e-4)
+    np.testing.assert_allclose(
+        vitviz.explain(model, picture, 0, heads_off=off), vitviz.explain(reference, picture, 0), atol=1e-4
+    )
     assert abs(found.logits - model.trace(picture).logits).max() > 0.01
 
 
@@ -95,8 +105,12 @@ def test_deletion_curves_equal_a_plain_loop():
         pixels = torch.tensor(trace.input)
         for patch in (ranked if row.order == "highest first" else ranked[::-1])[: round(24 * row.fraction)]:
             pixels[:, 8 * (patch // 6) : 8 * (patch // 6) + 8, 8 * (patch % 6) : 8 * (patch % 6) + 8] = 0
-        assert row.probability == pytest.approx(F.softmax(module(pixels[None])[0], 0)[trace.logits.argmax()].item(), abs=1e-5)
-    assert len(rows) == 10 and rows["gap"].iloc[0] == pytest.approx(rows["probability"][5:].mean() - rows["probability"][:5].mean())
+        assert row.probability == pytest.approx(
+            F.softmax(module(pixels[None])[0], 0)[trace.logits.argmax()].item(), abs=1e-5
+        )
+    assert len(rows) == 10 and rows["gap"].iloc[0] == pytest.approx(
+        rows["probability"][5:].mean() - rows["probability"][:5].mean()
+    )
 
 
 @pytest.mark.parametrize("method", ["libra", "gradient_rollout"])
@@ -104,5 +118,7 @@ def test_each_class_finds_its_own_half(default_model, method):
     pair = Image.new("RGB", (600, 300))
     pair.paste(Image.open(ASSETS / "cat.jpg").crop((75, 0, 375, 300)))
     pair.paste(Image.open(ASSETS / "coffee.jpg").crop((100, 0, 500, 400)).resize((300, 300)), (300, 0))
-    cat, coffee = (vitviz.explain(default_model, pair, target, method=method).clip(min=0) for target in ("tabby", "espresso"))
+    cat, coffee = (
+        vitviz.explain(default_model, pair, target, method=method).clip(min=0) for target in ("tabby", "espresso")
+    )
     assert cat[:, :7].sum() > 0.6 * cat.sum() and coffee[:, 7:].sum() > 0.6 * coffee.sum()

@@ -3,11 +3,11 @@ import copy
 import numpy as np
 import pytest
 import torch
+from families import FAMILIES
 from PIL import Image
+from support import noise_picture
 
 import vitviz
-from families import FAMILIES
-from support import noise_picture
 from vitviz.experiments.libra import Libra
 from vitviz.models.capture import Capture, Enough
 

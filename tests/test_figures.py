@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 import pypdf
 import pytest
+from families import FAMILIES
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 from PIL import Image
-
-import vitviz
-from families import FAMILIES
 from support import made_trace, noise_picture, random_trace
 from test_placement import rendered
+
+import vitviz
 from vitviz import figures
 from vitviz.analysis.tables import table_of
 from vitviz.figures import maps
@@ -29,16 +29,22 @@ ODD = r"$x_1$ <b>&amp; 50% \a"
 def compared(layers=12):
     names = ["Baseline", "vit_base_patch16_224@checkpoint_with_a_long_name"]
     table = table_of(random_trace(layers, 4, (3, 3)))
-    return pd.concat([table.assign(model=name, image=str(n), distance=table["distance"] + n) for name in names for n in range(3)])
+    return pd.concat(
+        [table.assign(model=name, image=str(n), distance=table["distance"] + n) for name in names for n in range(3)]
+    )
 
 
 FIGURES = {
-    "heads": lambda model, **page: figures.heads(random_trace(1, 16, (4, 4)), log=True, query=(1, 1), outline=True, **page),
+    "heads": lambda model, **page: figures.heads(
+        random_trace(1, 16, (4, 4)), log=True, query=(1, 1), outline=True, **page
+    ),
     "chosen": lambda model, **page: figures.chosen_heads([random_trace(2, 2, (3, 4))] * 2, [(0, 1), (1, None)], **page),
     "buildup": lambda model, **page: figures.buildup(random_trace(24, 1, (2, 6)), **page),
     "rollout": lambda model, **page: figures.rollout([random_trace(1, 1, (8, 2)), random_trace(1, 1, (2, 8))], **page),
     **{
-        f"{layout}, {layers} layers": lambda model, layout=layout, layers=layers, **page: figures.distance(compared(layers), layout=layout, **page)
+        f"{layout}, {layers} layers": lambda model, layout=layout, layers=layers, **page: figures.distance(
+            compared(layers), layout=layout, **page
+        )
         for layout in ("shared", "panels", "heatmap")
         for layers in (1, 24)
     },
@@ -114,7 +120,9 @@ def test_twelve_heads_over_48_megapixels_stay_small():
 def test_cells_have_their_own_colours_with_no_seams():
     trace = made_trace([np.eye(13)[None]], (3, 4))
     values = np.arange(12.0).reshape(3, 4)
-    pixels = rendered(figures.overlay(trace, values, bare=True, smooth=False, opacity=1, cmap="viridis", width=4), "pdf")
+    pixels = rendered(
+        figures.overlay(trace, values, bare=True, smooth=False, opacity=1, cmap="viridis", width=4), "pdf"
+    )
     expected = matplotlib.colormaps["viridis"](values / 11, bytes=True)[..., :3].repeat(216, 0).repeat(216, 1)
     assert (abs(pixels - expected).max(-1) > 4).mean() < 0.005
 
@@ -128,7 +136,10 @@ def test_words_can_be_replaced_or_hidden(trace):
 def test_the_colour_bar_tells_of_clipping():
     weights = np.full((1, 37, 37), 0.5 / 37)
     weights[:, :, 9] += 0.5
-    plain, clipped = (maps.chosen_sheet([made_trace([weights], (6, 6))], [(0, 0)], None, "from", Display(clip=clip)) for clip in (False, True))
+    plain, clipped = (
+        maps.chosen_sheet([made_trace([weights], (6, 6))], [(0, 0)], None, "from", Display(clip=clip))
+        for clip in (False, True)
+    )
     assert plain.flattened and plain.bar()[0].ticks()[-1] == (1, "0.51")
     assert clipped.bar()[0].ticks()[-1] == (1, "≥ 0.014") and "clipped" in clipped.caption()
 
@@ -137,7 +148,9 @@ def test_a_head_resting_on_cls_is_drawn_hollow_at_its_value():
     resting = np.full((10, 10), 0.03)
     resting[:, 0] = 0.73
     trace = made_trace([[resting, np.full((10, 10), 0.1)]], (3, 3))
-    dots = {line.get_mfc(): line.get_ydata() for line in figures.distance(trace).axes[0].lines if line.get_marker() == "o"}
+    dots = {
+        line.get_mfc(): line.get_ydata() for line in figures.distance(trace).axes[0].lines if line.get_marker() == "o"
+    }
     distances = vitviz.head_stats(trace)["distance"]
     assert dots.pop("white") == distances[0] and list(dots.values()) == [distances[1]]
 
@@ -148,11 +161,22 @@ def test_a_model_without_position_embeddings_says_so(trace):
 
 
 def test_names_stay_text_in_plotly(trace):
-    names = [part.get("name", "") for part in depth_figure(DepthPlot(table_of(trace).assign(model="<b>x</b>"))).to_dict()["data"]]
+    names = [
+        part.get("name", "")
+        for part in depth_figure(DepthPlot(table_of(trace).assign(model="<b>x</b>"))).to_dict()["data"]
+    ]
     assert "&lt;b&gt;x&lt;/b&gt;, 1 picture" in names
 
 
-@pytest.mark.parametrize(("options", "message"), [({"width": "wide"}, "83mm"), ({"cmap": "jet"}, "viridis"), ({"colour": 1}, "no such option"), ({"dpi": 1e6}, "1200")])
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"width": "wide"}, "83mm"),
+        ({"cmap": "jet"}, "viridis"),
+        ({"colour": 1}, "no such option"),
+        ({"dpi": 1e6}, "1200"),
+    ],
+)
 def test_bad_options_are_named(trace, options, message):
     with pytest.raises(vitviz.VitvizError, match=message):
         figures.heads(trace, **options)

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
-
 from support import as_bytes, noise_picture
+
 from vitviz.errors import PictureError
 from vitviz.folders import each_picture, pictures_in, sample
 from vitviz.images import open_picture
@@ -25,7 +25,9 @@ def turned(orientation, kind, **options):
 
 
 def tiff(values):
-    return cv2.imencode(".tiff", values[..., ::-1] if values.ndim == 3 else values, [cv2.IMWRITE_TIFF_COMPRESSION, 1])[1].tobytes()
+    return cv2.imencode(".tiff", values[..., ::-1] if values.ndim == 3 else values, [cv2.IMWRITE_TIFF_COMPRESSION, 1])[
+        1
+    ].tobytes()
 
 
 def half_clear():
@@ -35,7 +37,10 @@ def half_clear():
     return image, expected
 
 
-SEVERAL = {"save_all": True, "append_images": [noise_picture(96, 64)]}
+def several(image, kind, **options):
+    return as_bytes(image, kind, save_all=True, append_images=[noise_picture(96, 64)], **options)
+
+
 PALETTE = CLEAN.quantize()
 FILES = {
     **{f"jpeg, orientation {n}": (turned(n, "JPEG", quality=98), CLEAN, 4) for n in range(2, 9)},
@@ -44,7 +49,7 @@ FILES = {
     "jpeg, cmyk": (as_bytes(CLEAN.convert("CMYK"), "JPEG", quality=98), CLEAN, 4),
     "jpeg, grey": (as_bytes(GREY, "JPEG", quality=98), GREY, 2),
     "jpeg, progressive": (as_bytes(CLEAN, "JPEG", quality=98, progressive=True), CLEAN, 4),
-    "mpo": (as_bytes(CLEAN, "MPO", quality=98, **SEVERAL), CLEAN, 4),
+    "mpo": (several(CLEAN, "MPO", quality=98), CLEAN, 4),
     "png, palette": (as_bytes(PALETTE), PALETTE, 0),
     "png, 1 bit": (as_bytes(GREY.convert("1")), GREY.convert("1"), 0),
     "png, 16 bit": (as_bytes(Image.fromarray(VALUES.astype(np.uint16) * 257)), GREY, 0),
@@ -52,9 +57,13 @@ FILES = {
     "png, transparent": (as_bytes(half_clear()[0]), half_clear()[1], 0),
     "webp, transparent": (as_bytes(half_clear()[0], "WEBP", lossless=True), half_clear()[1], 0),
     "bmp": (as_bytes(CLEAN, "BMP"), CLEAN, 0),
-    "gif, animated": (as_bytes(PALETTE, "GIF", **SEVERAL), PALETTE, 0),
-    "tiff, pages": (as_bytes(CLEAN, "TIFF", **SEVERAL), CLEAN, 0),
-    "tiff, big-endian 16 bit": (as_bytes(Image.frombytes("I;16B", GREY.size, (VALUES.astype(">u2") * 257).astype(">u2").tobytes()), "TIFF"), GREY, 0),
+    "gif, animated": (several(PALETTE, "GIF"), PALETTE, 0),
+    "tiff, pages": (several(CLEAN, "TIFF"), CLEAN, 0),
+    "tiff, big-endian 16 bit": (
+        as_bytes(Image.frombytes("I;16B", GREY.size, (VALUES.astype(">u2") * 257).astype(">u2").tobytes()), "TIFF"),
+        GREY,
+        0,
+    ),
     "tiff, 12 in 16": (tiff(np.rint(VALUES * (4095 / 255)).astype(np.uint16)), GREY, 0),
     "tiff, 12-in-16 colour": (tiff(np.rint(COLOURS * (4095 / 255)).astype(np.uint16)), CLEAN, 0),
     "tiff, float": (tiff(VALUES / np.float32(255)), GREY, 0),
@@ -77,7 +86,14 @@ def test_a_file_as_people_save_it_equals_a_clean_copy(name, tmp_path):
 def test_every_form_of_one_picture_gives_one_trace(model, tmp_path):
     (path := tmp_path / "a.png").write_bytes(turned(6, "PNG"))
     opened = Image.open(path)
-    for source in (path, str(path), path.read_bytes(), opened, COLOURS, np.dstack([COLOURS, np.full_like(VALUES, 255)])):
+    for source in (
+        path,
+        str(path),
+        path.read_bytes(),
+        opened,
+        COLOURS,
+        np.dstack([COLOURS, np.full_like(VALUES, 255)]),
+    ):
         np.testing.assert_array_equal(model.trace(source).input, model.trace(CLEAN).input)
     assert opened.size == (64, 96) and opened.getexif()[0x0112] == 6
 
@@ -108,7 +124,10 @@ def png_claiming(width, height):
         (b"", "is empty"),
         (b"%PDF-1.7 and so on", "not a picture"),
         (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n", "not a picture"),
-        *((as_bytes(noise_picture(200, 200), kind)[:3000], "cut short|not a picture") for kind in ("JPEG", "PNG", "TIFF", "WEBP", "HEIF")),
+        *(
+            (as_bytes(noise_picture(200, 200), kind)[:3000], "cut short|not a picture")
+            for kind in ("JPEG", "PNG", "TIFF", "WEBP", "HEIF")
+        ),
         (png_claiming(17000, 17000), "256 megapixels"),
         (png_claiming(90000, 90000), "256 megapixels"),
         ("no/such/file.jpg", "check the path"),

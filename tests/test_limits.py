@@ -8,16 +8,17 @@ import threading
 
 import pytest
 from PIL import Image
-
 from support import ROOT
 from test_images import png_claiming
+
 from vitviz.ui.caches import ByteCache
 
 CAPPED = """
 import resource, signal, sys, psutil, vitviz, vitviz.figures
 from support import small_vit, noise_picture, lively
 from handmade import Handmade
-model, eager = vitviz.load(small_vit(), device="cpu"), vitviz.load(lively(Handmade(patch=(2, 2))), size=(32, 48), mean=0, std=1)
+model = vitviz.load(small_vit(), device="cpu")
+eager = vitviz.load(lively(Handmade(patch=(2, 2))), size=(32, 48), mean=0, std=1)
 trace = model.trace(noise_picture(9, 9))
 room = psutil.Process().memory_info().vms + 2**29
 resource.setrlimit(resource.RLIMIT_AS, (room, room))
@@ -49,7 +50,9 @@ def test_limits_are_checked_before_the_memory_is_taken(tmp_path):
     (tmp_path / "huge.png").write_bytes(png_claiming(16100, 16100))
     expected = ["256 megapixels", "16,385 tokens", "limit is 16,384", "smaller size", "Memory ran out", "lower the DPI"]
     lines = python(CAPPED, tmp_path / "huge.png")
-    assert len(lines) == len(expected) and all(words in line for words, line in zip(expected, lines, strict=True)), lines
+    assert len(lines) == len(expected) and all(words in line for words, line in zip(expected, lines, strict=True)), (
+        lines
+    )
 
 
 def test_a_phones_200_megapixels_open(model, tmp_path):
@@ -90,7 +93,9 @@ def hub(saved_model):
             data = path.read_bytes() if found else b""
             self.send_response(200 if found else 404)
             headers = {"ETag": f'"{len(data):040}"', "X-Repo-Commit": "a" * 40, "Content-Length": len(data)}
-            headers |= {} if found else {"X-Error-Code": "RepoNotFound" if "/missing/" in self.path else "EntryNotFound"}
+            headers |= (
+                {} if found else {"X-Error-Code": "RepoNotFound" if "/missing/" in self.path else "EntryNotFound"}
+            )
             for name, value in headers.items():
                 self.send_header(name, value)
             self.end_headers()
@@ -111,7 +116,9 @@ def hub(saved_model):
 
 def test_downloads_report_progress_and_fail_clearly(hub, saved_model, tmp_path):
     size = (saved_model / "model.safetensors").stat().st_size
-    whole, broken, missing = python(LOADS, "lab/whole", "lab/breaks", "lab/missing", HF_ENDPOINT=hub.url, HF_HOME=str(tmp_path))
+    whole, broken, missing = python(
+        LOADS, "lab/whole", "lab/breaks", "lab/missing", HF_ENDPOINT=hub.url, HF_HOME=str(tmp_path)
+    )
     assert whole == f"(3, 3, 3) ({size}, {size})"
     assert "did not download" in broken and "try again" in broken and "no model 'lab/missing'" in missing
     cached, uncached = python(LOADS, "lab/whole", "lab/breaks", HF_HUB_OFFLINE="1", HF_HOME=str(tmp_path))

@@ -7,17 +7,19 @@ import pypdfium2
 import pytest
 import timm
 import torch
+from handmade import Handmade
 from PIL import Image
+from support import lively, noise_picture, small_vit
 
 import vitviz
-from handmade import Handmade
-from support import lively, noise_picture, small_vit
 
 
 def rendered(figure, kind):
     if kind == "png":
         return np.asarray(Image.open(io.BytesIO(figure.to_bytes("png"))).convert("RGB")).astype(int)
-    return np.asarray(pypdfium2.PdfDocument(figure.to_bytes("pdf"))[0].render(scale=3).to_pil().convert("RGB")).astype(int)
+    return np.asarray(pypdfium2.PdfDocument(figure.to_bytes("pdf"))[0].render(scale=3).to_pil().convert("RGB")).astype(
+        int
+    )
 
 
 @pytest.mark.parametrize("kind", ["pdf", "png"])
@@ -85,7 +87,9 @@ def test_a_size_is_snapped_and_says_so(model):
     assert model.trace(noise_picture(300, 100), size="long:96").grid == (2, 6)
 
 
-@pytest.mark.parametrize("options", [{"size": (0, 4)}, {"size": "big"}, {"size": (1, 2, 3)}, {"crop": (5, 5, 5, 9)}, {"crop": (0, 0, 10, 9)}])
+@pytest.mark.parametrize(
+    "options", [{"size": (0, 4)}, {"size": "big"}, {"size": (1, 2, 3)}, {"crop": (5, 5, 5, 9)}, {"crop": (0, 0, 10, 9)}]
+)
 def test_a_bad_size_or_crop_is_refused(model, options):
     with pytest.raises(vitviz.VitvizError, match="pixels"):
         model.trace(noise_picture(9, 9), **options)

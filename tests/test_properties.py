@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import as_bytes, noise_picture
 
 import vitviz
-from support import as_bytes, noise_picture
 from vitviz.figures.options import Page
 from vitviz.files import InputFile
 from vitviz.images import open_picture
@@ -21,10 +21,23 @@ displays = st.fixed_dictionaries(
     {name: st.booleans() for name in ("smooth", "log", "clip", "outline")}
     | {"opacity": st.floats(0, 1), "scale": st.sampled_from(["each", "shared"])}
 )
-kinds = st.builds(Heads, layer=st.integers(-3, 2), query=st.sampled_from([None, "cls", (0, 0)]), display=displays) | st.builds(
-    Rollout, fusion=st.sampled_from(["mean", "max", "min"]), discard=st.floats(0, 0.99), by_depth=st.booleans(), display=displays
+kinds = st.builds(
+    Heads, layer=st.integers(-3, 2), query=st.sampled_from([None, "cls", (0, 0)]), display=displays
+) | st.builds(
+    Rollout,
+    fusion=st.sampled_from(["mean", "max", "min"]),
+    discard=st.floats(0, 0.99),
+    by_depth=st.booleans(),
+    display=displays,
 )
-junk = st.none() | st.booleans() | st.integers() | st.floats() | st.text("ab-.:\0", max_size=4) | st.lists(st.integers(-2, 2), max_size=4)
+junk = (
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.text("ab-.:\0", max_size=4)
+    | st.lists(st.integers(-2, 2), max_size=4)
+)
 
 
 @given(sides, sides, st.sampled_from(["1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "I", "F", "YCbCr", "HSV"]), sizes)
@@ -55,7 +68,9 @@ def export(saved_model, tmp_path_factory):
     def write(kind, shape=(40, 30), size=None, **page):
         folder = tmp_path_factory.mktemp("recipe")
         noise_picture(*shape).save(folder / "in.png")
-        Export(kind, Sources([(choice, model)], [Shot(InputFile.of(folder / "in.png"))], size), Page(dpi=60, **page), "svg").write(folder / "f.svg")
+        Export(
+            kind, Sources([(choice, model)], [Shot(InputFile.of(folder / "in.png"))], size), Page(dpi=60, **page), "svg"
+        ).write(folder / "f.svg")
         return folder / "f.json"
 
     return write

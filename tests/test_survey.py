@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import torch
-
-import vitviz
 from handmade import Handmade
 from support import lively, noise_picture, small_vit
+
+import vitviz
 from vitviz.experiments import survey as surveying
 from vitviz.experiments.survey import Survey
 
@@ -15,7 +15,9 @@ def test_a_nested_folder_with_a_broken_file(model, photos):
         table = vitviz.survey(model, photos)
     assert table["image"].nunique() == 6 and set(table["model"]) == {"Small"} and len(table.attrs["skipped"]) == 1
     for name, rows in table.groupby("image"):
-        np.testing.assert_allclose(rows["distance"], vitviz.head_stats(model.trace(photos / name))["distance"], atol=1e-3)
+        np.testing.assert_allclose(
+            rows["distance"], vitviz.head_stats(model.trace(photos / name))["distance"], atol=1e-3
+        )
     assert vitviz.figures.distance(table).axes[0].get_title() == "Small, 6 pictures"
 
 
@@ -35,7 +37,9 @@ def test_it_streams_and_keeps_what_is_done(model):
 
     survey = Survey([model])
     batch = next(survey.advance(endless()))
-    assert survey.table()["image"].nunique() == survey.table()["distance"][::9].nunique() == len(batch) < len(drawn) < 200
+    assert (
+        survey.table()["image"].nunique() == survey.table()["distance"][::9].nunique() == len(batch) < len(drawn) < 200
+    )
 
 
 def test_pictures_of_their_own_shapes(model):
@@ -48,7 +52,9 @@ def test_models_see_the_same_part(model):
     picture = noise_picture(200, 70)
     whole, cropped = (vitviz.head_stats(model.trace(picture, size=size))["distance"] for size in (64, None))
     np.testing.assert_allclose(vitviz.survey([model, squashing], picture)["distance"][:9], whole, atol=1e-3)
-    np.testing.assert_allclose(vitviz.survey([model, vitviz.load(small_vit(seed=1))], picture)["distance"][:9], cropped, atol=1e-3)
+    np.testing.assert_allclose(
+        vitviz.survey([model, vitviz.load(small_vit(seed=1))], picture)["distance"][:9], cropped, atol=1e-3
+    )
 
 
 def test_running_out_of_memory_lowers_the_batch(model, photos):
@@ -60,7 +66,9 @@ def test_running_out_of_memory_lowers_the_batch(model, photos):
 
     module.register_forward_pre_hook(scarce)
     limited = vitviz.load(module)
-    np.testing.assert_allclose(vitviz.survey(limited, photos)["distance"], vitviz.survey(model, photos)["distance"], atol=1e-3)
+    np.testing.assert_allclose(
+        vitviz.survey(limited, photos)["distance"], vitviz.survey(model, photos)["distance"], atol=1e-3
+    )
     most[0] = 0
     with pytest.raises(vitviz.VitvizError, match="smaller size"):
         vitviz.survey(limited, photos)
@@ -68,7 +76,9 @@ def test_running_out_of_memory_lowers_the_batch(model, photos):
 
 def test_bfloat16_is_close_and_not_the_same(model, photos, monkeypatch):
     monkeypatch.setattr(surveying, "has_bfloat16", lambda _: True)
-    exact, rough = (vitviz.survey(model, photos, precision=precision)["distance"] for precision in ("float32", "bfloat16"))
+    exact, rough = (
+        vitviz.survey(model, photos, precision=precision)["distance"] for precision in ("float32", "bfloat16")
+    )
     assert 0 < abs(exact - rough).max() < 0.5
 
 

@@ -1,14 +1,14 @@
+import minimal_vit
 import numpy as np
 import pytest
 import timm
 import torch
-from PIL import Image
-
-import minimal_vit
-import vitviz
 from families import FAMILIES
 from finetune import finetune
+from PIL import Image
 from support import ASSETS, lively, noise_picture, small_vit
+
+import vitviz
 
 
 def test_the_steps_put_together_give_the_blocks_output(module, model, trace):
@@ -27,7 +27,10 @@ def test_the_steps_put_together_give_the_blocks_output(module, model, trace):
     close(walk.blocks[0].input[1:], walk.embedded + walk.positions)
     for layer, (steps, block) in enumerate(zip(walk.blocks, module.blocks, strict=True)):
         close(steps.normed, block.norm1(tensor(steps.input)))
-        close([steps.query, steps.key, steps.value], block.attn.qkv(tensor(steps.normed)).view(17, 3, 3, 16).permute(1, 2, 0, 3))
+        close(
+            [steps.query, steps.key, steps.value],
+            block.attn.qkv(tensor(steps.normed)).view(17, 3, 3, 16).permute(1, 2, 0, 3),
+        )
         close(trace.attention(layer)[1, 5], tensor(steps.scores(1, 5)).softmax(0))
         close(steps.mixed, trace.attention(layer) @ steps.value)
         close(steps.projected, block.attn.proj(tensor(steps.mixed).transpose(0, 1).flatten(1)))
@@ -51,13 +54,17 @@ def test_the_default_model_shows_every_step(default_model):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_other_blocks_show_what_is_true_of_them(family):
-    walk = vitviz.walk_through(vitviz.load(FAMILIES[family].module(), **FAMILIES[family].options), noise_picture(64, 64))
+    walk = vitviz.walk_through(
+        vitviz.load(FAMILIES[family].module(), **FAMILIES[family].options), noise_picture(64, 64)
+    )
     block = walk.blocks[1]
     np.testing.assert_allclose(block.mixed, walk.trace.attention(1) @ block.value, atol=1e-4)
     if "beit" in family:  # its scores have a bias, so Q·K alone would not explain them
         assert block.missing == ["query", "key"]
     if block.query is not None:
-        np.testing.assert_allclose(torch.tensor(block.scores(0, 3)).softmax(0), walk.trace.attention(1)[0, 3], atol=1e-4)
+        np.testing.assert_allclose(
+            torch.tensor(block.scores(0, 3)).softmax(0), walk.trace.attention(1)[0, 3], atol=1e-4
+        )
 
 
 def test_the_minimal_vit_gives_timms_logits():
@@ -68,7 +75,9 @@ def test_the_minimal_vit_gives_timms_logits():
 
 @pytest.mark.parametrize(("pool", "readout"), [("cls", "CLS"), ("mean", "mean of patches")])
 def test_the_minimal_vit_opens_with_either_pooling(pool, readout):
-    module = minimal_vit.ViT(image_size=(32, 48), patch_size=(8, 16), dim=32, depth=2, dim_head=8, dropout=0.3, pool=pool)
+    module = minimal_vit.ViT(
+        image_size=(32, 48), patch_size=(8, 16), dim=32, depth=2, dim_head=8, dropout=0.3, pool=pool
+    )
     walk = vitviz.walk_through(vitviz.load(lively(module).train()), noise_picture(50, 50))
     assert (walk.trace.grid, walk.trace.tokens.readout_name, walk.blocks[0].missing) == ((4, 3), readout, [])
 
@@ -79,7 +88,9 @@ def test_fine_tuning_raises_accuracy_and_compares_with_the_original(tmp_path, co
         (tmp_path / "data" / name).mkdir(parents=True)
         for number in range(20):
             stripes = dice.integers(0, 256, (12, 1, 3) if name == "level" else (1, 12, 3), np.uint8)
-            Image.fromarray(stripes).resize((96, 96), Image.Resampling.NEAREST).save(tmp_path / "data" / name / f"{number}.png")
+            Image.fromarray(stripes).resize((96, 96), Image.Resampling.NEAREST).save(
+                tmp_path / "data" / name / f"{number}.png"
+            )
     history = finetune(tmp_path / "data", tmp_path / "ours.pt", size=96, epochs=3, batch_size=8)
     assert history[-1] >= 0.85 > history[0]
     model = vitviz.load("vit_tiny_patch16_224", weights=tmp_path / "ours.pt")

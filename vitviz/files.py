@@ -42,7 +42,7 @@ class InputFile:
     @cached_property
     def digest(self) -> str:
         with self.open() as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def digest_of(data: bytes) -> str:
@@ -71,6 +71,4 @@ def write_whole(files: Mapping[Path, bytes]) -> None:
     except OSError as error:
         for draft in filter(os.path.exists, drafts.values()):
             draft.unlink()
-        raise VitvizError(
-            f"Cannot write {path} ({error.strerror}); make room or choose another place."
-        ) from error
+        raise VitvizError(f"Cannot write {path} ({error.strerror}); make room or choose another place.") from error

@@ -53,9 +53,7 @@ def open_picture(source: PictureSource) -> Picture:
         source = InputFile.of(source)
         name = source.name
     else:
-        raise PictureError(
-            f"A picture is a path, bytes, a PIL image or a uint8 array; got {type(source).__name__}."
-        )
+        raise PictureError(f"A picture is a path, bytes, a PIL image or a uint8 array; got {type(source).__name__}.")
     try:
         if isinstance(source, Image.Image):
             _check_size(source.size, name)
@@ -69,25 +67,16 @@ def open_picture(source: PictureSource) -> Picture:
     except Image.DecompressionBombError as error:
         raise _too_large(name) from error
     except UnidentifiedImageError as error:
-        raise PictureError(
-            f"{name} is not a picture that vitviz reads; save it as {FORMAT_NAMES}."
-        ) from error
+        raise PictureError(f"{name} is not a picture that vitviz reads; save it as {FORMAT_NAMES}.") from error
     except MemoryError as error:
         raise PictureError(f"{name} does not fit in memory; scale it down first.") from error
     except Exception as error:  # each decoder has its own ways to fail
-        raise PictureError(
-            f"{name} is damaged or cut short ({first_line(error)}); copy or save it again."
-        ) from error
+        raise PictureError(f"{name} is damaged or cut short ({first_line(error)}); copy or save it again.") from error
     return Picture(image, name, tuple(f"{name}: {note}" for note in notes))
 
 
 def _from_array(array: np.ndarray) -> Image.Image:
-    if (
-        array.dtype != np.uint8
-        or not array.size
-        or array.ndim < 2
-        or array.shape[2:] not in ((), (1,), (3,), (4,))
-    ):
+    if array.dtype != np.uint8 or not array.size or array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,), (4,)):
         raise PictureError(
             f"A picture array is uint8, shaped [y, x] or [y, x, channel]; got {array.dtype} {array.shape}."
         )
@@ -149,10 +138,7 @@ def _as_rgb(image: Image.Image, notes: list[str]) -> Image.Image:
     elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
         inks = ImageCms.ImageCmsProfile(io.BytesIO(profile))
         if inks.profile.xcolor_space == "CMYK":
-            image = (
-                ImageCms.profileToProfile(image, inks, ImageCms.createProfile("sRGB"), outputMode="RGB")
-                or image
-            )
+            image = ImageCms.profileToProfile(image, inks, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     rgb = image if image.mode == "RGB" else image.convert("RGB")

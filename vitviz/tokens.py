@@ -1,7 +1,6 @@
 """Which token is what, by index."""
 
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Self
 
 import numpy as np
@@ -55,12 +54,9 @@ class Tokens:
         if isinstance(query, str):
             return self.extras[self.query_name(query)]
         rows, cols = self.grid
-        match query:
-            case (Integral() as row, Integral() as col) if 0 <= int(row) < rows and 0 <= int(col) < cols:
-                return int(self.patches[int(row) * cols + int(col)])
-        raise VitvizError(
-            f"Patch {query} is not on the {rows}×{cols} grid; give (row, col), counting from 0."
-        )
+        if np.shape(query) == (2,) and query[0] in range(rows) and query[1] in range(cols):
+            return int(self.patches[int(query[0] * cols + query[1])])
+        raise VitvizError(f"Patch {query} is not on the {rows}×{cols} grid; give (row, col), counting from 0.")
 
     def query_name(self, query: Query) -> str:
         if query is None:
@@ -89,6 +85,4 @@ class Tokens:
 
 
 def too_many_tokens(count: int) -> VitvizError:
-    return VitvizError(
-        f"That size makes {count:,} tokens and the limit is {MAX_TOKENS:,}; choose a smaller size."
-    )
+    return VitvizError(f"That size makes {count:,} tokens and the limit is {MAX_TOKENS:,}; choose a smaller size.")

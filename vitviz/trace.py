@@ -88,9 +88,7 @@ class Trace:
 
     def probabilities(self) -> np.ndarray:
         if self.logits is None:
-            raise VitvizError(
-                f"{self.model_name} has no classifier, so it predicts nothing; choose one that has."
-            )
+            raise VitvizError(f"{self.model_name} has no classifier, so it predicts nothing; choose one that has.")
         return torch.tensor(self.logits).softmax(0).numpy()
 
     def top_classes(self, count: int = 5) -> list[tuple[int, str, float]]:

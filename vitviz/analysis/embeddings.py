@@ -32,9 +32,7 @@ def embedding_filters(model: Model, count: int = 28) -> np.ndarray:
     """
     filters = _FilterFinder(model).filters
     if filters is None:
-        raise VitvizError(
-            f"{model.name} does not embed its patches with one linear layer, so it has no such filters."
-        )
+        raise VitvizError(f"{model.name} does not embed its patches with one linear layer, so it has no such filters.")
     flat = filters.flatten(1).cpu().double()
     components = torch.linalg.eigh(flat.T.cov()).eigenvectors.T.flip(0)[: min(count, len(flat) - 1)]
     components /= components.gather(1, components.abs().argmax(1, keepdim=True))

@@ -23,8 +23,6 @@ def sink_patches(trace: Trace, layer: int) -> np.ndarray:
     patches = trace.tokens.patches
     step = (len(patches) // SINK_QUERIES) | 1
     step += 2 * (trace.grid[1] % step == 0 and step > 1)  # or the queries would fall in the same few columns
-    weights = trace.layers[trace.layer_index(layer)].weights(
-        slice(int(patches.min()), int(patches.max()) + 1, step)
-    )
+    weights = trace.layers[trace.layer_index(layer)].weights(slice(int(patches.min()), int(patches.max()) + 1, step))
     typical = np.median(trace.tokens.on_grid(weights.mean(0).numpy()), axis=0)
     return typical > SINK_TIMES_UNIFORM * typical.mean()

@@ -1,6 +1,7 @@
 """Attention rollout (Abnar and Zuidema 2020), as one vector passed from the last layer to the first."""
 
-from typing import Literal, get_args
+from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from vitviz.tokens import Query
 from vitviz.trace import Trace
 
 Fusion = Literal["mean", "max", "min"]
+FUSE: dict[Fusion, Callable[..., Tensor]] = {"mean": torch.mean, "max": torch.amax, "min": torch.amin}
 
 
 def rollout(
@@ -54,10 +56,8 @@ def rollout_by_depth(
 def _checked(trace: Trace, layers: tuple[int, int], fusion: Fusion, discard: float) -> tuple[int, int]:
     first, last = map(trace.layer_index, layers)
     if first > last:
-        raise VitvizError(
-            f"The layer range runs backwards, from {first} to {last}; give the earlier layer first."
-        )
-    if fusion not in get_args(Fusion):
+        raise VitvizError(f"The layer range runs backwards, from {first} to {last}; give the earlier layer first.")
+    if fusion not in FUSE:
         raise VitvizError(f"Heads are fused by mean, max or min; got {fusion!r}.")
     if not 0 <= discard < 1:
         raise VitvizError(f"The share to discard is at least 0 and below 1; got {discard}.")
@@ -73,7 +73,7 @@ def _through(trace: Trace, layer: int, vectors: Tensor, fusion: Fusion, discard:
         return (vectors + attention.looks_at(vectors)[live].mean(0)) / 2
     moved = torch.zeros_like(vectors)
     for _, rows, weights in attention.blocks(span(vectors), all_heads=True):
-        fused = {"mean": torch.mean, "max": torch.amax, "min": torch.amin}[fusion](weights[live], 0)
+        fused = FUSE[fusion](weights[live], 0)
         if dropped := int(discard * fused.shape[1]):
             weakest_kept = np.partition(fused.numpy(), dropped, axis=1)[:, dropped, None]
             fused[fused < torch.from_numpy(weakest_kept)] = 0

@@ -66,15 +66,11 @@ def read_table(path: str | os.PathLike[str] | InputFile) -> pd.DataFrame:
 
 def _checked(table: pd.DataFrame, name: str) -> pd.DataFrame:
     if missing := [column for column in ("layer", "head", *STATISTICS) if column not in table]:
-        raise VitvizError(
-            f"{name} has no column {missing[0]!r}; use a comma-separated table that a survey wrote."
-        )
+        raise VitvizError(f"{name} has no column {missing[0]!r}; use a comma-separated table that a survey wrote.")
     if table.empty:
         raise VitvizError(f"{name} has no rows; survey at least one picture.")
     for column in ("layer", "head", *STATISTICS, *GEOMETRY):
-        if column in table and table[column].dtype.kind not in (
-            "iu" if column in ("layer", "head") else "iuf"
-        ):
+        if column in table and table[column].dtype.kind not in ("iu" if column in ("layer", "head") else "iuf"):
             raise VitvizError(
                 f"{name} has a blank or text in its column {column!r}; use the table as a survey wrote it."
             )
@@ -114,9 +110,7 @@ def summarise(table: pd.DataFrame, statistic: str, *, relative: bool = False) ->
         )
     known = set(GEOMETRY) <= set(table)
     if relative and not known:
-        raise VitvizError(
-            "This table does not give the input's size; use one from vitviz.survey for fractions."
-        )
+        raise VitvizError("This table does not give the input's size; use one from vitviz.survey for fractions.")
     table = table.assign(value=table[statistic], uniform=_uniform(table, statistic) if known else np.nan)
     if relative and statistic.startswith("distance"):
         side = np.sqrt(table["rows"] * table["patch_height"] * table["cols"] * table["patch_width"])
@@ -144,9 +138,7 @@ def _uniform(table: pd.DataFrame, statistic: str) -> pd.Series:
     if not statistic.startswith("distance"):
         return np.log(tokens) if statistic == "entropy" else 1 - patches / tokens
     shapes = table.groupby(list(GEOMETRY[:4]), sort=False)
-    distances = np.array([uniform_distance(shape[:2], shape[2:]) for shape in shapes.size().index])[
-        shapes.ngroup()
-    ]
+    distances = np.array([uniform_distance(shape[:2], shape[2:]) for shape in shapes.size().index])[shapes.ngroup()]
     return distances * (patches / tokens if statistic == "distance" else 1)
 
 
@@ -156,7 +148,5 @@ def _student_975(freedom: int) -> float:
         return np.nan
     step = 1e-3
     points = torch.arange(0, 13, step, dtype=torch.float64)
-    density = (
-        torch.distributions.StudentT(torch.tensor(float(freedom), dtype=torch.float64)).log_prob(points).exp()
-    )
+    density = torch.distributions.StudentT(torch.tensor(float(freedom), dtype=torch.float64)).log_prob(points).exp()
     return float(np.interp(0.475, torch.cumulative_trapezoid(density, dx=step), points[1:]))

@@ -29,9 +29,7 @@ SamePart = Annotated[
         help="Models whose crops differ all get the whole picture, or each its own crop.",
     ),
 ]
-HeadsOff = Annotated[
-    list[str] | None, Option("--off", help="Switch a head off, as 11.3 (layer.head). Repeatable.")
-]
+HeadsOff = Annotated[list[str] | None, Option("--off", help="Switch a head off, as 11.3 (layer.head). Repeatable.")]
 
 PAPER_EXAMPLES = 6
 
@@ -74,9 +72,7 @@ def rollout(
     page: PageOptions,
     display: DisplayOptions,
     output: Output = Path("rollout.pdf"),
-    look: Annotated[
-        Literal["heatmap", "brightness"], Option(help="brightness is the ViT paper's look.")
-    ] = "heatmap",
+    look: Annotated[Literal["heatmap", "brightness"], Option(help="brightness is the ViT paper's look.")] = "heatmap",
     layers: Annotated[str, Option(help="The first and last layer.")] = "0,-1",
     fusion: Annotated[Literal["mean", "max", "min"], Option(help="How heads are joined.")] = "mean",
     discard: Annotated[float, Option(help="The share of each row's weakest weights to drop.")] = 0,
@@ -95,9 +91,7 @@ def rollout(
         "discard": discard,
     }
     figure |= {"by_depth": by_depth, "display": display.values()}
-    _make(
-        figure, _files(images, limit, seed), models, page, output, same_part=same_part, heads_off=_heads(off)
-    )
+    _make(figure, _files(images, limit, seed), models, page, output, same_part=same_part, heads_off=_heads(off))
 
 
 @with_groups
@@ -125,8 +119,8 @@ def distance(
     precision: Precision = "float32",
 ) -> None:
     """Mean attention distance of each head by depth, over many pictures."""
-    figure = {"kind": "depth", "statistic": statistic, "layout": layout}
-    figure |= {"relative_depth": relative_depth, "relative_distance": relative_distance}  # type: ignore[dict-item]
+    figure: dict[str, Any] = {"kind": "depth", "statistic": statistic, "layout": layout}
+    figure |= {"relative_depth": relative_depth, "relative_distance": relative_distance}
     tables = [InputFile.of(path) for path in inputs if path.suffix.lower() == ".csv"]
     if not tables:
         _make(
@@ -216,7 +210,9 @@ def paper(
         "fig7-positions": both | {"parts": ["positions"]},
         "fig7-distance": depth,
         "fig7": both | {"depth": depth},
-    } | ({"fig11-distance": depth | {"layout": "panels"}} if len(models.model or ()) > 1 else {})
+    }
+    if len(models.model or ()) > 1:
+        figures["fig11-distance"] = depth | {"layout": "panels"}
     pictures, paths = _files([folder], limit, seed), {name: output / f"{name}.{format}" for name in figures}
     for name, figure in figures.items():
         _check(figure, pictures, page, paths[name])
@@ -224,9 +220,7 @@ def paper(
     surveyed = everything.only(everything.models[0][0])
     assert surveyed
     weights_only = replace(surveyed, shots=[], size=None, precision="float32")
-    examples = replace(
-        everything, shots=list(sample(everything.shots, PAPER_EXAMPLES, seed)), precision="float32"
-    )
+    examples = replace(everything, shots=list(sample(everything.shots, PAPER_EXAMPLES, seed)), precision="float32")
     used = [examples, weights_only, weights_only, surveyed, surveyed, everything]
     for (name, figure), sources in zip(figures.items(), used, strict=False):
         _write(figure, sources, page, paths[name])
@@ -238,12 +232,8 @@ def redo(
         Path | None, Option("--output", "-o", help="By default the recipe's own name, beside it.")
     ] = None,
     images: Annotated[list[Path] | None, Option(help="Where the pictures have moved. Repeatable.")] = None,
-    weights: Annotated[
-        list[Path] | None, Option(help="Where the checkpoints have moved. Repeatable.")
-    ] = None,
-    model: Annotated[
-        list[str] | None, Option(help="file.py:function, for a model built by your own code.")
-    ] = None,
+    weights: Annotated[list[Path] | None, Option(help="Where the checkpoints have moved. Repeatable.")] = None,
+    model: Annotated[list[str] | None, Option(help="file.py:function, for a model built by your own code.")] = None,
     device: Device = None,
 ) -> None:
     """Make a figure again from its recipe, checking that pictures and weights are the same."""
@@ -307,6 +297,4 @@ def _make(
     from vitviz.recipes.sources import Sources
 
     _check(figure, pictures + settings.get("table_files", []), page, output)
-    _write(
-        figure, models.sources(pictures, **settings) if models else Sources([], [], **settings), page, output
-    )
+    _write(figure, models.sources(pictures, **settings) if models else Sources([], [], **settings), page, output)

@@ -35,30 +35,23 @@ class ModelOptions:
     ] = None
     size: Annotated[
         str | None,
-        Option(
-            help="Feed the whole picture at 448x672 (height x width), 448 (a square) or long:672 (its own shape)."
-        ),
+        Option(help="Feed the whole picture at 448x672 (height x width), 448 (a square) or long:672 (its own shape)."),
     ] = None
     device: Device = None
     labels: Annotated[str | None, Option(help="A text or JSON file of class names, or imagenet.")] = None
-    trained_size: Annotated[
-        str | None, Option(help="The size that the model was trained at, if it cannot tell.")
-    ] = None
+    trained_size: Annotated[str | None, Option(help="The size that the model was trained at, if it cannot tell.")] = (
+        None
+    )
     mean: Annotated[str | None, Option(help="The model's input mean, as 0.5 or 0.485,0.456,0.406.")] = None
     std: Annotated[str | None, Option(help="The model's input standard deviation, likewise.")] = None
-    arch: Annotated[
-        list[str] | None, Option(help="What weights do not reveal, as num_heads=12. Repeatable.")
-    ] = None
+    arch: Annotated[list[str] | None, Option(help="What weights do not reveal, as num_heads=12. Repeatable.")] = None
 
     def choices(self) -> list[ModelChoice]:
         """The overrides are for the user's own models where there are any, and else for all."""
         choices = [parse_model(text) for text in self.model or [DEFAULT_MODEL]]
         own = [choice for choice in choices if choice.weights or choice.is_code] or choices
         overrides = load_options(self.labels, self.trained_size, self.mean, self.std, self.arch or [])
-        return [
-            replace(choice, options=choice.options | overrides) if choice in own else choice
-            for choice in choices
-        ]
+        return [replace(choice, options=choice.options | overrides) if choice in own else choice for choice in choices]
 
     def sources(self, pictures: list[InputFile], **settings: Any) -> "Sources":
         from vitviz.models.preprocessing import size_in_pixels
@@ -69,16 +62,14 @@ class ModelOptions:
         models = [(choice, choice.load(self.device)) for choice in self.choices()]
         for number, (_, model) in enumerate(models):
             model.name = unused_name(model.name, [earlier.name for _, earlier in models[:number]])
-        return Sources(
-            models, [Shot(file) for file in pictures], self.size, progress=progress_bar, **settings
-        )
+        return Sources(models, [Shot(file) for file in pictures], self.size, progress=progress_bar, **settings)
 
 
 @dataclass
 class PageOptions:
-    width: Annotated[
-        str, Option(help="As 3.25in or 83mm, or cvpr, cvpr-full, icml, icml-full, neurips or iclr.")
-    ] = "neurips"
+    width: Annotated[str, Option(help="As 3.25in or 83mm, or cvpr, cvpr-full, icml, icml-full, neurips or iclr.")] = (
+        "neurips"
+    )
     font_size: Annotated[float, Option(help="In points, true at that width.")] = 8
     dpi: Annotated[int, Option(help="Of a PNG, and of the photos in a PDF or SVG.")] = 300
     title: Annotated[str, Option(help="A title above the figure.", show_default=False)] = ""
@@ -96,9 +87,7 @@ class DisplayOptions:
     smooth: Annotated[bool, Option("--smooth/--cells", help="Smoothed, or true patch cells.")] = True
     opacity: Annotated[float, Option(help="Of the map over the photo.")] = 0.7
     cmap: Annotated[str, Option(help="inferno, viridis, magma, plasma or cividis.")] = "inferno"
-    scale: Annotated[str, Option(help="each: every map has its own colour range; shared: all have one.")] = (
-        "each"
-    )
+    scale: Annotated[str, Option(help="each: every map has its own colour range; shared: all have one.")] = "each"
     log: Annotated[bool, Option("--log", help="A log scale over three decades.")] = False
     clip: Annotated[
         bool | None, Option(help="Leave sink patches out of the colour range. Only explain does by default.")
@@ -113,9 +102,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Typer reads options from a signature, so each of the groups above is spread out in it."""
     parameters = inspect.signature(command).parameters.values()
     groups = {
-        one.name: one.annotation
-        for one in parameters
-        if one.annotation in (ModelOptions, PageOptions, DisplayOptions)
+        one.name: one.annotation for one in parameters if one.annotation in (ModelOptions, PageOptions, DisplayOptions)
     }
 
     @functools.wraps(command)

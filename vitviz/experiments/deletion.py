@@ -66,9 +66,7 @@ def _curve(model: Model, trace: Trace, order: np.ndarray) -> np.ndarray:
         )
     )
     turn = order.argsort().reshape(trace.grid)[row[:, None], col]
-    inputs = torch.from_numpy(
-        np.stack([trace.input * (turn >= round(share * len(order))) for share in FRACTIONS])
-    )
+    inputs = torch.from_numpy(np.stack([trace.input * (turn >= round(share * len(order))) for share in FRACTIONS]))
     together = len(inputs) if model.structure.batches and trace.tokens.count < 600 else 1
     logits = torch.cat([model.output(batch, Capture()) for batch in inputs.split(together)])
     return logits.softmax(1)[:, int(trace.probabilities().argmax())].cpu().double().numpy()

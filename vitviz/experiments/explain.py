@@ -74,19 +74,12 @@ def explain_each(
         check_sum_rule(model)
         libra = Libra(off)
         logits = model.output(feed.batch, libra)[0]
-        scores = [
-            libra.scores(logit_of(model, logits, target), len(model.heads)).sum(0) for target in targets
-        ]
+        scores = [libra.scores(logit_of(model, logits, target), len(model.heads)).sum(0) for target in targets]
     else:
         kept = KeepCalls(off)
         logits = model.output(feed.batch, kept)[0]
-        readout = torch.tensor(
-            model.with_readout(feed.tokens, kept.calls[-1].attention).readout, device=logits.device
-        )
-        scores = [
-            _rolled_out(model.by_layer(kept.gradients_of(logit_of(model, logits, t))), readout)
-            for t in targets
-        ]
+        readout = torch.tensor(model.with_readout(feed.tokens, kept.calls[-1].attention).readout, device=logits.device)
+        scores = [_rolled_out(model.by_layer(kept.gradients_of(logit_of(model, logits, t))), readout) for t in targets]
     return feed.tokens.on_grid(torch.stack(scores).cpu().numpy())
 
 

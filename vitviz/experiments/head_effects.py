@@ -27,9 +27,7 @@ def head_effects(
     kept = KeepCalls()
     logits = model.output(model.feed(open_picture(image), size, crop).batch, kept)[0]
     layers = model.by_layer(kept.gradients_of(logit_of(model, logits, target)))
-    effects = [
-        fold(call.result.detach() * gradient).sum((1, 2)) for layer in layers for call, gradient in layer
-    ]
+    effects = [fold(call.result.detach() * gradient).sum((1, 2)) for layer in layers for call, gradient in layer]
     return pd.DataFrame(head_columns(model.heads) | {"effect": torch.cat(effects).cpu().double().numpy()})
 
 

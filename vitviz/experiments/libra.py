@@ -42,9 +42,7 @@ class Libra(ResidualWatcher):
         if operation in CONSTANTS:
             return result.detach()
         if operation in MULTIPLICATIONS and all(getattr(part, "requires_grad", False) for part in args):
-            return torch.lerp(
-                result, result.detach(), 0.5
-            )  # each factor would otherwise claim all of the product
+            return torch.lerp(result, result.detach(), 0.5)  # each factor would otherwise claim all of the product
         return result
 
     def scores(self, logit: Tensor, depth: int) -> Tensor:
@@ -53,18 +51,14 @@ class Libra(ResidualWatcher):
         if len(inputs) < depth or not logit.requires_grad:
             raise _refused()
         gradients = torch.autograd.grad(logit, inputs, retain_graph=True, materialize_grads=True)
-        return torch.stack(
-            [(x.detach() * g).sum(-1).flatten() for x, g in zip(inputs, gradients, strict=True)]
-        )
+        return torch.stack([(x.detach() * g).sum(-1).flatten() for x, g in zip(inputs, gradients, strict=True)])
 
 
 def check_sum_rule(model: Model) -> None:
     """With every bias zeroed, each block's scores must add up to the logit, or some operation was missed."""
     if model in _passed:
         return
-    unbiased = model.with_zeros(
-        name for name, _ in model.module.named_parameters() if re.search(r"bias|beta$", name)
-    )
+    unbiased = model.with_zeros(name for name, _ in model.module.named_parameters() if re.search(r"bias|beta$", name))
     watcher = Libra()
     logits = unbiased.output(noise(model.network, 0), watcher)[0]
     logit = logits[logits.abs().argmax()]
@@ -93,9 +87,7 @@ def _layer_norm(
     return normed if bias is None else normed + bias
 
 
-def _rms_norm(
-    input: Tensor, normalized_shape: Any, weight: Tensor | None = None, eps: float | None = None
-) -> Tensor:
+def _rms_norm(input: Tensor, normalized_shape: Any, weight: Tensor | None = None, eps: float | None = None) -> Tensor:
     power = input.detach().square().mean(tuple(range(-len(normalized_shape), 0)), keepdim=True)
     normed = input * (power + (torch.finfo().eps if eps is None else eps)).rsqrt()
     return normed if weight is None else normed * weight

@@ -42,6 +42,4 @@ class ResidualWatcher(Capture):
 
 def summands(operation: Operation, args: tuple[Any, ...]) -> tuple[Tensor, ...]:
     """The two tensors of an addition, or nothing."""
-    return (
-        args if operation in ADDITIONS and len(args) == 2 and all(isinstance(a, Tensor) for a in args) else ()
-    )
+    return args if operation in ADDITIONS and len(args) == 2 and all(isinstance(a, Tensor) for a in args) else ()

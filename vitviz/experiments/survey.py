@@ -98,9 +98,7 @@ class Survey:
             raise VitvizError(
                 self.skipped[0] if self.skipped else "There are no pictures to survey; give at least one."
             )
-        table = pd.concat(
-            [part for by_model in zip(*self._parts, strict=True) for part in by_model], ignore_index=True
-        )
+        table = pd.concat([part for by_model in zip(*self._parts, strict=True) for part in by_model], ignore_index=True)
         table.attrs["skipped"] = list(self.skipped)
         return table
 
@@ -120,8 +118,7 @@ class Survey:
             while True:
                 # A stream may reuse one array for every frame.
                 coming = (
-                    one.copy() if isinstance(one, np.ndarray) else one
-                    for one in islice(sources, ahead - len(waiting))
+                    one.copy() if isinstance(one, np.ndarray) else one for one in islice(sources, ahead - len(waiting))
                 )
                 waiting += (pool.submit(prepare, source) for source in coming)
                 if not waiting:
@@ -145,13 +142,9 @@ class Survey:
         for model, feeds in zip(self.models, zip(*(one.feeds for one in batch), strict=True), strict=True):
             values = self._measured(model, list(feeds)).flatten(0, 1).double().numpy()
             columns = {"model": model.name, "image": np.repeat(names, sum(model.heads))}
-            columns |= {
-                name: np.tile(column, len(batch)) for name, column in head_columns(model.heads).items()
-            }
+            columns |= {name: np.tile(column, len(batch)) for name, column in head_columns(model.heads).items()}
             parts.append(
-                pd.DataFrame(
-                    columns | dict(zip(STATISTICS, values.T, strict=True)) | geometry(feeds[0].tokens)
-                )
+                pd.DataFrame(columns | dict(zip(STATISTICS, values.T, strict=True)) | geometry(feeds[0].tokens))
             )
         self._parts.append(parts)
         self.done += len(batch)
@@ -160,9 +153,7 @@ class Survey:
         """[picture, head, statistic]"""
         most = self._largest_batch if model.structure.batches else 1
         if len(feeds) > most:
-            return torch.cat(
-                [self._measured(model, feeds[at : at + most]) for at in range(0, len(feeds), most)]
-            )
+            return torch.cat([self._measured(model, feeds[at : at + most]) for at in range(0, len(feeds), most)])
         device = model.network.device
         capture = _Measure(HeadMeter(feeds[0].tokens, device), sum(model.structure.calls), len(feeds))
         try:
@@ -197,9 +188,7 @@ class _Measure(Capture):
 
 def has_bfloat16(device: torch.device) -> bool:
     """A CPU without the instructions would only be slower."""
-    if device.type == "cpu" and not any(
-        has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name
-    ):
+    if device.type == "cpu" and not any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name):
         tell("This CPU has no bfloat16 instructions, so the survey runs in float32, which is faster here.")
         return False
     return True

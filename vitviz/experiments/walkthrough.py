@@ -83,9 +83,7 @@ class Walkthrough:
         return self.trace.input[:, row * down : (row + 1) * down, col * across : (col + 1) * across]
 
 
-def walk_through(
-    model: Model, image: PictureSource, *, size: Size = None, crop: Box | None = None
-) -> Walkthrough:
+def walk_through(model: Model, image: PictureSource, *, size: Size = None, crop: Box | None = None) -> Walkthrough:
     picture = open_picture(image)
     trace = model.trace(picture, size=size, crop=crop)
     pixels, tokens = torch.tensor(trace.input)[None], trace.tokens
@@ -147,14 +145,8 @@ class _Recorder(ResidualWatcher):
         super().heard(call)
         weights, value = call.attention.weights(slice(1, 2)), fold(call.values)
         found = {"value": value, "mixed": fold(call.result) if call.fused else fold(call.result) @ value}
-        pair = (
-            call.inputs[:2] if call.fused else (*self._product[:1], *(part.mT for part in self._product[1:]))
-        )
-        if (
-            len(pair) == 2
-            and pair[0].shape == pair[1].shape
-            and fold(pair[0]).shape[:2] == call.attention.shape[:2]
-        ):
+        pair = call.inputs[:2] if call.fused else (*self._product[:1], *(part.mT for part in self._product[1:]))
+        if len(pair) == 2 and pair[0].shape == pair[1].shape and fold(pair[0]).shape[:2] == call.attention.shape[:2]:
             query, key = map(fold, pair)
             plain = (query[:, 1:2] @ key.mT / query.shape[-1] ** 0.5).softmax(-1)
             if torch.allclose(plain, weights, atol=1e-5, rtol=1e-3):  # not so with a bias or another scale
@@ -188,9 +180,7 @@ class _Recorder(ResidualWatcher):
             ):
                 return
             count = tokens.shape[:-1].numel()
-            rows = (
-                patches if count == self._tokens.count else patches.argsort().argsort() + count - len(patches)
-            )
+            rows = patches if count == self._tokens.count else patches.argsort().argsort() + count - len(patches)
             if count >= len(patches) and np.array_equal(_array(tokens)[rows], self.embedded):
                 self.positions = _array(added)[rows]
 

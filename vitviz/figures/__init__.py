@@ -80,9 +80,7 @@ def rollout(
     """Each picture beside its rollout (Fig. 6). Give a list for each picture to compare models."""
     display, page = split(options)
     rows = [_listed(row) for row in _listed(traces)]
-    return draw_sheet(
-        maps.rollout_sheet(rows, look, layers, fusion, discard, display, with_input=not page.bare), page
-    )
+    return draw_sheet(maps.rollout_sheet(rows, look, layers, fusion, discard, display, with_input=not page.bare), page)
 
 
 def buildup(
@@ -116,9 +114,7 @@ def distance(
 ) -> PrintFigure:
     """Heads by depth (Fig. 7, right), from a survey or a trace. `layout="panels"` is Fig. 11."""
     table = table_of(table) if isinstance(table, Trace) else table
-    return draw_depth(
-        DepthPlot(table, statistic, relative_depth, relative_distance), layout, Page.checked(options)
-    )
+    return draw_depth(DepthPlot(table, statistic, relative_depth, relative_distance), layout, Page.checked(options))
 
 
 def embedding_filters(model: Model, **options: Any) -> PrintFigure:

@@ -87,10 +87,7 @@ class PrintFigure(Figure):
 
     def width_of(self, text: str) -> float:
         font = FontProperties(family=_fonts(), size=self.page.font_size)
-        return (
-            max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in text.split("\n"))
-            / 72
-        )
+        return max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in text.split("\n")) / 72
 
     def height_of(self, text: str) -> float:
         return LINE * self.page.em * len(text.splitlines())
@@ -104,9 +101,7 @@ class PrintFigure(Figure):
             if self.width_of(rest) > width:
                 fits = max(
                     1,
-                    bisect(
-                        range(1, len(rest)), width, key=lambda count: self.width_of(rest[:count] + ending)
-                    ),
+                    bisect(range(1, len(rest)), width, key=lambda count: self.width_of(rest[:count] + ending)),
                 )
                 breaks = [found.end() for found in re.finditer(r"[_@/-]|.(?= )", rest) if found.end() <= fits]
                 fits = breaks[-1] if breaks and not ending else fits

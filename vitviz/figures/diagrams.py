@@ -17,9 +17,7 @@ def vector_picture(values: np.ndarray) -> tuple[np.ndarray, str]:
     """RGBA with a pixel for each value, and its colour range in words."""
     scale = Scale(float(np.quantile(abs(values), 1 - OUTLIERS, method="higher")), signed=True)
     pixels = overlays.heatmap(scale.fraction(np.atleast_2d(values)), overlays.DIVERGING, 1, smooth=False)
-    clipped = f", clipped from {overlays.short_number(abs(values).max())}" * bool(
-        abs(values).max() > scale.top
-    )
+    clipped = f", clipped from {overlays.short_number(abs(values).max())}" * bool(abs(values).max() > scale.top)
     return pixels, f"±{overlays.short_number(scale.top)}{clipped}"
 
 
@@ -51,9 +49,7 @@ def patch_picture(pixels: np.ndarray, mean: tuple[float, ...], std: tuple[float,
 def cut_sheet(trace: Trace, patch: tuple[int, int]) -> Sheet:
     rows, cols = trace.grid
     lines = [[(0, y), (cols, y)] for y in range(rows + 1)] + [[(x, 0), (x, rows)] for x in range(cols + 1)]
-    return Sheet(
-        [[Panel(trace, f"{rows} × {cols} patches", patch=patch, marks=np.array(lines, float))]], "", ""
-    )
+    return Sheet([[Panel(trace, f"{rows} × {cols} patches", patch=patch, marks=np.array(lines, float))]], "", "")
 
 
 def field_sheet(trace: Trace, patch: tuple[int, int]) -> Sheet:
@@ -62,11 +58,7 @@ def field_sheet(trace: Trace, patch: tuple[int, int]) -> Sheet:
     panels = []
     for layer in range(trace.depth):
         distance = patch_distance(trace, layer, patch).mean()
-        ring = (
-            np.stack([np.cos(turn), np.sin(turn)], 1) * distance / trace.tokens.patch[::-1]
-            + patch[::-1]
-            + 0.5
-        )
+        ring = np.stack([np.cos(turn), np.sin(turn)], 1) * distance / trace.tokens.patch[::-1] + patch[::-1] + 0.5
         segments, values = np.stack([ring[:-1], ring[1:]], 1), trace.maps(layer, patch).mean(0)
         panels.append(Panel(trace, f"Layer {layer}: {distance:.0f} px", values, patch=patch, marks=segments))
     return Sheet([panels], f"Attention from {trace.tokens.query_name(patch)}", "", Display(opacity=0.5))

@@ -48,9 +48,7 @@ def head_panel(trace: Trace, head: Head, query: Query, direction: Direction, tit
         title + " (off)" * ((layer, head[1]) in trace.heads_off),
         trace.tokens.on_grid(row),
         sinks=remembered(sink_patches, trace, layer) if looks else None,
-        extra_share=float(row[list(trace.tokens.extras.values())].sum())
-        if looks and trace.tokens.extras
-        else None,
+        extra_share=float(row[list(trace.tokens.extras.values())].sum()) if looks and trace.tokens.extras else None,
         patch=query if isinstance(query, tuple) else None,
     )
 
@@ -60,23 +58,17 @@ def _attention_words(trace: Trace, query: Query, direction: Direction) -> str:
     return f"Attention from {name}" if direction == "from" else f"Attention to {name}"
 
 
-def layer_sheet(
-    traces: Sequence[Trace], layer: int, query: Query, direction: Direction, display: Display
-) -> Sheet:
+def layer_sheet(traces: Sequence[Trace], layer: int, query: Query, direction: Direction, display: Display) -> Sheet:
     """Every head of one layer, and their mean."""
     layer = traces[0].layer_index(layer)
-    titles: dict[int | None, str] = {None: "Mean"} | {
-        head: f"Head {head}" for head in range(traces[0].heads[layer])
-    }
+    titles: dict[int | None, str] = {None: "Mean"} | {head: f"Head {head}" for head in range(traces[0].heads[layer])}
     rows = [
         [Panel(trace, "Input", patch=query if isinstance(query, tuple) else None)]
         + [head_panel(trace, (layer, head), query, direction, title) for head, title in titles.items()]
         for trace in traces
     ]
     words = _attention_words(traces[0], query, direction)
-    return Sheet(
-        rows, f"{words} in layer {layer}", f"{words} in each head of layer {layer}, counting from 0.", display
-    )
+    return Sheet(rows, f"{words} in layer {layer}", f"{words} in each head of layer {layer}, counting from 0.", display)
 
 
 def chosen_sheet(
@@ -84,10 +76,7 @@ def chosen_sheet(
 ) -> Sheet:
     """The explorer's heads. As there, a shared scale is shared with every head of the model."""
     first = traces[0]
-    names = [
-        f"Layer {first.layer_index(layer)}, {'mean' if head is None else f'head {head}'}"
-        for layer, head in heads
-    ]
+    names = [f"Layer {first.layer_index(layer)}, {'mean' if head is None else f'head {head}'}" for layer, head in heads]
     rows = [
         [head_panel(trace, head, query, direction, name) for head, name in zip(heads, names, strict=True)]
         for trace in traces
@@ -136,9 +125,7 @@ def rollout_sheet(
         for row in traces
     ]
     description = _rollout_words(traces[0], layers, fusion, discard)
-    return Sheet(
-        rows, "Rollout weight", description, display, brightness=look == "brightness", from_minimum=True
-    )
+    return Sheet(rows, "Rollout weight", description, display, brightness=look == "brightness", from_minimum=True)
 
 
 def buildup_sheet(
@@ -153,18 +140,11 @@ def buildup_sheet(
     first = traces[0].layer_index(layers[0])
     rolled = partial(remembered, rollout_by_depth, layers=layers, fusion=fusion, discard=discard)
     rows = [
-        [
-            Panel(t, f"To layer {last}", values, _sinks(t, (first, last)))
-            for last, values in enumerate(rolled(t), first)
-        ]
+        [Panel(t, f"To layer {last}", values, _sinks(t, (first, last))) for last, values in enumerate(rolled(t), first)]
         for t in traces
     ]
-    description = (
-        f"{_rollout_words(traces[:1], layers, fusion, discard)} Each panel stops at the layer named."
-    )
-    return Sheet(
-        rows, "Rollout weight", description, display, brightness=look == "brightness", from_minimum=True
-    )
+    description = f"{_rollout_words(traces[:1], layers, fusion, discard)} Each panel stops at the layer named."
+    return Sheet(rows, "Rollout weight", description, display, brightness=look == "brightness", from_minimum=True)
 
 
 def evidence_sheet(
@@ -180,10 +160,7 @@ def evidence_sheet(
     rows = [
         [
             Panel(trace, "Input"),
-            *(
-                Panel(trace, name, values, _sinks(trace, (0, -1)))
-                for name, values in zip(classes, maps, strict=True)
-            ),
+            *(Panel(trace, name, values, _sinks(trace, (0, -1))) for name, values in zip(classes, maps, strict=True)),
         ]
         for trace, maps in zip(traces, evidence, strict=True)
     ]
@@ -196,9 +173,7 @@ def map_sheet(trace: Trace, values: np.ndarray, label: str, display: Display) ->
     values = np.asarray(values)
     if values.shape != trace.grid or not np.isfinite(values).all():
         raise VitvizError(f"A map for this trace is finite and shaped {trace.grid}; got {values.shape}.")
-    return Sheet(
-        [[Panel(trace, values=values)]], label, f"{label}.", display, signed=bool((values < 0).any())
-    )
+    return Sheet([[Panel(trace, values=values)]], label, f"{label}.", display, signed=bool((values < 0).any()))
 
 
 def _sinks(trace: Trace, layers: tuple[int, int]) -> np.ndarray:
@@ -212,4 +187,6 @@ def _rollout_words(traces: Sequence[Trace], layers: tuple[int, int], fusion: Fus
     first, last = map(traces[0].layer_index, layers)
     span = "all layers" if (first, last) == (0, traces[0].depth - 1) else f"layers {first} to {last}"
     dropped = f", with the weakest {discard:.0%} of each row discarded" if discard else ""
-    return f"Attention rollout (Abnar and Zuidema, 2020) from {readouts} over {span}, by the {fusion} of heads{dropped}."
+    return (
+        f"Attention rollout (Abnar and Zuidema, 2020) from {readouts} over {span}, by the {fusion} of heads{dropped}."
+    )

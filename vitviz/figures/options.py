@@ -79,6 +79,4 @@ def inches(width: str | float) -> float:
 
 def split(options: dict[str, Any]) -> tuple[Display, Page]:
     display = {name: value for name, value in options.items() if name in Display.model_fields}
-    return Display.checked(display), Page.checked(
-        {name: options[name] for name in options.keys() - display.keys()}
-    )
+    return Display.checked(display), Page.checked({name: options[name] for name in options.keys() - display.keys()})

@@ -69,9 +69,7 @@ def colour_table(cmap: str) -> np.ndarray:
 def heatmap(fractions: np.ndarray, cmap: str, opacity: float, *, smooth: bool) -> np.ndarray:
     """RGBA for the trace's box: a pixel for each patch, or smoothed between their centres."""
     table = np.column_stack([colour_table(cmap), np.full(256, round(255 * opacity), np.uint8)])
-    return table.take(
-        np.rint(255 * (_upsampled(fractions) if smooth else fractions)).astype(np.uint8), axis=0
-    )
+    return table.take(np.rint(255 * (_upsampled(fractions) if smooth else fractions)).astype(np.uint8), axis=0)
 
 
 def shadow(fractions: np.ndarray) -> np.ndarray:
@@ -125,9 +123,7 @@ def shrunk(image: Image.Image, side: int) -> Image.Image:
 
 def veiled(picture: Image.Image, box: Box, side: int) -> Image.Image:
     image = shrunk(picture, side)
-    left, top, right, bottom = (
-        np.rint(np.divide(box, picture.size * 2) * (image.size * 2)).astype(int).tolist()
-    )
+    left, top, right, bottom = np.rint(np.divide(box, picture.size * 2) * (image.size * 2)).astype(int).tolist()
     if (left, top, right, bottom) == (0, 0, *image.size):
         return image
     result = Image.blend(image, Image.new("RGB", image.size, VEIL), VEIL_OPACITY)

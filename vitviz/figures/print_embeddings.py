@@ -25,9 +25,7 @@ MOST_TILES = 16
 
 def filter_mosaic(filters: np.ndarray) -> np.ndarray:
     """RGBA, with clear gaps between the filters."""
-    tiles = np.concatenate(
-        [np.broadcast_to(filters, (*filters.shape[:3], 3)), np.ones((*filters.shape[:3], 1))], -1
-    )
+    tiles = np.concatenate([np.broadcast_to(filters, (*filters.shape[:3], 3)), np.ones((*filters.shape[:3], 1))], -1)
     gap = max(1, filters.shape[1] // 8)
     tiles = np.pad(tiles, ((0, -len(tiles) % FILTERS_ABREAST), (0, gap), (0, gap), (0, 0)))
     mosaic = rearrange(tiles, "(row col) y x rgba -> (row y) (col x) rgba", col=FILTERS_ABREAST)
@@ -56,16 +54,12 @@ def draw_embeddings(model: Model, parts: Sequence[Part], plot: DepthPlot | None,
         assert grid is not None
         abreast = grid.ncols == count
         if abreast and count > 1:
-            shares = [{"filters": 1.0, "positions": 1.1}[part] for part in parts] + [1.15] * (
-                plot is not None
-            )
+            shares = [{"filters": 1.0, "positions": 1.1}[part] for part in parts] + [1.15] * (plot is not None)
             grid.set_width_ratios(shares)
         elif list(parts) == ["filters"]:
             figure.set_figheight(0.58 * page.inches + 2.2 * page.em + figure.height_of(figure.get_suptitle()))
         elif list(parts) == ["positions"] and plot is None:
-            figure.set_figheight(
-                max(page.inches - 4 * page.em, 15 * page.em) + figure.height_of(figure.get_suptitle())
-            )
+            figure.set_figheight(max(page.inches - 4 * page.em, 15 * page.em) + figure.height_of(figure.get_suptitle()))
         numbers, captions = {}, []
         for part, one in zip(parts, axes, strict=False):
             try:
@@ -109,15 +103,9 @@ def _positions(figure: PrintFigure, axes: Axes, width: float, similarity: np.nda
         for pixels, tiles in zip(mosaic.shape, shown, strict=True)
     ]
     image = axes.imshow(mosaic, cmap="viridis", vmin=-1, vmax=1, interpolation="none")
-    every = math.ceil(
-        max(map(len, shown)) / max(2, (min(width, figure.get_figheight()) / figure.page.em - 9) / 2.2)
-    )
-    for axis, tiles, apart, cells in zip(
-        (axes.yaxis, axes.xaxis), shown, pitch, similarity.shape[2:], strict=True
-    ):
-        axis.set_ticks(
-            (apart * np.arange(len(tiles)) + (cells - 1) / 2)[::every], [str(n) for n in tiles[::every]]
-        )
+    every = math.ceil(max(map(len, shown)) / max(2, (min(width, figure.get_figheight()) / figure.page.em - 9) / 2.2))
+    for axis, tiles, apart, cells in zip((axes.yaxis, axes.xaxis), shown, pitch, similarity.shape[2:], strict=True):
+        axis.set_ticks((apart * np.arange(len(tiles)) + (cells - 1) / 2)[::every], [str(n) for n in tiles[::every]])
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     label(figure, axes, width, title="Position similarity", x="Patch column", y=["Patch row"])

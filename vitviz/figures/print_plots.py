@@ -68,9 +68,7 @@ def add_legend(figure: PrintFigure, entries: dict[str, Artist]) -> None:
     if not shown:
         return
     widths = np.array([figure.width_of(text) + 3 * em for text, _ in shown])
-    fitting = (
-        n for n in range(len(shown), 1, -1) if sum(part.max() for part in np.array_split(widths, n)) < width
-    )
+    fitting = (n for n in range(len(shown), 1, -1) if sum(part.max() for part in np.array_split(widths, n)) < width)
     columns = next(fitting, 1)
     texts, marks = zip(*shown, strict=True)
     spacing = {
@@ -82,9 +80,7 @@ def add_legend(figure: PrintFigure, entries: dict[str, Artist]) -> None:
     }
     figure.legend(marks, texts, loc="outside lower center", ncols=columns, borderaxespad=0.1, **spacing)
     heights = np.array([figure.height_of(text) for text in texts])
-    figure.set_figheight(
-        figure.get_figheight() + max(part.sum() for part in np.array_split(heights, columns))
-    )
+    figure.set_figheight(figure.get_figheight() + max(part.sum() for part in np.array_split(heights, columns)))
 
 
 def draw_depth(plot: DepthPlot, layout: Layout, page: Page) -> PrintFigure:
@@ -107,9 +103,7 @@ def draw_depth(plot: DepthPlot, layout: Layout, page: Page) -> PrintFigure:
                     vmin=0,
                     vmax=plot.top,
                 )
-                one.plot(
-                    *heads.loc[heads["hollow"], ["layer", "head"]].to_numpy().T, **_HOLLOW | {"mec": "0.1"}
-                )
+                one.plot(*heads.loc[heads["hollow"], ["layer", "head"]].to_numpy().T, **_HOLLOW)
                 entries |= {HOLLOW: Line2D([], [], **_HOLLOW)} if heads["hollow"].any() else {}
             else:
                 entries |= draw_dots(figure, one, width, plot, models)
@@ -156,9 +150,7 @@ def draw_dots(
                 clip_on=False,
             )
         if model.uniform is not None:
-            axes.axhline(
-                model.uniform, color="0.45" if one_baseline else colour, lw=0.6, ls=(0, (4, 3)), zorder=0
-            )
+            axes.axhline(model.uniform, color="0.45" if one_baseline else colour, lw=0.6, ls=(0, (4, 3)), zorder=0)
         if len(models) > 1:
             entries[model.model] = Line2D([], [], color=colour, marker=marker, ms=3, lw=0.9)
     if models[0].uniform is not None:
@@ -219,7 +211,7 @@ def draw_deletion(curves: pd.DataFrame, model: str, target: str, page: Page) -> 
         for one, order in zip(axes, ORDERS, strict=True):
             for method, rows in curves[curves["order"] == order].groupby("method", sort=False):
                 number = list(MAP_NAMES).index(method)
-                style = {
+                style: dict[str, Any] = {
                     "color": COLOURS[number],
                     "marker": MARKERS[number],
                     "ms": 3,

@@ -45,8 +45,7 @@ def arranged(rows: list[list[Panel]], ems: float) -> list[tuple[list[Panel], boo
         return [(row[at : at + per_line], row is rows[0]) for at in range(0, count, per_line) for row in rows]
     abreast = max(1, min(int(ems / ROOMY_PANEL) // count, math.ceil(len(rows) / 2)))
     return [
-        ([panel for row in rows[at : at + abreast] for panel in row], at == 0)
-        for at in range(0, len(rows), abreast)
+        ([panel for row in rows[at : at + abreast] for panel in row], at == 0) for at in range(0, len(rows), abreast)
     ]
 
 
@@ -75,13 +74,9 @@ class _Typesetter:
         self._line([(middle, self.figure.wrapped(sheet.footnote(), page.inches, 12))], before=gap)
         self._finish()
 
-    def _line(
-        self, texts: list[tuple[float, str]], before: float = 0, after: float = 0, **style: Any
-    ) -> None:
+    def _line(self, texts: list[tuple[float, str]], before: float = 0, after: float = 0, **style: Any) -> None:
         if height := max(self.figure.height_of(text) for _, text in texts):
-            self._texts += [
-                (x, self.y + before + 0.12 * self.page.em, text, style) for x, text in texts if text
-            ]
+            self._texts += [(x, self.y + before + 0.12 * self.page.em, text, style) for x, text in texts if text]
             self.y += before + height + after
 
     def _panels(self, panels: list[Panel], width: float, gap: float, *, titled: bool) -> None:
@@ -106,9 +101,7 @@ class _Typesetter:
         self._line(list(zip(middles, texts, strict=True)), before=gap / 2, color="0.3")
 
     def _axes(self, *box: float) -> Axes:
-        axes = self.figure.add_axes(
-            (0, 0, 1, 1), frameon=False, xticks=[], yticks=[], xlim=(0, 1), ylim=(1, 0)
-        )
+        axes = self.figure.add_axes((0, 0, 1, 1), frameon=False, xticks=[], yticks=[], xlim=(0, 1), ylim=(1, 0))
         axes.set_axis_off()
         self._boxes.append((axes, box[0], box[1], box[2], box[3]))
         return axes
@@ -121,9 +114,7 @@ class _Typesetter:
         axes.add_image(_Photo(axes, self._photos[key], self._embedded))
         left, top, right, bottom = overlays.box_fractions(trace)
         if (pixels := self.sheet.overlay(panel)) is not None:
-            axes.imshow(
-                pixels, extent=(left, right, bottom, top), interpolation="none", aspect="auto", clip_on=False
-            )
+            axes.imshow(pixels, extent=(left, right, bottom, top), interpolation="none", aspect="auto", clip_on=False)
         cell = np.divide((right - left, bottom - top), trace.grid[::-1])
         for segments, colour in self.sheet.lines(panel):
             lines = LineCollection(

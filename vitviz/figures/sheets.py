@@ -73,9 +73,7 @@ class Sheet:
         shared = self.display.scale == "shared" and not self.brightness
         top = self._top_of_all if shared else panel.top(clip=self.display.clip)
         log = self.display.log and not self.signed and not self.brightness
-        lowest = (
-            float(np.min(one.values)) for one in (self.maps if shared else [panel]) if one.values is not None
-        )
+        lowest = (float(np.min(one.values)) for one in (self.maps if shared else [panel]) if one.values is not None)
         return Scale(top, log, self.signed, panel.top(clip=False) > top, min(lowest) if self._ranged else 0)
 
     @property
@@ -91,9 +89,8 @@ class Sheet:
         each = ", within each map's range" if self._ranged else f" ÷ each map's {self._peak}"
         label = self.quantity + each * (not self.one_scale)
         label += ", log scale" * scales[0].log + ", sink patches clipped" * clipped
-        return replace(
-            scales[0], clipped=clipped, **({} if self.one_scale else {"top": 1, "floor": 0})
-        ), label
+        scale = scales[0] if self.one_scale else replace(scales[0], top=1, floor=0)
+        return replace(scale, clipped=clipped), label
 
     @property
     def _peak(self) -> str:

@@ -73,11 +73,7 @@ class Capture(TorchFunctionMode):
         return next((scores for weights, _, scores in self._softmaxes if weights is output), output)
 
     def check_softmaxes_were_used(self) -> None:
-        if any(
-            1 < weights.shape[-1] == weights.shape[-2]
-            for weights, _, _ in self._softmaxes
-            if weights.ndim > 2
-        ):
+        if any(1 < weights.shape[-1] == weights.shape[-2] for weights, _, _ in self._softmaxes if weights.ndim > 2):
             raise UnsupportedModelError(
                 "This model changes its attention weights after the softmax (talking heads, gating or "
                 "differential attention), so no map of a head would be true; choose a plain ViT."
@@ -123,15 +119,11 @@ class Capture(TorchFunctionMode):
         if key.shape[-2] > MAX_TOKENS:
             raise too_many_tokens(key.shape[-2])
         if enable_gqa:
-            key, value = (
-                part.repeat_interleave(query.shape[-3] // part.shape[-3], -3) for part in (key, value)
-            )
+            key, value = (part.repeat_interleave(query.shape[-3] // part.shape[-3], -3) for part in (key, value))
         if self.constant_weights:
             query, key = query.detach(), key.detach()
         # Dropout is left out: hand-written modules often pass it even in eval mode.
-        output = F.scaled_dot_product_attention(
-            query, key, value, attn_mask, is_causal=is_causal, scale=scale
-        )
+        output = F.scaled_dot_product_attention(query, key, value, attn_mask, is_causal=is_causal, scale=scale)
         lead, size = output.shape[:-2], (query.shape[-2], key.shape[-2])
         bias = torch.ones(size, dtype=torch.bool, device=query.device).tril() if is_causal else attn_mask
         if bias is not None:
@@ -140,9 +132,7 @@ class Capture(TorchFunctionMode):
         # Copies, because a view would keep the whole of qkv alive.
         own_query, own_key = (
             fold(
-                part.detach()
-                .expand(*lead, -1, -1)
-                .to(torch.float32, memory_format=torch.contiguous_format, copy=True)
+                part.detach().expand(*lead, -1, -1).to(torch.float32, memory_format=torch.contiguous_format, copy=True)
             )
             for part in (query, key)
         )

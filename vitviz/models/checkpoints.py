@@ -71,9 +71,7 @@ class Checkpoint:
         """Every group of weights, under any prefix, that has the `expected` names; the usual choice first."""
         found = []
         for path, weights in _tensor_dicts(self.content, ""):
-            prefixes = Counter(
-                key[:start] for key in weights for start in _part_starts(key) if key[start:] in expected
-            )
+            prefixes = Counter(key[:start] for key in weights for start in _part_starts(key) if key[start:] in expected)
             found += [(path, prefix, count, weights) for prefix, count in prefixes.items()]
         most = max((count for _, _, count, _ in found), default=0)
         sets = [
@@ -100,9 +98,7 @@ class Checkpoint:
                 one for one in sets if wanted.lower() in one.name.lower()
             ]
             if not sets:
-                raise VitvizError(
-                    f"{self.name} has no set of weights named {wanted!r}; choose {' or '.join(names)}."
-                )
+                raise VitvizError(f"{self.name} has no set of weights named {wanted!r}; choose {' or '.join(names)}.")
         return replace(sets[0], among=tuple(names))
 
 
@@ -113,9 +109,7 @@ def read_checkpoint(file: InputFile) -> Checkpoint:
             if start[8:] == b"{":
                 header = json.loads(b"{" + stream.read(int.from_bytes(start[:8], "little") - 1))
                 content: Any = safetensors.torch.load(file.read())
-                content |= {
-                    k: json.loads(v) for k, v in (header.get("__metadata__") or {}).items() if k in LABEL_KEYS
-                }
+                content |= {k: json.loads(v) for k, v in (header.get("__metadata__") or {}).items() if k in LABEL_KEYS}
             else:
                 content = _unpickled(stream, zipped=start.startswith(b"PK"))
         except Exception as error:  # a damaged file can fail anywhere in the unpickler
@@ -133,11 +127,7 @@ def read_checkpoint(file: InputFile) -> Checkpoint:
 
 def _cause(error: Exception) -> str:
     # torch's own text advises weights_only=False, which is the thing to avoid.
-    return (
-        "it cannot be read as plain data"
-        if "weights_only" in str(error)
-        else first_line(error).split(". ")[0]
-    )
+    return "it cannot be read as plain data" if "weights_only" in str(error) else first_line(error).split(". ")[0]
 
 
 def _unpickled(stream: Any, *, zipped: bool) -> Any:

@@ -28,9 +28,7 @@ class ModelChoice:
 
     @property
     def key(self) -> str:
-        return repr(
-            (self.source, self.name, self.weights and self.weights.digest, self.options, self.is_code)
-        )
+        return repr((self.source, self.name, self.weights and self.weights.digest, self.options, self.is_code))
 
     def named(self, name: str) -> "ModelChoice":
         return replace(self, name=name)
@@ -68,9 +66,7 @@ def _numbers(text: str) -> float | list[float]:
     try:
         numbers = [float(part) for part in text.strip("()[] ").replace(",", " ").split()]
     except ValueError as error:
-        raise VitvizError(
-            f"{text!r} is not a list of numbers; write it as 0.5 or as 0.485,0.456,0.406."
-        ) from error
+        raise VitvizError(f"{text!r} is not a list of numbers; write it as 0.5 or as 0.485,0.456,0.406.") from error
     return numbers[0] if len(numbers) == 1 else numbers
 
 

@@ -18,9 +18,7 @@ NOT_BACKBONE = re.compile(
 CHANGES_BACKBONE = re.compile(r"lora|adapter|prompt", re.I)
 
 
-def check_fit(
-    file: str, *, missing: Iterable[str], unused: Iterable[str], beside: Iterable[str] = ()
-) -> None:
+def check_fit(file: str, *, missing: Iterable[str], unused: Iterable[str], beside: Iterable[str] = ()) -> None:
     missing = sorted(key for key in missing if not HEAD.match(key) and not NOT_BACKBONE.match(key))
     unused = sorted(key for key in unused if not HEAD.match(key) and not NOT_BACKBONE.match(key))
     unused += [key for key in beside if CHANGES_BACKBONE.search(key)]
@@ -53,9 +51,7 @@ def fill(module: nn.Module, chosen: WeightSet, file: str) -> bool:
     return not any(HEAD.match(key) for key in missing | unused)
 
 
-def _is_resized_head(
-    module: nn.Module, key: str, own: Mapping[str, Tensor], weights: Mapping[str, Tensor]
-) -> bool:
+def _is_resized_head(module: nn.Module, key: str, own: Mapping[str, Tensor], weights: Mapping[str, Tensor]) -> bool:
     linears = [name for name, part in module.named_modules() if isinstance(part, nn.Linear)]
     is_head = HEAD.match(key) or key.rpartition(".")[0] in linears[-1:]
     return bool(is_head) and own[key].shape[1:] == weights[key].shape[1:]

@@ -70,16 +70,12 @@ def adopt(module: nn.Module, size: tuple[int, int] | None, mean: Any, std: Any) 
     preprocessing = Preprocessing(built_for, (0.0,) * channels, (1.0,) * channels).normalised(mean, std)
     if library == "torchvision":
         resized = (256, 256) if built_for == (224, 224) else built_for  # its IMAGENET1K_V1 transform
-        preprocessing = Preprocessing(
-            built_for, preprocessing.mean, preprocessing.std, resized, keep_shape=True
-        )
+        preprocessing = Preprocessing(built_for, preprocessing.mean, preprocessing.std, resized, keep_shape=True)
         return TorchvisionNetwork(module, built_for, preprocessing)
     if library == "open_clip":
         keep_shape = own.get("resize_mode", "shortest") != "squash"
         if own.get("resize_mode") == "longest":
-            raise UnsupportedModelError(
-                "This model pads its pictures with a border, which vitviz cannot map back."
-            )
+            raise UnsupportedModelError("This model pads its pictures with a border, which vitviz cannot map back.")
         preprocessing = Preprocessing(
             built_for, preprocessing.mean, preprocessing.std, built_for, keep_shape, Image.Resampling.BICUBIC
         )

@@ -109,16 +109,11 @@ def trained(
 def adopt(module: Any) -> Network:
     config = resolve_model_data_config(module)
     if config["crop_mode"] == "border":
-        raise UnsupportedModelError(
-            "This model pads its pictures with a border, which vitviz cannot map back."
-        )
-    height, width = (
-        getattr(getattr(module, "patch_embed", None), "img_size", None) or config["input_size"][1:]
-    )
+        raise UnsupportedModelError("This model pads its pictures with a border, which vitviz cannot map back.")
+    height, width = getattr(getattr(module, "patch_embed", None), "img_size", None) or config["input_size"][1:]
     channels = getattr(module, "in_chans", config["input_size"][0])
     mean, std = (
-        tuple(v) if len(v) == channels else (sum(v) / len(v),) * channels
-        for v in (config["mean"], config["std"])
+        tuple(v) if len(v) == channels else (sum(v) / len(v),) * channels for v in (config["mean"], config["std"])
     )
     preprocessing = Preprocessing(
         size=(height, width),
@@ -131,9 +126,7 @@ def adopt(module: Any) -> Network:
     published = getattr(module, "pretrained_cfg", {})
     classes = getattr(module, "num_classes", 0)
     # The "head" of an image-text model is its projection.
-    projects = IMAGE_TEXT.search(published.get("architecture", "")) and classes == published.get(
-        "num_classes"
-    )
+    projects = IMAGE_TEXT.search(published.get("architecture", "")) and classes == published.get("num_classes")
     classifies = classes > 0 and not (projects and not infer_imagenet_subset(published))
     labels = _published_labels(module, from_timm=True) if classifies and _has_published_head(module) else None
     return TimmNetwork(module, (height, width), preprocessing, labels, classifies)
@@ -144,9 +137,7 @@ def _create(source: str | Path, arch: Mapping[str, Any], **options: Any) -> Any:
     if reserved := arch.keys() & inspect.signature(timm.create_model).parameters.keys():
         raise VitvizError(f"{min(reserved)} is not an architecture argument; leave it out.")
     try:
-        return timm.create_model(
-            f"local-dir:{source}" if isinstance(source, Path) else source, **options, **arch
-        )
+        return timm.create_model(f"local-dir:{source}" if isinstance(source, Path) else source, **options, **arch)
     except Exception as error:
         raise VitvizError(
             f"timm cannot build {source} ({first_line(error)}); check the name and the architecture arguments."
@@ -162,9 +153,7 @@ def _trained_size(
     outline: Any, weights: Mapping[str, Tensor], size: tuple[int, int] | None, file: str
 ) -> tuple[int, int] | None:
     """The input size that the checkpoint's position table is made for, if it is not the architecture's own."""
-    table = next(
-        (key for key in outline.state_dict() if re.search(r"pos_embed$|position_bias_table$", key)), ""
-    )
+    table = next((key for key in outline.state_dict() if re.search(r"pos_embed$|position_bias_table$", key)), "")
     if table not in weights or not hasattr(getattr(outline, "patch_embed", None), "grid_size"):
         return None
     embed = outline.patch_embed
@@ -188,9 +177,7 @@ def _trained_size(
 
 
 def _converted(convert: Any, weights: dict[str, Tensor], module: nn.Module) -> dict[str, Tensor]:
-    options = (
-        {"adapt_layer_scale": True} if "adapt_layer_scale" in inspect.signature(convert).parameters else {}
-    )
+    options = {"adapt_layer_scale": True} if "adapt_layer_scale" in inspect.signature(convert).parameters else {}
     try:
         converted = convert(dict(weights), module, **options)
     except (
@@ -199,9 +186,7 @@ def _converted(convert: Any, weights: dict[str, Tensor], module: nn.Module) -> d
         AttributeError,
     ):  # not a layout that timm knows; `fill` says what is amiss
         return weights
-    return converted | {
-        key: weight for key, weight in weights.items() if "pre_logits" in key
-    }  # timm drops these
+    return converted | {key: weight for key, weight in weights.items() if "pre_logits" in key}  # timm drops these
 
 
 def _published_labels(module: Any, *, from_timm: bool) -> tuple[str, ...] | None:
@@ -225,6 +210,4 @@ def _has_published_head(module: Any) -> bool:
         if own is None or key not in published.keys():  # noqa: SIM118 - not a dict
             return False
         theirs = published.get_tensor(key)
-    return own.shape == theirs.shape and torch.allclose(
-        own.float().cpu(), theirs.float(), rtol=0.01, atol=1e-6
-    )
+    return own.shape == theirs.shape and torch.allclose(own.float().cpu(), theirs.float(), rtol=0.01, atol=1e-6)

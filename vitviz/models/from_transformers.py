@@ -45,9 +45,7 @@ class TransformersNetwork(Network):
             count = int(np.prod(np.floor_divide(pixels.shape[2:], self.config.patch_size)))
             options["noise"] = torch.arange(count, device=pixels.device).float().expand(len(pixels), -1)
         result = self.module(pixel_values=pixels, return_dict=True, **options)
-        return (
-            result if self.classifies else {name: part for name, part in result.items() if name != "logits"}
-        )
+        return result if self.classifies else {name: part for name, part in result.items() if name != "logits"}
 
     def _interpolates(self) -> bool:
         return "interpolate_pos_encoding" in inspect.signature(self.module.forward).parameters
@@ -65,9 +63,7 @@ class TransformersNetwork(Network):
         self.size = size
 
 
-def from_folder(
-    folder: Path, arch: Mapping[str, Any], checkpoint: Checkpoint | None, wanted: str | None
-) -> Network:
+def from_folder(folder: Path, arch: Mapping[str, Any], checkpoint: Checkpoint | None, wanted: str | None) -> Network:
     config = _read_config(folder, arch)
     kind = _model_class(config)
     if checkpoint is None:
@@ -78,9 +74,7 @@ def from_folder(
     return with_checkpoint(kind, config, folder, checkpoint, wanted)
 
 
-def with_checkpoint(
-    kind: Any, config: Any, folder: Path | None, checkpoint: Checkpoint, wanted: str | None
-) -> Network:
+def with_checkpoint(kind: Any, config: Any, folder: Path | None, checkpoint: Checkpoint, wanted: str | None) -> Network:
     config = copy.deepcopy(config)
     with torch.device("meta"):
         outline = kind(config)
@@ -90,9 +84,7 @@ def with_checkpoint(
     head = chosen.head_beside(kind.base_model_prefix)
     if head:
         weights = {f"{kind.base_model_prefix}.{key}": weight for key, weight in weights.items()} | head
-    classifier = next(
-        (head[key] for key in ("classifier.weight", "cls_classifier.weight") if key in head), None
-    )
+    classifier = next((head[key] for key in ("classifier.weight", "cls_classifier.weight") if key in head), None)
     if classifier is not None:
         config.num_labels = len(classifier)
         config.id2label = {index: f"LABEL_{index}" for index in range(len(classifier))}
@@ -115,9 +107,7 @@ def with_checkpoint(
 def adopt(module: Any, folder: Path | None = None) -> Network:
     folder = folder or folder_of(module)
     classifies = "Classification" in type(module).__name__
-    if hasattr(module, "text_model") or type(module).__name__.endswith(
-        ("ForPreTraining", "ForMaskedImageModeling")
-    ):
+    if hasattr(module, "text_model") or type(module).__name__.endswith(("ForPreTraining", "ForMaskedImageModeling")):
         module = getattr(module, "vision_model", module.base_model)
     config = _vision_config(module.config)
     if not hasattr(config, "image_size") or not hasattr(config, "patch_size"):
@@ -146,9 +136,7 @@ def folder_of(module: Any) -> Path | None:
     origin = module.config.name_or_path
     if origin and Path(origin).is_dir():
         return Path(origin)
-    found = (
-        hub.fetch(origin, "preprocessor_config.json") if re.fullmatch(r"[\w.-]+/[\w.-]+", origin) else None
-    )
+    found = hub.fetch(origin, "preprocessor_config.json") if re.fullmatch(r"[\w.-]+/[\w.-]+", origin) else None
     return found.parent if found else None
 
 
@@ -175,18 +163,14 @@ def _read_config(folder: Path, arch: Mapping[str, Any]) -> Any:
         )
     # These would have transformers fetch and run a kernel.
     settings = {
-        key: value
-        for key, value in settings.items()
-        if not re.search("_implementation|quantization|kernel", key)
+        key: value for key, value in settings.items() if not re.search("_implementation|quantization|kernel", key)
     }
     config = transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
     if not hasattr(_vision_config(config), "patch_size"):
         raise _not_a_vit(config.model_type)
     for name, value in arch.items():
         if name.startswith("_") or name not in _vision_config(config).to_dict():
-            raise VitvizError(
-                f"{name} is not an architecture argument of {config.model_type}; see its config.json."
-            )
+            raise VitvizError(f"{name} is not an architecture argument of {config.model_type}; see its config.json.")
         setattr(_vision_config(config), name, value)
     return config
 
@@ -212,9 +196,7 @@ def _load(kind: Any, file: str, source: Path | None, **options: Any) -> tuple[nn
             **options,
         )
     except Exception as error:
-        raise VitvizError(
-            f"The weights in {file} cannot be loaded ({first_line(error)}); fetch them again."
-        ) from error
+        raise VitvizError(f"The weights in {file} cannot be loaded ({first_line(error)}); fetch them again.") from error
     for key, found, needed in sorted(report["mismatched_keys"]):
         raise wrong_shape(file, key, found, needed)
     check_fit(file, missing=report["missing_keys"], unused=report["unexpected_keys"])
@@ -226,21 +208,15 @@ def _saved_preprocessing(folder: Path, config: Any) -> Preprocessing | None:
     if not path.is_file():
         return None
     # The processor's class supplies what the file leaves out.
-    saved = transformers.AutoImageProcessor.from_pretrained(
-        folder, local_files_only=True, trust_remote_code=False
-    )
+    saved = transformers.AutoImageProcessor.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
     shortest = saved.size.get("shortest_edge")
     resized = (shortest, shortest) if shortest else (saved.size["height"], saved.size["width"])
     size = (saved.crop_size["height"], saved.crop_size["width"]) if saved.do_center_crop else resized
     if size[0] > resized[0] or size[1] > resized[1]:
-        raise UnsupportedModelError(
-            "This model pads its pictures with a border, which vitviz cannot map back."
-        )
+        raise UnsupportedModelError("This model pads its pictures with a border, which vitviz cannot map back.")
     scale = 255 * saved.rescale_factor if saved.do_rescale else 255
     mean, std = (
         tuple((np.broadcast_to(values, getattr(config, "num_channels", 3)) / scale).tolist())
         for values in ((saved.image_mean, saved.image_std) if saved.do_normalize else (0, 1))
     )
-    return Preprocessing(
-        size, mean, std, resized, bool(shortest), Image.Resampling(saved.resample), round_cut=False
-    )
+    return Preprocessing(size, mean, std, resized, bool(shortest), Image.Resampling(saved.resample), round_cut=False)

@@ -33,9 +33,7 @@ def fetch(repo: str, name: str, progress: Progress | None = None) -> Path | None
     except errors.RemoteEntryNotFoundError:
         return None
     except errors.GatedRepoError as error:
-        raise VitvizError(
-            f"{repo} is gated; accept its terms on huggingface.co and run `hf auth login`."
-        ) from error
+        raise VitvizError(f"{repo} is gated; accept its terms on huggingface.co and run `hf auth login`.") from error
     except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
         raise not_found(repo) from error
     except Exception as error:  # the HTTP client's errors, and the disk's, share no base class
@@ -56,9 +54,7 @@ def fetch_weights(repo: str, progress: Progress | None, names: tuple[str, ...] =
 
 
 def not_found(repo: str) -> VitvizError:
-    return VitvizError(
-        f"There is no model {repo!r} on the Hub, nor such a folder; check the name.{_similar(repo)}"
-    )
+    return VitvizError(f"There is no model {repo!r} on the Hub, nor such a folder; check the name.{_similar(repo)}")
 
 
 def _similar(repo: str) -> str:

@@ -27,14 +27,10 @@ def read_labels(labels: Labels) -> tuple[str, ...]:
     except UnicodeError as error:
         raise VitvizError(f"{file.name} is not UTF-8 text; save it as UTF-8.") from error
     except json.JSONDecodeError as error:
-        raise VitvizError(
-            f"{file.name} is not valid JSON ({error}); mend it, or list one name a line."
-        ) from error
+        raise VitvizError(f"{file.name} is not valid JSON ({error}); mend it, or list one name a line.") from error
     names = [line.strip() for line in text.splitlines()] or [""]
     if "" in names:
-        raise VitvizError(
-            f"Line {names.index('') + 1} of {file.name} is blank; give every class a name, one a line."
-        )
+        raise VitvizError(f"Line {names.index('') + 1} of {file.name} is blank; give every class a name, one a line.")
     return tuple(names)
 
 
@@ -45,16 +41,12 @@ def names_in(labels: Any, where: str) -> tuple[str, ...]:
             labels = {index: name for name, index in labels.items()}
         by_index = {str(index): name for index, name in labels.items()}
         if by_index.keys() != {str(index) for index in range(len(labels))}:
-            raise VitvizError(
-                f"{where} must number the classes from 0 with no gaps; mend it, or give a plain list."
-            )
+            raise VitvizError(f"{where} must number the classes from 0 with no gaps; mend it, or give a plain list.")
         labels = [by_index[str(index)] for index in range(len(labels))]
     if isinstance(labels, str) or not hasattr(labels, "__iter__"):
         raise VitvizError(f"{where} must be a list of names, or map class numbers to names.")
     # ImageNet's well-known index file pairs each name with a WordNet id.
-    return tuple(
-        str(name[-1] if isinstance(name, list | tuple) and name else name).strip() for name in labels
-    )
+    return tuple(str(name[-1] if isinstance(name, list | tuple) and name else name).strip() for name in labels)
 
 
 def imagenet_labels(subset: str) -> tuple[str, ...]:
@@ -74,9 +66,7 @@ def class_index(target: int | str, labels: Sequence[str]) -> int:
     if isinstance(target, str):
         wanted = target.strip().casefold()
         found = [index for index, label in enumerate(labels) if label.casefold() == wanted] or [
-            index
-            for index, label in enumerate(labels)
-            if wanted in map(str.strip, label.casefold().split(","))
+            index for index, label in enumerate(labels) if wanted in map(str.strip, label.casefold().split(","))
         ]
         if len(found) > 1:
             choices = "; ".join(f"{index} for {labels[index]}" for index in found[:6])
@@ -85,9 +75,7 @@ def class_index(target: int | str, labels: Sequence[str]) -> int:
             return found[0]
         if not wanted.isdecimal():
             synonyms = {part.strip() for label in labels for part in label.split(",")}
-            raise VitvizError(
-                f"No class is named {target!r}; give a name or a number.{did_you_mean(target, synonyms)}"
-            )
+            raise VitvizError(f"No class is named {target!r}; give a name or a number.{did_you_mean(target, synonyms)}")
     if not 0 <= int(target) < len(labels):
         raise VitvizError(f"Class {target} is out of range; choose 0 to {len(labels) - 1}.")
     return int(target)

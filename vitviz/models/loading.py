@@ -104,9 +104,7 @@ def is_folder(model: str | os.PathLike[str]) -> bool:
     )
 
 
-def _located(
-    model: str | os.PathLike[str], progress: hub.Progress | None, *, needs_weights: bool
-) -> str | Path:
+def _located(model: str | os.PathLike[str], progress: hub.Progress | None, *, needs_weights: bool) -> str | Path:
     """A folder on disk, or else a name for timm."""
     if is_folder(model):
         return Path(model).expanduser()
@@ -133,9 +131,7 @@ def _config_in(folder: Path) -> dict[str, Any]:
     try:
         return dict(json.loads((folder / "config.json").read_bytes()))
     except (OSError, ValueError, TypeError) as error:
-        raise VitvizError(
-            f"{folder} has no readable config.json; name a folder that save_pretrained wrote."
-        ) from error
+        raise VitvizError(f"{folder} has no readable config.json; name a folder that save_pretrained wrote.") from error
 
 
 def _from_module(
@@ -147,13 +143,8 @@ def _from_module(
     std: Any,
 ) -> Network:
     if isinstance(module, torch.jit.ScriptModule):
-        raise UnsupportedModelError(
-            "TorchScript hides a model's attention; pass the module that it was made from."
-        )
-    while (
-        isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel)
-        or "_orig_mod" in module._modules
-    ):
+        raise UnsupportedModelError("TorchScript hides a model's attention; pass the module that it was made from.")
+    while isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel) or "_orig_mod" in module._modules:
         module = next(module.children())
     module = private_copy(module)
     if "transformers" in sys.modules and isinstance(module, sys.modules["transformers"].PreTrainedModel):
@@ -201,17 +192,13 @@ def _labels(
     network: Network, structure: Structure, given: tuple[str, ...] | None, saved: tuple[str, ...] | None
 ) -> tuple[str, ...] | None:
     classes = structure.outputs
-    classifies = (
-        network.classifies if network.classifies is not None else structure.ends_in_linear or bool(given)
-    )
+    classifies = network.classifies if network.classifies is not None else structure.ends_in_linear or bool(given)
     if not classes or not classifies:
         if given:
             raise VitvizError("This model has no classifier to put labels on; leave the labels out.")
         return None
     if given is not None and len(given) != classes:
-        raise VitvizError(
-            f"There are {len(given)} labels for {classes} classes; give one name for each class."
-        )
+        raise VitvizError(f"There are {len(given)} labels for {classes} classes; give one name for each class.")
     fitting = (names for names in (given, saved, network.labels) if names and len(names) == classes)
     return next(fitting, tuple(f"class {index}" for index in range(classes)))
 

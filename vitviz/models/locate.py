@@ -51,9 +51,7 @@ def locate_patches(network: Network) -> Patches:
     base = _FirstValues(network, plain)
 
     def change(where: Tensor) -> np.ndarray:
-        return (
-            (_FirstValues(network, torch.where(where, other, plain)).values - base.values).norm(dim=1).numpy()
-        )
+        return (_FirstValues(network, torch.where(where, other, plain)).values - base.values).norm(dim=1).numpy()
 
     full = change(torch.tensor(True))
     if change(torch.tensor(False)).max() > UNCHANGED * full.max():
@@ -67,9 +65,7 @@ def locate_patches(network: Network) -> Patches:
         """[bit, (clear, set), token]: how much each token follows the bands whose number has that bit."""
         band = ((torch.arange(network.size[axis]) - overlap / 2) / pitch).long().clamp(0, cells - 1)
         band = band[:, None] if axis == 0 else band
-        changes = [
-            [change((band >> bit & 1) == on) for on in (0, 1)] for bit in range((cells - 1).bit_length())
-        ]
+        changes = [[change((band >> bit & 1) == on) for on in (0, 1)] for bit in range((cells - 1).bit_length())]
         return np.reshape(changes, (-1, 2, len(full))) / np.where(moving, full, 1)
 
     for grid, pitch, overlap in _candidates(base, network.size, int(moving.sum())):

@@ -54,9 +54,7 @@ class _KeepAttention(Capture):
 
 
 class Model:
-    def __init__(
-        self, name: str, network: Network, structure: Structure, labels: tuple[str, ...] | None
-    ) -> None:
+    def __init__(self, name: str, network: Network, structure: Structure, labels: tuple[str, ...] | None) -> None:
         self.name, self.network, self.structure, self.labels = name, network, structure, labels
         self.notes = (*network.notes, *structure.notes)
         self._resized: LRUCache[tuple[int, int], Network] = LRUCache(4)
@@ -91,9 +89,7 @@ class Model:
     def digest(self) -> str:
         """SHA-256 of the weights, whatever their names, their order and the file that they came from."""
         parts = (
-            hashlib.sha256(w.cpu().contiguous().numpy()).digest()
-            for w in self.module.parameters()
-            if w.numel()
+            hashlib.sha256(w.cpu().contiguous().numpy().data).digest() for w in self.module.parameters() if w.numel()
         )
         return hashlib.sha256(b"".join(sorted(parts))).hexdigest()
 
@@ -134,9 +130,7 @@ class Model:
 
     def require_labels(self) -> tuple[str, ...]:
         if self.labels is None:
-            raise VitvizError(
-                f"{self.name} has no classifier, so it has no class to explain; choose a model that has."
-            )
+            raise VitvizError(f"{self.name} has no classifier, so it has no class to explain; choose a model that has.")
         return self.labels
 
     def feed(self, picture: Picture, size: Size = None, crop: Box | None = None) -> Feed:
@@ -191,9 +185,7 @@ class Model:
                 ) from error
         expected = sum(self.structure.calls) + (self.structure.pooling_queries is not None)
         shapes = {shape[1:] for shape in capture.shapes[: sum(self.structure.calls)]}
-        if shapes - {(self.tokens_at(size).count,) * 2} or (
-            output is not None and len(capture.shapes) != expected
-        ):
+        if shapes - {(self.tokens_at(size).count,) * 2} or (output is not None and len(capture.shapes) != expected):
             raise VitvizError(
                 f"At {size[0]}×{size[1]}, {self.name} does not attend over the tokens that its patch size "
                 "implies, so no map would lie in place; run it at its own size."

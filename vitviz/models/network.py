@@ -45,9 +45,7 @@ class Network:
         self.weight_set, self.weight_sets = chosen.name, chosen.among
         self.classifies = has_head and self.classifies
         if others := [name for name in chosen.among if name != chosen.name]:
-            self.notes.append(
-                f"Took the weights under {chosen.name}; the checkpoint also holds {', '.join(others)}."
-            )
+            self.notes.append(f"Took the weights under {chosen.name}; the checkpoint also holds {', '.join(others)}.")
 
     def call(self, pixels: Tensor) -> Any:
         return self.module(pixels)

@@ -13,9 +13,7 @@ from vitviz.errors import VitvizError
 from vitviz.models.private_copy import replace_weight
 from vitviz.tokens import Tokens
 
-TABLE_NAME = re.compile(
-    r"(?<!rel_)(?<!relative_)pos(ition|itional)?_?(emb|enc)|(^|\.)(pos|pe|positions?)$", re.I
-)
+TABLE_NAME = re.compile(r"(?<!rel_)(?<!relative_)pos(ition|itional)?_?(emb|enc)|(^|\.)(pos|pe|positions?)$", re.I)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,16 +33,12 @@ class PositionTable:
         return self.entries[self.patches.tolist()].unflatten(0, self.grid)
 
 
-def find_table(
-    module: nn.Module, tokens: Tokens, grid: tuple[int, int], *, learned: bool
-) -> PositionTable | None:
+def find_table(module: nn.Module, tokens: Tokens, grid: tuple[int, int], *, learned: bool) -> PositionTable | None:
     tensors: dict[str, Tensor] = dict(module.named_parameters())
     if not learned:
         tensors |= dict(module.named_buffers())
         for owner, part in module.named_modules():
-            tensors |= {
-                f"{owner}.{name}".lstrip("."): t for name, t in vars(part).items() if isinstance(t, Tensor)
-            }
+            tensors |= {f"{owner}.{name}".lstrip("."): t for name, t in vars(part).items() if isinstance(t, Tensor)}
     count = grid[0] * grid[1]
     for name, tensor in tensors.items():
         if not TABLE_NAME.search(name) or tensor.ndim < 2 or not tensor.is_floating_point():
@@ -61,9 +55,7 @@ def find_table(
 def resample_table(module: nn.Module, old: Tokens, new: Tokens) -> None:
     table = find_table(module, old, old.grid, learned=False)
     if table is None:
-        raise VitvizError(
-            "vitviz finds no position table to interpolate in this model; run it at its own size."
-        )
+        raise VitvizError("vitviz finds no position table to interpolate in this model; run it at its own size.")
     picture = rearrange(table.on_grid(), "row col channel -> 1 channel row col")
     picture = F.interpolate(picture.float().cpu(), new.grid, mode="bicubic", antialias=True).to(table.tensor)
     first, last = table.patches[0], table.patches[-1]

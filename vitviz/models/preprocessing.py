@@ -43,9 +43,7 @@ class Preprocessing:
         """The same share of the picture, at another size."""
         if self.resized is None:
             return replace(self, size=size)
-        height, width = (
-            new * resized // old for new, resized, old in zip(size, self.resized, self.size, strict=True)
-        )
+        height, width = (new * resized // old for new, resized, old in zip(size, self.resized, self.size, strict=True))
         return replace(self, size=size, resized=(height, width))
 
     def normalised(self, mean: Any, std: Any) -> Self:
@@ -60,9 +58,7 @@ class Preprocessing:
                 f"The mean and std are one number each, or {len(self.mean)}, one for each channel."
             ) from error
         if len(mean) not in (1, 3):
-            raise VitvizError(
-                f"This model takes {len(mean)} channels, and pictures have 1 or 3; choose another model."
-            )
+            raise VitvizError(f"This model takes {len(mean)} channels, and pictures have 1 or 3; choose another model.")
         if not np.isfinite([mean, std]).all() or min(std) <= 0:
             raise VitvizError(f"The mean must be finite and the std above 0; got {mean} and {std}.")
         return replace(self, mean=mean, std=std)
@@ -105,9 +101,7 @@ class Preprocessing:
         least_height, least_width = self.resized or self.size
         if not self.keep_shape:
             return least_height, least_width
-        return max(least_height, least_width * height // width), max(
-            least_width, least_height * width // height
-        )
+        return max(least_height, least_width * height // width), max(least_width, least_height * width // height)
 
 
 def size_in_pixels(size: Size, picture: tuple[int, int] = (1, 1)) -> tuple[int, int]:
@@ -121,9 +115,7 @@ def size_in_pixels(size: Size, picture: tuple[int, int] = (1, 1)) -> tuple[int, 
     match (sides, sides) if isinstance(sides, Integral) else sides:
         case (Integral() as height, Integral() as width) if min(int(height), int(width)) > 0:
             return int(height), int(width)
-    raise VitvizError(
-        f"A size is a height and width in pixels, such as 448x672, 448 or long:672; got {size!r}."
-    )
+    raise VitvizError(f"A size is a height and width in pixels, such as 448x672, 448 or long:672; got {size!r}.")
 
 
 def cropped(image: Image.Image, crop: Box | None) -> tuple[Image.Image, tuple[int, int]]:

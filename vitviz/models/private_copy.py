@@ -13,16 +13,10 @@ def private_copy(module: nn.Module) -> nn.Module:
     shared: dict[int, Any] = {}
     may_hold_modules = (dict, list, tuple, set, types.MethodType, functools.partial, nn.Module)
     for part in module.modules():
-        shared |= {
-            id(value): value for value in vars(part).values() if not isinstance(value, may_hold_modules)
-        }
+        shared |= {id(value): value for value in vars(part).values() if not isinstance(value, may_hold_modules)}
         # The user's hooks still fire on their own objects.
-        shared |= {
-            id(hooks): copy.copy(hooks) for name, hooks in vars(part).items() if name.endswith("_hooks")
-        }
-    shared |= {
-        id(weight): nn.Parameter(weight.detach(), requires_grad=False) for weight in module.parameters()
-    }
+        shared |= {id(hooks): copy.copy(hooks) for name, hooks in vars(part).items() if name.endswith("_hooks")}
+    shared |= {id(weight): nn.Parameter(weight.detach(), requires_grad=False) for weight in module.parameters()}
     # Buffers are small, and resizing may write to them.
     shared |= {id(buffer): buffer.detach().clone() for buffer in module.buffers()}
     twin = copy.deepcopy(module, shared)

@@ -89,9 +89,7 @@ def _follows(call: Call, earlier: Call) -> bool:
         if node is earlier.result.grad_fn:
             return True
         if "Checkpoint" in node.name():
-            raise UnsupportedModelError(
-                "Gradient checkpointing hides this model's layers; switch it off first."
-            )
+            raise UnsupportedModelError("Gradient checkpointing hides this model's layers; switch it off first.")
         parents = {parent for parent, _ in node.next_functions if parent} - seen
         seen |= parents
         queue += parents
@@ -112,8 +110,9 @@ def probe(network: Network) -> Structure:
         raise _uneven()
     read = _rows_read(output, pooling or layers[-1][0])
     extras = _named_extras(network.module, count, patches, None if pooling else read)
+    notes: list[str] = []
     if pooling:
-        readout, name, notes = np.full(count, 1 / count), "attention pooling", []
+        readout, name = np.full(count, 1 / count), "attention pooling"
     else:
         readout, name, notes = _readout(read, patches, extras, watched)
     is_vector = output.ndim == 2 and len(output) == 1
@@ -148,11 +147,7 @@ def _uneven() -> UnsupportedModelError:
 def _checked_layers(layers: list[list[Call]]) -> tuple[list[list[Call]], Call | None]:
     """The self-attention layers, and the attention pooling after them if there is one."""
     pooling = None
-    if (
-        layers
-        and len(layers[-1]) == 1
-        and layers[-1][0].attention.shape[1] != layers[-1][0].attention.shape[2]
-    ):
+    if layers and len(layers[-1]) == 1 and layers[-1][0].attention.shape[1] != layers[-1][0].attention.shape[2]:
         layers, pooling = layers[:-1], layers[-1][0]
     if not layers:
         raise UnsupportedModelError(
@@ -187,9 +182,7 @@ def _named_extras(module: nn.Module, count: int, patches: Patches, read: np.ndar
     has_registers = re.search(r"reg(ister)?s?(_token|\b)|storage_token", weights)
     indices = np.setdiff1d(np.arange(count), patches.indices).tolist()
     if read is not None and not read[indices].all():
-        indices.sort(
-            key=lambda index: not read[index]
-        )  # CLS is the one that the head reads, wherever it stands
+        indices.sort(key=lambda index: not read[index])  # CLS is the one that the head reads, wherever it stands
     names = [CLS] if re.search(r"cls|class_?(tok|emb)", weights) or not has_registers else []
     names += [DISTILLATION] if re.search(r"dist(illation)?_token", weights) else []
     names += [f"{'register' if has_registers else 'extra'} {number}" for number in range(len(indices))]
@@ -202,11 +195,7 @@ def _readout(
     count = len(patches.indices) + len(extras)
     over_patches = np.bincount(patches.indices, minlength=count) / len(patches.indices)
     if read is None:  # the model returns its tokens and pools none
-        return (
-            (np.eye(1, count, extras[CLS])[0], CLS, [])
-            if CLS in extras
-            else (over_patches, "mean of patches", [])
-        )
+        return (np.eye(1, count, extras[CLS])[0], CLS, []) if CLS in extras else (over_patches, "mean of patches", [])
     names = [name for name, index in extras.items() if read[index]]
     over_extras = np.bincount([extras[name] for name in names], minlength=count) / max(len(names), 1)
     if not read[patches.indices].any():
@@ -221,11 +210,7 @@ def _readout(
     of_patches = pools(AVERAGES, len(patches.indices)) or pools(AVERAGES, patches.grid[0])
     of_all = pools(AVERAGES, int(read.sum()))
     plain = (of_patches or of_all) and read[patches.indices].all() and not pools(MAXIMA, int(read.sum()))
-    notes = (
-        []
-        if plain
-        else ["This model's head is not a plain mean of tokens; their mean stands in for its readout."]
-    )
+    notes = [] if plain else ["This model's head is not a plain mean of tokens; their mean stands in for its readout."]
     if not names:
         return over_patches, "mean of patches", notes
     if of_patches and not of_all:

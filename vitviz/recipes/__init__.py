@@ -1,1 +1,1 @@
-"""From options to a figure and its side files, and back again. The app, the command and `redo` all come through here."""
+"""From options to a figure and its side files, and back again. The app, the command and `redo` share it."""

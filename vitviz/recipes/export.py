@@ -47,17 +47,13 @@ class Export:
 
     def write(self, output: Path) -> list[Path]:
         folder = output.resolve().parent
-        files = self._files(
-            output.name, lambda file: _relative(file.source, folder), earlier=_written_with(output)
-        )
+        files = self._files(output.name, lambda file: _relative(file.source, folder), earlier=_written_with(output))
         paths = {
             output if suffix == self.format else output.with_suffix(f".{suffix}"): data
             for suffix, data in files.items()
         }
         # A file that already holds the very same bytes loses nothing.
-        changed = {
-            path: data for path, data in paths.items() if not (path.is_file() and path.read_bytes() == data)
-        }
+        changed = {path: data for path, data in paths.items() if not (path.is_file() and path.read_bytes() == data)}
         check_replaceable(output, changed, self.inputs())
         write_whole(changed)
         return list(paths)
@@ -186,6 +182,4 @@ def _model_entry(choice: ModelChoice, model: Model, locate: Locate) -> ModelEntr
         }
     options = choice.options | ({"weight_set": model.weight_set} if choice.weights else {})
     weights = _file_entry(choice.weights, locate) if choice.weights else None
-    return ModelEntry(
-        name=model.name, weights=weights, options=LoadOptions(**options), sha256=model.digest, **where
-    )
+    return ModelEntry(name=model.name, weights=weights, options=LoadOptions(**options), sha256=model.digest, **where)

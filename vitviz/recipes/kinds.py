@@ -129,9 +129,7 @@ class Embeddings(Options):
     depth: Depth | None = None
 
     def draw(self, sources: Sources, page: Page) -> PrintFigure:
-        return draw_embeddings(
-            sources.model, self.parts, self.depth.plot(sources) if self.depth else None, page
-        )
+        return draw_embeddings(sources.model, self.parts, self.depth.plot(sources) if self.depth else None, page)
 
 
 class Deletion(Options):
@@ -149,9 +147,7 @@ class Effects(Options):
 
     def draw(self, sources: Sources, page: Page) -> PrintFigure:
         model, labels = sources.model, sources.model.require_labels()
-        target = (
-            _predicted(sources.one_trace_each[0]) if self.target is None else class_index(self.target, labels)
-        )
+        target = _predicted(sources.one_trace_each[0]) if self.target is None else class_index(self.target, labels)
         effects = sources.run(head_effects, model, sources.shot, target=target, size=sources.size)
         return draw_effects(effects, model.name, short_label(labels[target]), page)
 

@@ -30,9 +30,7 @@ def escaped(text: str) -> str:
     def spelled(letter: str) -> str:
         if letter.isspace():
             return " "
-        known = " " <= letter <= "~" or (
-            letter < "\u0180" and ACCENTED.fullmatch(unicodedata.normalize("NFD", letter))
-        )
+        known = " " <= letter <= "~" or (letter < "\u0180" and ACCENTED.fullmatch(unicodedata.normalize("NFD", letter)))
         return SPELLED.get(letter, letter if known else f"[U+{ord(letter):04X}]")
 
     return "".join(map(spelled, unicodedata.normalize("NFC", text)))

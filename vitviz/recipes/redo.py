@@ -51,9 +51,7 @@ def rebuilt(
 ) -> Export:
     recipe, folder = read_recipe(path), path.resolve().parent
     if recipe.vitviz_version != vitviz.__version__:
-        tell(
-            f"{path.name} was written by vitviz {recipe.vitviz_version}, so its figure may differ in small ways."
-        )
+        tell(f"{path.name} was written by vitviz {recipe.vitviz_version}, so its figure may differ in small ways.")
     inputs, checkpoints = _Finder(folder, images, "--images"), _Finder(folder, weights, "--weights")
     shots = [Shot(inputs.find(entry), entry.crop) for entry in recipe.pictures]
     tables = [inputs.find(entry) for entry in recipe.tables]
@@ -75,11 +73,7 @@ class _Finder:
 
     @cached_property
     def _elsewhere(self) -> list[InputFile]:
-        paths = (
-            path
-            for place in self.places
-            for path in (sorted(place.rglob("*")) if place.is_dir() else [place])
-        )
+        paths = (path for place in self.places for path in (sorted(place.rglob("*")) if place.is_dir() else [place]))
         return [InputFile.of(path) for path in paths if path.is_file()]
 
     def find(self, entry: FileEntry) -> InputFile:
@@ -92,7 +86,8 @@ class _Finder:
                 return InputFile(entry.name, file.source)
         if os.path.isfile(usual) or likely or any(place.is_file() for place in self.places):  # noqa: PTH113
             raise VitvizError(
-                f"{entry.name} differs from the file that the figure was made from; point {self.option} at the original."
+                f"{entry.name} differs from the file that the figure was made from; "
+                f"point {self.option} at the original."
             )
         raise VitvizError(f"{entry.name} is not at {entry.path}; say where it has moved with {self.option}.")
 
@@ -111,9 +106,7 @@ def _model(
         folders = [*checkpoints.places, checkpoints.folder / entry.source]
         sources = [str(folder.resolve()) for folder in folders if os.path.isfile(folder / "config.json")]  # noqa: PTH113
         if not sources:
-            raise VitvizError(
-                f"{entry.name} is not at {entry.source}; say where its folder has moved with --weights."
-            )
+            raise VitvizError(f"{entry.name} is not at {entry.source}; say where its folder has moved with --weights.")
     weights = checkpoints.find(entry.weights) if entry.weights else None
     for source in sources:
         choice = ModelChoice(

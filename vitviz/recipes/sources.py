@@ -69,9 +69,7 @@ class Sources:
     def traces(self) -> list[list[Trace]]:
         """[picture][model]"""
         if not 0 < len(self.shots) * len(self.models) <= MOST_TRACES:
-            raise VitvizError(
-                f"A sheet holds 1 to {MOST_TRACES} maps of pictures; name fewer pictures or models."
-            )
+            raise VitvizError(f"A sheet holds 1 to {MOST_TRACES} maps of pictures; name fewer pictures or models.")
         return [
             [
                 self.run(Model.trace, model, shot, size=size, heads_off=self.heads_off)
@@ -100,9 +98,7 @@ class Sources:
         if self.surveyed is None:
             survey = Survey([model for _, model in self.models], self.size, self.precision, self.same_part)
             used = {
-                id(file)
-                for batch in survey.advance(shot.file for shot in self.progress(self.shots))
-                for file in batch
+                id(file) for batch in survey.advance(shot.file for shot in self.progress(self.shots)) for file in batch
             }
             self.surveyed = survey.table()
             self.shots = [shot for shot in self.shots if id(shot.file) in used]

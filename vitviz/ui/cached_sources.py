@@ -32,9 +32,7 @@ class CachedSources(Sources):
         work = partial(super().run, function, model, shot, **options)
         if key in caches.results:
             return caches.results.get(key, work)
-        with st.spinner(
-            WAITING.get(function.__name__, "Running the model forward and back…"), show_time=True
-        ):
+        with st.spinner(WAITING.get(function.__name__, "Running the model forward and back…"), show_time=True):
             return caches.results.get(key, work)
 
 

@@ -32,7 +32,7 @@ def choose(label: str, options: Mapping[Value, str], key: str, **settings: Any) 
         **KEPT,
         **settings,
     )
-    return picked if picked in options else first  # type: ignore[return-value]
+    return picked if picked in options else first
 
 
 def index_slider(label: str, count: int, key: str, default: int) -> int:

@@ -30,8 +30,10 @@ Subject = Callable[[], tuple[Kind, Sources]]
 """Gives what to export, and may show controls of its own in the dialog."""
 
 
-def export_button(stem: str, subject: Subject, label: str = "Export", **settings: Any) -> None:
-    if st.button(label, icon=":material/download:", key=f"export_{stem}", **{"type": "primary"} | settings):
+def export_button(
+    stem: str, subject: Subject, label: str = "Export", *, type: Any = "primary", disabled: bool = False
+) -> None:
+    if st.button(label, icon=":material/download:", key=f"export_{stem}", type=type, disabled=disabled):
         _dialog(stem, subject)
 
 
@@ -76,7 +78,8 @@ def _dialog(stem: str, subject: Subject) -> None:
             with st.spinner("Drawing…"):
                 shown = pdf_as_png(export.file, PREVIEW_PIXELS) if format == "pdf" else export.file
             st.html(
-                f'<img class="preview" alt="The figure" src="{data_url(shown, "svg+xml" if format == "svg" else "png")}">'
+                '<img class="preview" alt="The figure" '
+                f'src="{data_url(shown, "svg+xml" if format == "svg" else "png")}">'
             )
         with wording:
             _edit_words(list(export.figure.words), text)
@@ -89,7 +92,10 @@ def _dialog(stem: str, subject: Subject) -> None:
             type="primary",
             **quiet,
         )
-        about = "The figure, its numbers, a LaTeX snippet, its pictures, and a recipe from which `vitviz redo` makes it again."
+        about = (
+            "The figure, its numbers, a LaTeX snippet, its pictures, and a recipe from which `vitviz redo` "
+            "makes it again."
+        )
         st.download_button(
             "ZIP with numbers and recipe",
             lambda: export.zipped(stem),

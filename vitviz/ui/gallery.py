@@ -24,7 +24,10 @@ def show_picture(pixels: np.ndarray, alt: str) -> None:
 
 def colour_bar(scale: Scale, cmap: str, label: str) -> str:
     ticks = "".join(f"<span>{text}</span>" for _, text in scale.ticks())
-    return f'<div class="bar"><img alt="" src="{png_url(overlays.colour_table(cmap)[None])}"><div>{ticks}</div>{escape(label)}</div>'
+    return (
+        f'<div class="bar"><img alt="" src="{png_url(overlays.colour_table(cmap)[None])}"><div>{ticks}</div>'
+        f"{escape(label)}</div>"
+    )
 
 
 def show_sheet(
@@ -40,11 +43,7 @@ def show_sheet(
     )
     st.html(f"<style>{''.join(photos)}</style>")
     widest = tallest * max(1, *(trace.image.width / trace.image.height for trace in traces.values()))
-    columns = (
-        f"auto-fit,minmax(min({flow}px,45%),1fr)"
-        if flow
-        else f"{len(sheet.rows[0])},minmax(0,{widest:.4g}vh)"
-    )
+    columns = f"auto-fit,minmax(min({flow}px,45%),1fr)" if flow else f"{len(sheet.rows[0])},minmax(0,{widest:.4g}vh)"
     figures = "".join(_figure(owner, panel, tallest) for owner, panel in panels)
     bar = sheet.bar()
     below = (
@@ -64,13 +63,13 @@ def _figure(sheet: Sheet, panel: Panel, tallest: int) -> str:
     layers = []
     if (pixels := sheet.overlay(panel)) is not None:
         look = "cells" if pixels.shape[:2] == trace.grid else "smooth"
-        layers.append(
-            f'<img class="{look}" alt="{escape(panel.title)}" style="{place}" src="{png_url(pixels)}">'
-        )
+        layers.append(f'<img class="{look}" alt="{escape(panel.title)}" style="{place}" src="{png_url(pixels)}">')
     if lines := sheet.lines(panel):
         paths = "".join(
-            f'<path d="{"".join("M{:.3g} {:.3g}L{:.3g} {:.3g}".format(*ends.flat) for ends in segments)}" stroke="{colour}" '
-            f'stroke-width="{1.2 if colour == "#ffffff" else 2}" stroke-linecap="square" vector-effect="non-scaling-stroke"/>'
+            f'<path d="{"".join("M{:.3g} {:.3g}L{:.3g} {:.3g}".format(*ends.flat) for ends in segments)}" '
+            f'stroke="{colour}" '
+            f'stroke-width="{1.2 if colour == "#ffffff" else 2}" stroke-linecap="square" '
+            'vector-effect="non-scaling-stroke"/>'
             for segments, colour in lines
         )
         frame = f'viewBox="0 0 {trace.grid[1]} {trace.grid[0]}" preserveAspectRatio="none"'
@@ -79,6 +78,7 @@ def _figure(sheet: Sheet, panel: Panel, tallest: int) -> str:
     shape = trace.image.width / trace.image.height
     return (
         f"<figure><figcaption>{escape(panel.title)}</figcaption>"
-        f'<div class="photo {_photo_class(trace)}" style="aspect-ratio:{shape};width:{tallest * shape:.4g}vh">{"".join(layers)}</div>'
+        f'<div class="photo {_photo_class(trace)}" '
+        f'style="aspect-ratio:{shape};width:{tallest * shape:.4g}vh">{"".join(layers)}</div>'
         f"<small>{escape(' · '.join(sheet.notes(panel)))}</small></figure>"
     )

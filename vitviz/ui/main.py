@@ -27,9 +27,7 @@ PAGES = {
 }
 STYLE = f"<style>{files('vitviz.ui').joinpath('page.css').read_text('utf-8')}</style>"
 
-warnings.filterwarnings(
-    "ignore", category=VitvizWarning
-)  # the page shows them; the log would leak file names
+warnings.filterwarnings("ignore", category=VitvizWarning)  # the page shows them; the log would leak file names
 
 
 def run() -> None:

@@ -25,9 +25,17 @@ _importing = threading.Lock()  # torch and transformers do not survive being imp
 def show() -> None:
     state, shared = session.current(), server.is_shared()
     st.session_state.model, st.session_state.size = state.model, state.size or ""
+    annotated = {name: _annotated(choice) for name, choice in state.models.items()}
     about = None if shared else "Type to search, or enter any timm name or Hugging Face Hub id."
-    st.selectbox("Model", list(state.models), key="model", on_change=_picked, accept_new_options=not shared, help=about,
-                 format_func={name: _annotated(choice) for name, choice in state.models.items()}.get)  # fmt: skip
+    st.selectbox(
+        "Model",
+        list(state.models),
+        key="model",
+        on_change=_picked,
+        accept_new_options=not shared,
+        help=about,
+        format_func=lambda name: annotated.get(name, name),
+    )
     with st.container(horizontal=True, gap="small"):
         if not shared and st.button("Your checkpoint", icon=":material/add:", type="tertiary"):
             _add_checkpoint()
@@ -36,8 +44,11 @@ def show() -> None:
     sizes = {"": "As the model was trained"} | {
         size: f"Whole picture, {size.removeprefix('long:')} px" for size in [*link.SIZES, state.size] if size
     }
-    about = "Most models were trained on a small square, cut from the middle or squashed. A whole picture keeps its shape, with that longer side."
-    st.selectbox("Input", list(sizes), key="size", format_func=sizes.get, on_change=_sized, help=about)
+    about = (
+        "Most models were trained on a small square, cut from the middle or squashed. "
+        "A whole picture keeps its shape, with that longer side."
+    )
+    st.selectbox("Input", list(sizes), key="size", format_func=sizes.__getitem__, on_change=_sized, help=about)
 
 
 def _annotated(choice: ModelChoice) -> str:
@@ -133,7 +144,10 @@ def show_result(sources: "Sources") -> None:
             )
             st.rerun()
     height, width = trace.input.shape[1:]
-    facts = f"{height}×{width} px in {trace.grid[0]}×{trace.grid[1]} patches  \n{trace.depth} layers × {max(trace.heads)} heads"
+    facts = (
+        f"{height}×{width} px in {trace.grid[0]}×{trace.grid[1]} patches  \n{trace.depth} layers × "
+        f"{max(trace.heads)} heads"
+    )
     st.caption(facts + "".join(f"  \n{plain(note)}" for note in (*model.notes, *trace.notes)))
     if trace.labels:
         show_classes(trace.top_classes())
@@ -169,18 +183,12 @@ def _add_checkpoint() -> None:
             placeholder="num_heads=12 global_pool=avg",
             help="What weights do not reveal.",
         )
-    if (
-        st.button("Add to the list", type="primary", disabled=not source)
-        and source
-        and not server.is_shared()
-    ):
+    if st.button("Add to the list", type="primary", disabled=not source) and source and not server.is_shared():
         with explained():
             file = weights and session.as_file(weights)
-            options = load_options(labels and session.as_file(labels), size, mean, std, arch.split())
+            options = load_options(session.as_file(labels) if labels else None, size, mean, std, arch.split())
             choice = ModelChoice(HUB_PREFIX + source.strip(), None, file, options)
-            name = unused_name(
-                name.strip() or (file.name.rsplit(".", 1)[0] if file else source), state.models
-            )
+            name = unused_name(name.strip() or (file.name.rsplit(".", 1)[0] if file else source), state.models)
             loaded(choice.named(name))
             state.add_model(choice, name)
             state.take_uploads([weights] if weights else [])

@@ -32,9 +32,7 @@ def is_shared() -> bool:
     import streamlit as st
 
     names = st.get_option("server.allowedHosts")
-    return st.get_option("server.address") not in LOOPBACK or any(
-        name.strip("[]") not in LOOPBACK for name in names
-    )
+    return st.get_option("server.address") not in LOOPBACK or any(name.strip("[]") not in LOOPBACK for name in names)
 
 
 def start(host: str, names: list[str], port: int | None, *, browser: bool) -> None:

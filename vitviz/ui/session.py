@@ -73,9 +73,7 @@ class Session:
 
     def add_picture(self, file: InputFile) -> None:
         same = (
-            name
-            for name, known in self.pictures.items()
-            if known.name == file.name and known.digest == file.digest
+            name for name, known in self.pictures.items() if known.name == file.name and known.digest == file.digest
         )
         self.picture = next(same, None) or unused_name(file.name, self.pictures)
         self.pictures[self.picture] = InputFile(self.picture, file.source)
@@ -86,9 +84,7 @@ class Session:
                 self.crops.pop(name, None)
 
     def add_model(self, choice: ModelChoice, name: str) -> None:
-        held = {
-            one.weights.digest: one.weights.source for one in (*self.models.values(), choice) if one.weights
-        }
+        held = {one.weights.digest: one.weights.source for one in (*self.models.values(), choice) if one.weights}
         if sum(len(source) for source in held.values() if isinstance(source, bytes)) > MOST_CHECKPOINT_BYTES:
             raise VitvizError(
                 f"Your checkpoints would pass {MOST_CHECKPOINT_BYTES >> 30} GB; remove one from the list first."

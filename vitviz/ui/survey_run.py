@@ -15,9 +15,7 @@ class _Worker(threading.Thread):
     def __init__(self, sources: Sources, files: list[InputFile]) -> None:
         super().__init__(daemon=True)
         self.sources, self.files, self.stopping = sources, files, threading.Event()
-        self.survey = Survey(
-            [model for _, model in sources.models], sources.size, sources.precision, sources.same_part
-        )
+        self.survey = Survey([model for _, model in sources.models], sources.size, sources.precision, sources.same_part)
         self.result: Sources | None = None
         self.problem = ""
 

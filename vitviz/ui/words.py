@@ -27,7 +27,8 @@ def explained() -> Iterator[None]:
 
 def show_classes(classes: Sequence[tuple[int, str, float]]) -> None:
     rows = (
-        f'<span title="{escape(name)}">{escape(name)}</span><span>{chance:.1%}</span><i style="width:{max(chance, 0.01):.1%}"></i>'
+        f'<span title="{escape(name)}">{escape(name)}</span><span>{chance:.1%}</span>'
+        f'<i style="width:{max(chance, 0.01):.1%}"></i>'
         for _, name, chance in classes
     )
     st.html(f'<div class="classes">{"".join(rows)}</div>')

@@ -23,9 +23,7 @@ from vitviz.tokens import Query
 from vitviz.trace import Direction, Trace
 from vitviz.viewer.selection import Selection
 
-SCRIPT, STYLE = (
-    files("vitviz.viewer").joinpath(name).read_text("utf-8") for name in ("viewer.js", "viewer.css")
-)
+SCRIPT, STYLE = (files("vitviz.viewer").joinpath(name).read_text("utf-8") for name in ("viewer.js", "viewer.css"))
 
 ALL_MATRICES_BYTES = 32 * 2**20
 ONE_MATRIX_BYTES = 64 * 2**20
@@ -113,9 +111,7 @@ def _header(trace: Trace) -> dict[str, Any]:
         "shape": trace.image.size,
         "box": overlays.box_fractions(trace),
         "off": sorted(trace.heads_off),
-        "sinks": [
-            np.flatnonzero(remembered(sink_patches, trace, layer)).tolist() for layer in range(trace.depth)
-        ],
+        "sinks": [np.flatnonzero(remembered(sink_patches, trace, layer)).tolist() for layer in range(trace.depth)],
         "stats": list(_slot_stats(trace, plot)),
         "convention": plot.y_label[1],
         "uniform": plot.models[0].uniform,

@@ -27,9 +27,7 @@ class Selection(Options):
         """Without what this trace does not have, as after a change of model."""
         if self.layer is None:
             clean = (
-                layer
-                for layer in reversed(range(trace.depth))
-                if not remembered(sink_patches, trace, layer).any()
+                layer for layer in reversed(range(trace.depth)) if not remembered(sink_patches, trace, layer).any()
             )
             layer = next(clean, trace.depth - 1)
         else:

@@ -21,7 +21,10 @@ class View:
         write_whole({Path(path): self.html.encode()})
 
     def _repr_html_(self) -> str:
-        return f'<iframe srcdoc="{html.escape(self.html)}" title="vitviz" style="width:100%;height:720px;border:0"></iframe>'
+        return (
+            f'<iframe srcdoc="{html.escape(self.html)}" title="vitviz" '
+            'style="width:100%;height:720px;border:0"></iframe>'
+        )
 
 
 def view(trace: Trace, **start: Any) -> View:

@@ -25,16 +25,13 @@ def show(sources: Sources) -> None:
         same_part = controls.same_part() if len(models) > 1 else True
         st.space("stretch")
         button = st.container(width="content")
-    kind = (
-        LayerMeans(display=display)
-        if shown == "attention"
-        else Rollout.checked({"look": shown, "display": display})
-    )
+    kind = LayerMeans(display=display) if shown == "attention" else Rollout.checked({"look": shown, "display": display})
     chosen = replace(with_models(sources, models), shots=shots_of(pictures), same_part=same_part)
     with button:
         export_button("compare", lambda: (kind, chosen))
     st.caption(
-        "A row for each picture and a column for each model. To compare their attention distance, use the Distance page."
+        "A row for each picture and a column for each model. To compare their attention distance, use "
+        "the Distance page."
     )
     sheet = kind.sheet(chosen)
     gallery.show_sheet(sheet, tallest=26)

@@ -51,9 +51,7 @@ def show(sources: Sources) -> None:
         )
         shown = Sources([], [], table_files=[session.as_file(file) for file in files]) if files else None
     else:
-        shown = replace(
-            with_models(sources, names), same_part=controls.same_part() if len(names) > 1 else True
-        )
+        shown = replace(with_models(sources, names), same_part=controls.same_part() if len(names) > 1 else True)
         shown = _survey(shown) if over == "many" else shown
     if shown:
         _plot(shown, from_trace=over == "one")
@@ -64,7 +62,7 @@ def _plot(sources: Sources, *, from_trace: bool) -> None:
         statistic: Any = st.selectbox(
             "Statistic",
             list(STATISTICS),
-            format_func=STATISTICS.get,
+            format_func=STATISTICS.__getitem__,
             key="statistic",
             help=ABOUT_STATISTICS,
             width=250,
@@ -80,9 +78,7 @@ def _plot(sources: Sources, *, from_trace: bool) -> None:
                 help="To compare models of different depth.",
                 **KEPT,
             )
-            distance = st.toggle(
-                "Distance as a fraction of the input's side", key="relative_distance", **KEPT
-            )
+            distance = st.toggle("Distance as a fraction of the input's side", key="relative_distance", **KEPT)
         kind = Depth(
             statistic=statistic or None,
             layout=layout,
@@ -92,16 +88,15 @@ def _plot(sources: Sources, *, from_trace: bool) -> None:
         )
         plot = kind.plot(sources)
         st.space("stretch")
-        st.download_button(
-            "Save table", lambda: to_csv(plot.table), "survey.csv", "text/csv", on_click="ignore"
-        )
+        st.download_button("Save table", lambda: to_csv(plot.table), "survey.csv", "text/csv", on_click="ignore")
         export_button("distance", lambda: (kind, sources))
     bars = " Bars are 95% intervals over pictures." * (
         layout != "heatmap" and any(model.pictures > 1 for model in plot.models)
     )
     reading = " Low is local, high is global." * plot.statistic.startswith("distance")
     st.caption(
-        f"Each {'cell' if layout == 'heatmap' else 'dot'} is a head; click it to open it in the explorer.{reading}{bars}"
+        f"Each {'cell' if layout == 'heatmap' else 'dot'} is a head; "
+        f"click it to open it in the explorer.{reading}{bars}"
     )
     st.plotly_chart(
         depth_figure(plot, layout),
@@ -174,16 +169,10 @@ def _start(sources: Sources) -> None:
         )
     with controls.toolbar():
         about = "A seeded random sample where there are more. The paper uses 128."
-        limit = st.number_input(
-            "At most", 1, None, PAPER_PICTURES, key="survey_limit", help=about, width=140, **KEPT
-        )
-        clicked = st.button(
-            "Run the survey", type="primary", disabled=place in ("folder", "files") and not uploaded
-        )
+        limit = st.number_input("At most", 1, None, PAPER_PICTURES, key="survey_limit", help=about, width=140, **KEPT)
+        clicked = st.button("Run the survey", type="primary", disabled=place in ("folder", "files") and not uploaded)
         about = "Faster where the hardware has it, and less exact. The recipe records it."
-        precision: Any = (
-            "bfloat16" if st.toggle("bfloat16", key="survey_bfloat16", help=about, **KEPT) else "float32"
-        )
+        precision: Any = "bfloat16" if st.toggle("bfloat16", key="survey_bfloat16", help=about, **KEPT) else "float32"
     if clicked:
         files: list[InputFile] = list(state.pictures.values())
         if place != "list":

@@ -29,9 +29,7 @@ def show(sources: Sources) -> None:
     with left:
         try:
             filters = caches.results.get(("filters", choice.key), lambda: embedding_filters(model))
-            st.caption(
-                "The main patterns that a patch is measured against: the filters' principal components."
-            )
+            st.caption("The main patterns that a patch is measured against: the filters' principal components.")
             gallery.show_picture(filter_mosaic(filters), "Embedding filters")
         except VitvizError as absent:
             st.info(plain(str(absent)))

@@ -24,7 +24,8 @@ def show(sources: CachedSources) -> None:
     if sources.model.labels is None:
         st.info(
             plain(
-                f"{sources.model.name} has no classifier, so it has no class to explain. Choose a model that has, such as ViT-B/16."
+                f"{sources.model.name} has no classifier, so it has no class to explain. "
+                "Choose a model that has, such as ViT-B/16."
             )
         )
         return
@@ -41,13 +42,13 @@ def _pick_class(sources: CachedSources, label: str, rank: int) -> int:
     }
     key = f"class_{rank}_{hash(sources.key(sources.model, sources.shot))}"
     return st.selectbox(
-        label, list(names), min(rank, len(names) - 1), format_func=names.get, key=key, **controls.KEPT
+        label, list(names), min(rank, len(names) - 1), format_func=names.__getitem__, key=key, **controls.KEPT
     )
 
 
 def _pick_method() -> Any:
     return st.selectbox(
-        "Method", list(METHODS), format_func=METHODS.get, key="method", width=230, **controls.KEPT
+        "Method", list(METHODS), format_func=METHODS.__getitem__, key="method", width=230, **controls.KEPT
     )
 
 
@@ -71,7 +72,8 @@ def _patches(sources: CachedSources) -> None:
 
 def _trust(sources: CachedSources) -> None:
     st.caption(
-        "A faithful map drops the prediction fast when its top patches are deleted, and slowly the other way. A larger gap is better; chance is 0."
+        "A faithful map drops the prediction fast when its top patches are deleted, and slowly the other "
+        "way. A larger gap is better; chance is 0."
     )
     this = (sources.key(sources.model, sources.shot), sources.size)
     if st.session_state.get("trust_asked") != this:
@@ -93,9 +95,7 @@ def _trust(sources: CachedSources) -> None:
 def _heads(sources: CachedSources) -> None:
     model, trace = sources.model, sources.traces[0][0]
     key = f"off_{hash(sources.models[0][0].key)}"
-    every = {
-        f"{layer}.{head}": (layer, head) for layer, count in enumerate(model.heads) for head in range(count)
-    }
+    every = {f"{layer}.{head}": (layer, head) for layer, count in enumerate(model.heads) for head in range(count)}
     with controls.toolbar():
         target = _pick_class(sources, "Class", 0)
         chosen = st.multiselect(
@@ -123,14 +123,13 @@ def _heads(sources: CachedSources) -> None:
     def switch() -> None:
         if clicked := controls.clicked_head(plot_key):
             name = f"{clicked[1]}.{clicked[2]}"
-            st.session_state[key] = (
-                [one for one in chosen if one != name] if name in chosen else [*chosen, name]
-            )
+            st.session_state[key] = [one for one in chosen if one != name] if name in chosen else [*chosen, name]
 
     left, right = st.columns(2, gap="large")
     with left:
         st.caption(
-            "**Estimate**, from one backward pass with all heads on: red heads raise the class's logit, blue ones lower it."
+            "**Estimate**, from one backward pass with all heads on: red heads raise the class's logit, "
+            "blue ones lower it."
         )
         effects = sources.run(head_effects, model, sources.shot, target=target, size=sources.size)
         plot_key = f"effects_{'_'.join(chosen)}"  # a new key forgets the click, so the same head can be clicked again
@@ -146,9 +145,7 @@ def _heads(sources: CachedSources) -> None:
         st.dataframe(
             ablation_table(trace, ablated.traces[0][0], target),
             hide_index=True,
-            column_config={
-                name: st.column_config.NumberColumn(format="percent") for name in ("All on", "Switched off")
-            }
+            column_config={name: st.column_config.NumberColumn(format="percent") for name in ("All on", "Switched off")}
             | {"Fall in logit": st.column_config.NumberColumn(format="%.3f")},
         )
         for column, kind in zip(st.columns(2), (evidence, Rollout()), strict=True):

@@ -28,16 +28,12 @@ def show(sources: CachedSources) -> None:
     link.write(state)
     name = digest_of(f"{sources.key(sources.model, sources.shot)} {sources.size}".encode())
     needed = f"{name} {payload.contents(trace, selection)}"
-    if _report().get("has") == needed:
-        data = payload.framed({"id": needed})
-    else:
-        data = payload.pack(trace, selection, name)
+    is_there = _report().get("has") == needed
+    data = payload.framed({"id": needed}) if is_there else payload.pack(trace, selection, name)
     _viewer(key="explorer", data=data, on_report_change=_keep_selection)
 
     def figure_of(heads: list[Any]) -> ChosenHeads:
-        return ChosenHeads(
-            heads=heads, query=selection.query, direction=selection.direction, display=selection.display
-        )
+        return ChosenHeads(heads=heads, query=selection.query, direction=selection.direction, display=selection.display)
 
     def starred() -> tuple[Kind, Sources]:
         names = controls.several(
@@ -56,9 +52,7 @@ def show(sources: CachedSources) -> None:
             on_click="ignore",
         )
         count = len(selection.starred)
-        export_button(
-            "starred-heads", starred, f"Export starred ({count})", type="secondary", disabled=not count
-        )
+        export_button("starred-heads", starred, f"Export starred ({count})", type="secondary", disabled=not count)
         export_button("head", lambda: (figure_of([(selection.layer, selection.head)]), sources))
 
 
@@ -70,8 +64,6 @@ def _report() -> dict[str, Any]:
 def _keep_selection() -> None:
     if "selection" in (report := _report()):
         try:
-            session.current().selection = Selection.checked(report["selection"]).model_dump(
-                exclude_defaults=True
-            )
+            session.current().selection = Selection.checked(report["selection"]).model_dump(exclude_defaults=True)
         except VitvizError:
             return

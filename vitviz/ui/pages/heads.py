@@ -20,7 +20,8 @@ def show(sources: Sources) -> None:
         kind = Heads(layer=layer, query=query, display=controls.display())
         export_button("heads", lambda: (kind, sources))
     st.caption(
-        f"Where {query or readout} looks in each head: bright is more. Extra is the share that stayed on tokens that are not patches."
+        f"Where {query or readout} looks in each head: bright is more. Extra is the share that stayed on "
+        "tokens that are not patches."
     )
     sheet = kind.sheet(sources)
     gallery.show_sheet(sheet, flow=190, tallest=20 if trace.heads[layer] > 8 else 32)

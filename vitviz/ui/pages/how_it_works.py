@@ -70,9 +70,7 @@ def _strips(rows: Sequence[tuple[str, Values]]) -> None:
         if values is not None:
             pixels, colours = diagrams.vector_picture(values)
             shape, height = " × ".join(map(str, values.shape)), 26 if values.ndim == 1 else 130
-            image = (
-                f'<img class="cells" style="height:{height}px" alt="{name}" src="{gallery.png_url(pixels)}">'
-            )
+            image = f'<img class="cells" style="height:{height}px" alt="{name}" src="{gallery.png_url(pixels)}">'
             cells.append(f"<div>{name}<small>{shape} values, {colours}</small></div>{image}")
     st.html(f'<div class="values">{"".join(cells)}</div>')
     if absent := [name for name, values in rows if values is None]:
@@ -81,7 +79,8 @@ def _strips(rows: Sequence[tuple[str, Values]]) -> None:
 
 def _patches(walk: Walkthrough, model: Model, at: Place) -> None:
     st.caption(
-        "The picture is cut into patches. Each is flattened, and one linear layer turns it into a token. Red is positive and blue negative."
+        "The picture is cut into patches. Each is flattened, and one linear layer turns it into a token. "
+        "Red is positive and blue negative."
     )
     left, right = st.columns([2, 3], gap="large")
     with left:
@@ -91,7 +90,8 @@ def _patches(walk: Walkthrough, model: Model, at: Place) -> None:
         url = gallery.png_url(diagrams.patch_picture(pixels, preprocessing.mean, preprocessing.std))
         shape = " × ".join(map(str, pixels.shape))
         st.html(
-            f'<div class="values"><div>The patch<small>{shape} values</small></div><img class="cells" alt="The patch" style="width:160px" src="{url}"></div>'
+            f'<div class="values"><div>The patch<small>{shape} values</small></div>'
+            f'<img class="cells" alt="The patch" style="width:160px" src="{url}"></div>'
         )
         number = at.patch[0] * walk.trace.grid[1] + at.patch[1]
         _strips(
@@ -130,7 +130,8 @@ def _positions(walk: Walkthrough, model: Model, at: Place) -> None:
 def _block(walk: Walkthrough, model: Model, at: Place) -> None:
     block, trace = walk.blocks[at.layer], walk.trace
     st.caption(
-        "Attention lets the patch gather from the others; the MLP then works on it alone. Each adds to the token, and replaces nothing."
+        "Attention lets the patch gather from the others; the MLP then works on it alone. "
+        "Each adds to the token, and replaces nothing."
     )
     left, right = st.columns([3, 2], gap="large")
     with left:
@@ -160,7 +161,9 @@ def _block(walk: Walkthrough, model: Model, at: Place) -> None:
         gallery.show_sheet(Sheet([[panel]], "Attention", "", Display(smooth=False)), tallest=22)
         count = trace.tokens.count
         if matrix := diagrams.matrix_picture(trace, at.layer, at.head, at.token):
-            image = f'<img class="whole cells" style="max-height:26vh" alt="The matrix" src="{gallery.png_url(matrix[0])}">'
+            image = (
+                f'<img class="whole cells" style="max-height:26vh" alt="The matrix" src="{gallery.png_url(matrix[0])}">'
+            )
             st.html(
                 image
                 + gallery.colour_bar(
@@ -175,7 +178,8 @@ def _block(walk: Walkthrough, model: Model, at: Place) -> None:
 
 def _depth(walk: Walkthrough, model: Model, at: Place) -> None:
     st.caption(
-        "The ring is the patch's mean attention distance, over heads: like a CNN's receptive field, it tends to grow with depth."
+        "The ring is the patch's mean attention distance, over heads: like a CNN's receptive field, it "
+        "tends to grow with depth."
     )
     gallery.show_sheet(diagrams.field_sheet(walk.trace, at.patch), flow=165, tallest=26)
 
@@ -183,7 +187,8 @@ def _depth(walk: Walkthrough, model: Model, at: Place) -> None:
 def _readout(walk: Walkthrough, model: Model, at: Place) -> None:
     trace, last = walk.trace, walk.blocks[-1].output
     st.caption(
-        f"The head reads one vector: here, {trace.tokens.readout_name}. A linear layer gives a score for each class, and softmax their probabilities."
+        f"The head reads one vector: here, {trace.tokens.readout_name}. A linear layer gives a score for "
+        "each class, and softmax their probabilities."
     )
     rows: list[tuple[str, np.ndarray | None]] = [("The last block's tokens", last), *walk.pooled().items()]
     _strips(rows + ([("The head's scores", trace.logits)] if trace.labels else []))

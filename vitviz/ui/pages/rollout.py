@@ -16,22 +16,14 @@ def show(sources: Sources) -> None:
     trace = sources.traces[0][0]
     with controls.toolbar():
         st.caption(
-            f"How much of {trace.tokens.readout_name} comes from each patch, with attention followed through the layers."
+            f"How much of {trace.tokens.readout_name} comes from each patch, with attention followed "
+            "through the layers."
         )
         with st.popover("Method"):
             last = trace.depth - 1
-            layers = (
-                st.slider("Layers", 0, last, (0, last), key=f"rollout_layers_{last}", **KEPT)
-                if last
-                else (0, 0)
-            )
-            fusion: Any = controls.choose(
-                "Join heads by", {"mean": "Mean", "max": "Max", "min": "Min"}, "fusion"
-            )
-            discard = (
-                st.slider("Discard each row's weakest weights", 0, 95, 0, 5, "%d%%", key="discard", **KEPT)
-                / 100
-            )
+            layers = st.slider("Layers", 0, last, (0, last), key=f"rollout_layers_{last}", **KEPT) if last else (0, 0)
+            fusion: Any = controls.choose("Join heads by", {"mean": "Mean", "max": "Max", "min": "Min"}, "fusion")
+            discard = st.slider("Discard each row's weakest weights", 0, 95, 0, 5, "%d%%", key="discard", **KEPT) / 100
             st.caption("The ViT paper uses all layers and the mean, and discards nothing.")
         heatmap = Rollout(layers=layers, fusion=fusion, discard=discard, display=controls.display())
         kinds = {

@@ -1,0 +1,188 @@
+"""What a user waits for on the page and at the command line, and the server's memory over a long visit."""
+
+import io
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+from browser.driving import QUIET, Tab, served
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+from vitviz.models.catalog import CATALOG
+from vitviz.ui.server import HOME
+
+EMPTY_APP = """
+import streamlit as st
+st.progress(0.5)
+st.markdown(f"value {st.slider('Layer', 0, 11, 11)}")
+"""
+# From a key press on the focused control until the page shows something else and the frame is drawn.
+RERUN = """(selector) => new Promise((done) => {
+    const shown = () => [...document.querySelectorAll(selector)].map((part) => part.innerHTML).join();
+    const before = shown();
+    document.addEventListener("keydown", () => {
+        const start = performance.now();
+        const watch = () => (shown() === before ? requestAnimationFrame(watch) : done(performance.now() - start));
+        watch();
+    }, { once: true, capture: true });
+})"""
+POINTER = """async (stage) => {
+    const { left, top, width, height } = stage.getBoundingClientRect(), times = [];
+    const frame = () => new Promise(requestAnimationFrame), request = window.requestAnimationFrame;
+    for (let step = 0; step < 60; step++) {
+        await frame();
+        let draw;
+        window.requestAnimationFrame = (callback) => ((draw = callback), 1);
+        const start = performance.now();
+        const place = { clientX: left + width * (0.2 + step / 100), clientY: top + height / 2 };
+        stage.dispatchEvent(new PointerEvent("pointermove", place));
+        draw();
+        for (const canvas of stage.getRootNode().querySelectorAll("canvas")) {
+            canvas.getContext("2d").getImageData(0, 0, 1, 1); // waits until the pixels are there
+        }
+        times.push(performance.now() - start);
+        window.requestAnimationFrame = request;
+    }
+    return times;
+}"""
+
+
+def seconds(action: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+@contextmanager
+def visited(browser: Any, script: Path) -> Iterator[tuple[Any, Any, float]]:
+    """The tab, the server, and the seconds from its start to a progress bar on the screen."""
+    tab = Tab(browser.new_context(viewport={"width": 1440, "height": 900}).new_page())
+    flags = [
+        "--server.headless=true",
+        "--server.address=127.0.0.1",
+        "--browser.gatherUsageStats=false",
+        "--server.port",
+    ]
+    start = time.perf_counter()
+    with tempfile.TemporaryDirectory() as folder, served(["streamlit", "run", script, *flags], Path(folder)) as server:
+        tab.page.goto(server.url)
+        tab.page.wait_for_function("document.querySelector('[data-testid=stProgress]')")
+        yield tab, server, time.perf_counter() - start
+    tab.page.context.close()
+
+
+def rerun_ms(tab: Any, controls: list[tuple[Any, str]], selector: str) -> float:
+    times = []
+    for control, key in controls * (10 // len(controls)):
+        control.focus()
+        tab.page.evaluate(f"window.timing = ({RERUN})({selector!r}); 0")
+        tab.page.keyboard.press(key)
+        times.append(tab.page.evaluate("window.timing"))
+        tab.settle()
+    return statistics.median(times)
+
+
+def page(browser: Any, large: Path, scratch: Path) -> None:
+    (empty := scratch / "empty.py").write_text(EMPTY_APP)
+    paints: dict[Path, list[float]] = {empty: [], HOME / "app.py": []}
+    for script in list(paints) * 3:
+        with visited(browser, script) as (_, _, paint):
+            paints[script].append(paint)
+    bare, ours = map(statistics.median, paints.values())
+    print(f"\nStart to first paint: {ours:.2f} s, {ours / bare:.2f}× an empty app's")
+
+    def slid(tab: Any, index: int = 0) -> list[tuple[Any, str]]:
+        return [(tab.page.get_by_role("slider").nth(index), key) for key in ["ArrowLeft"] * 5 + ["ArrowRight"] * 5]
+
+    with visited(browser, empty) as (tab, _, _):
+        bare = rerun_ms(tab, slid(tab), "[data-testid=stMarkdown]")
+    with visited(browser, HOME / "app.py") as (tab, _, paint):
+        print(f"Start to the explorer: {paint + seconds(tab.explorer.wait_for):.1f} s")
+        tab.settle()
+        times = tab.page.locator(".stage").evaluate(POINTER)
+        print(
+            f"Explorer, pointer to drawn canvas: median {np.median(times):.1f} ms, 95% "
+            f"{np.quantile(times, 0.95):.1f} ms"
+        )
+        tab.go("Heads")
+        options = {"Heads: layer": rerun_ms(tab, slid(tab), ".sheet")}
+        tab.go("Rollout")
+        tab.click("Method")
+        options["Rollout: layer range"] = rerun_ms(tab, slid(tab, 1), ".sheet")
+        tab.page.keyboard.press("Escape")
+        tab.go("Distance")
+        layouts = [(tab.page.get_by_role("radio", name=name), "Space") for name in ("Heatmap", "Shared axes")]
+        options["Distance: layout"] = rerun_ms(tab, layouts, ".legend")
+        tab.go("How it works")
+        tab.click("3 One block")
+        options["How it works: layer"] = rerun_ms(tab, slid(tab, 3)[::-1], ".values")
+        for name, ms in options.items():
+            print(f"{name}: {ms:.0f} ms, {ms / bare:.2f}× an empty app's rerun of {bare:.0f} ms")
+        tab.go("Explore")
+        tab.sidebar.locator("input[type=file]").set_input_files(large)
+        print(f"48-megapixel upload to the explorer: {seconds(tab.page.get_by_alt_text(large.name).wait_for):.1f} s")
+        for name in ("Heads", "Rollout", "Distance", "Embeddings", "Explain"):
+            tab.go(name)
+            tab.page.get_by_role("button", name="Export").click()
+            print(f"Export preview, {name}: {seconds(tab.page.get_by_alt_text('The figure').wait_for):.1f} s")
+            tab.dialog.get_by_role("button", name="Close").click()
+
+
+def memory(browser: Any, photos: list[Path]) -> None:
+    with visited(browser, HOME / "app.py") as (tab, server, _):
+        tab.explorer.wait_for()
+        names, used = [listed.name for listed in CATALOG.values()], [psutil.Process(server.pid).memory_info().rss]
+        for number in range(1, 201):
+            stream = io.BytesIO()
+            Image.open(photos[number % len(photos)]).convert("RGB").resize((2000 + number, 1500)).save(stream, "JPEG")
+            file = {"name": f"{number}.jpg", "mimeType": "image/jpeg", "buffer": stream.getvalue()}
+            tab.sidebar.locator("input[type=file]").set_input_files(file)
+            expect(tab.page.get_by_alt_text(file["name"], exact=True)).to_be_visible(timeout=90_000)
+            if number % 10 == 0:
+                tab.pick("Model", f"{names[number // 10 % len(names)]} ·")
+            if number % 40 == 0:
+                used.append(psutil.Process(server.pid).memory_info().rss)
+    print(
+        "\nServer memory in GB after each 40 of 200 uploads, with 20 model switches:",
+        *(f"{size / 1e9:.2f}" for size in used),
+    )
+
+
+def commands(large: Path, scratch: Path) -> None:
+    print()
+    for arguments in (
+        ["--help"],
+        ["heads", large],
+        ["rollout", large],
+        ["distance", large],
+        ["embeddings"],
+        ["explain", large],
+        ["redo", "heads.json"],
+    ):
+        command = [sys.executable, "-m", "vitviz.cli", *map(str, arguments)]
+        taken = seconds(lambda: subprocess.run(command, cwd=scratch, check=True, capture_output=True))  # noqa: B023 - called at once
+        print(f"vitviz {arguments[0]}: {taken:.2f} s")
+
+
+def run(photos: list[Path], parts: list[str]) -> None:
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        large = Path(folder) / "48mp.jpg"
+        Image.open(photos[0]).convert("RGB").resize((8000, 6000)).save(large, quality=95)
+        if "commands" in parts:
+            commands(large, Path(folder))
+        if {"page", "memory"} & set(parts):
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+            if "page" in parts:
+                page(browser, large, Path(folder))
+            if "memory" in parts:
+                memory(browser, photos)

@@ -1,0 +1,123 @@
+"""The library against its peers, on the same weights and pictures."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import vitviz
+from benchmarks import peers
+from benchmarks.race import race
+from vitviz.models import fast_linear
+
+BASE, DINO, TINY = "vit_base_patch16_224", "vit_small_patch14_reg4_dinov2", "vit_tiny_patch16_224"
+
+
+def our_rollout(name: str, size: int | None = None, *, stock: bool = False) -> peers.Work:
+    if stock:
+        fast_linear.SMALLEST_PRODUCT = 2**62
+    model = vitviz.load(name, device="cpu")
+    return lambda path: vitviz.rollout(model.trace(path, size=size))
+
+
+def our_survey(name: str, precision: str = "float32") -> peers.Work:
+    model = vitviz.load(name, device="cpu")
+    return lambda paths: vitviz.survey(model, paths, precision=precision).groupby(["layer", "head"])["distance"].mean()
+
+
+def our_explanation(name: str, method: str) -> peers.Work:
+    return partial(vitviz.explain, vitviz.load(name, device="cpu"), method=method)
+
+
+def forward_flops(tokens: int, width: int, patch: int) -> float:
+    """Twelve blocks' matrix products, and the patch embedding's."""
+    return 12 * (24 * tokens * width**2 + 4 * tokens**2 * width) + 6 * tokens * width * patch**2
+
+
+def best_rate() -> float:
+    """FLOP/s of a large float32 product, by the faster of torch's two paths."""
+    matrix, rates = torch.randn(2048, 2048), []
+    for product in [torch.nn.functional.linear, fast_linear.as_convolution] * 8:
+        start = time.perf_counter()
+        product(matrix, matrix)
+        rates.append(2 * 2048**3 / (time.perf_counter() - start))
+    return max(rates)
+
+
+def report(
+    title: str,
+    contenders: dict[str, Callable[[], Any]],
+    rounds: list[Any],
+    floor: float,
+    within: float,
+    warm_up: Any = None,
+) -> None:
+    results = race(contenders, rounds, warm_up)
+    ours = results["vitviz"]
+    print(f"\n{title} (floor {floor:.3g} s)")
+    for name, result in results.items():
+        agreement = "another method"
+        if name != "grad-cam":
+            difference = float(np.abs(np.subtract(result.answers, ours.answers)).max())
+            assert difference <= (0.2 if "bfloat16" in name else within), f"{name} differs from vitviz by {difference}"
+            agreement = f"differs by {difference:.1g}"
+        ratio = result.seconds / ours.seconds
+        print(
+            f"  {name:26}{result.seconds:8.3f} s {ratio:6.2f}× {result.extra_bytes / 1e6:7.0f} MB extra   {agreement}",
+            flush=True,
+        )
+
+
+def run(photos: list[Path], parts: list[str]) -> None:
+    rate = best_rate()
+    print(
+        f"Best float32 rate: {rate / 1e9:.0f} GFLOP/s; linear layers through oneDNN: "
+        f"{fast_linear.convolution_is_faster()}"
+    )
+    base = forward_flops(197, 768, 16) / rate
+
+    def rollouts(name: str, size: int | None) -> dict[str, Callable[[], Any]]:
+        makers = {
+            "vitviz": our_rollout,
+            "usual recipe": peers.recipe_rollout,
+            "fast-vit-rollout": peers.fast_vit_rollout,
+        }
+        return {label: partial(make, name, size) for label, make in makers.items()}  # type: ignore[arg-type]
+
+    if "rollout" in parts:
+        contenders = rollouts(BASE, None) | {"vitviz, stock linear": partial(our_rollout, BASE, stock=True)}
+        report("ViT-B/16: trace and rollout", contenders, photos[:21], base, 1e-5, photos[-1])
+        report(
+            "DINOv2-S at 518 px", rollouts(DINO, 518), photos[:7], forward_flops(1374, 384, 14) / rate, 1e-5, photos[-1]
+        )
+    if "large" in parts:
+        report("DINOv2-S at 1036 px", rollouts(DINO, 1036), photos[:1], forward_flops(5481, 384, 14) / rate, 1e-5)
+    if "survey" in parts:
+        contenders = {"vitviz": partial(our_survey, BASE), "vitviz, bfloat16": partial(our_survey, BASE, "bfloat16")}
+        contenders |= {
+            f"usual recipe, batch {batch}": partial(peers.recipe_survey, BASE, batch) for batch in (1, 4, 16)
+        }
+        report("Survey of 128 photos, ViT-B/16", contenders, [photos[:128]], 128 * base, 0.01, photos[:2])
+    if "explain" in parts:
+        for method, dense in (("gradient_rollout", peers.dense_gradient_rollout), ("libra", peers.dense_libra)):
+            contenders = {
+                "vitviz": partial(our_explanation, BASE, method),
+                "dense": partial(dense, BASE),
+                "grad-cam": partial(peers.grad_cam, BASE),
+            }
+            report(
+                f"Explanation by {method}, ViT-B/16",
+                contenders,
+                photos[:9],
+                2 * base,
+                0.05 if method == "libra" else 1e-4,
+                photos[-1],
+            )
+    if "scaling" in parts:
+        few, many = (race({"": partial(our_survey, TINY)}, [photos[:128] * times], photos[:9])[""] for times in (1, 10))
+        print(f"\nSurvey of 1,280 against 128, ViT-Ti/16: time ×{many.seconds / few.seconds:.1f}, ", end="")
+        print(f"extra memory {many.extra_bytes / 1e6:.0f} MB against {few.extra_bytes / 1e6:.0f}")

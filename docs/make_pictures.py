@@ -1,0 +1,49 @@
+"""Rebuilds the pictures in the docs: make pictures"""
+
+import io
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+import vitviz
+from vitviz.ui.server import HOME
+
+PICTURES = HOME / "docs" / "pictures"
+# Over the photographer, as fractions of the photo: head, camera, tripod, grass, coat.
+TOUR = [(0.42, 0.25), (0.6, 0.32), (0.6, 0.68), (0.82, 0.82), (0.2, 0.55)]
+
+
+def record_explorer() -> None:
+    sys.path.append(str(HOME / "tests"))
+    from browser.driving import QUIET, Tab, served
+
+    command = ["vitviz.cli", "app", "--no-browser", "--port"]
+    with tempfile.TemporaryDirectory() as folder, served(command, Path(folder)) as app, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+        tab = Tab(browser.new_page(viewport={"width": 1440, "height": 900}))
+        tab.page.goto(app.url)
+        tab.explorer.wait_for()
+        tab.settle()
+        stage, shots = tab.page.locator(".stage").bounding_box(), [tab.page.screenshot()]
+        for x, y in np.linspace(TOUR[:-1], TOUR[1:], 3, endpoint=False, axis=1).reshape(-1, 2):
+            tab.page.mouse.move(stage["x"] + x * stage["width"], stage["y"] + y * stage["height"])
+            tab.page.wait_for_timeout(100)
+            shots.append(tab.page.screenshot())
+    first, *rest = (Image.open(io.BytesIO(shot)).resize((1080, 675), Image.Resampling.LANCZOS) for shot in shots)
+    first.save(PICTURES / "explorer.webp", save_all=True, append_images=rest, duration=[1800] + [450] * len(rest), quality=70)
+
+
+def draw_inspection() -> None:
+    model = vitviz.load()
+    vitviz.figures.inspection(model, vitviz.survey(model, HOME / "assets"), width="cvpr-full", dpi=200).savefig(PICTURES / "fig7.png")
+
+
+if __name__ == "__main__":
+    PICTURES.mkdir(exist_ok=True)
+    record_explorer()
+    draw_inspection()

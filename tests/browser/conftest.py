@@ -1,0 +1,52 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from support import ROOT
+
+from browser.driving import QUIET, Tab, served
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="package")
+def browser():
+    with sync_playwright() as playwright:
+        path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+        path = path or playwright.chromium.executable_path
+        if not Path(path).exists():
+            give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+            give_up("needs a browser: apt-get install chromium, or .venv/bin/playwright install chromium")
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@pytest.fixture(scope="package")
+def app(browser, tmp_path_factory):
+    """As the README starts it, from another folder."""
+    with served(
+        ["streamlit", "run", ROOT / "app.py", "--server.headless=true", "--server.port"], tmp_path_factory.mktemp("app")
+    ) as server:
+        yield server
+
+
+@pytest.fixture
+def visit(browser):
+    tabs = []
+
+    def open_tab(url, *, wait=True, **options):
+        page = browser.new_context(**{"viewport": {"width": 1440, "height": 900}} | options).new_page()
+        tabs.append(tab := Tab(page))
+        page.goto(url)
+        if wait:
+            tab.explorer.wait_for()
+        return tab
+
+    yield open_tab
+    for tab in tabs:
+        assert tab.errors == [] and tab.page.get_by_test_id("stException").count() == 0
+        assert all(
+            url.startswith(("http://localhost", "http://127.0.0.1", "blob:", "data:", "file:")) for url in tab.requests
+        )
+        tab.page.context.close()

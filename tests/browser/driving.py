@@ -1,0 +1,127 @@
+"""Starting the app and using it as a visitor does. The benchmarks and the docs' pictures use this too."""
+
+import contextlib
+import io
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+import zipfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+from playwright.sync_api import expect
+
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--use-fake-device-for-media-stream",
+    "--use-fake-ui-for-media-stream",
+]
+
+
+@contextlib.contextmanager
+def served(arguments, folder):
+    """Runs `python -m` with the arguments and a free port after them."""
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    (scratch := folder / "tmp").mkdir()
+    environment = os.environ | {"TMPDIR": str(scratch), "PYTHONPATH": str(Path(__file__).parents[2])}
+    command = [sys.executable, "-m", *map(str, arguments), str(port)]
+    with (
+        (folder / "log").open("w") as log,
+        subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log) as process,
+    ):
+        try:
+            while process.poll() is None:
+                with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.02)
+            assert process.poll() is None, (folder / "log").read_text()
+            yield SimpleNamespace(url=f"http://localhost:{port}/", port=port, pid=process.pid, folder=folder)
+        finally:
+            process.kill()
+
+
+class Tab:
+    def __init__(self, page):
+        self.page, self.errors, self.requests, self.sent = page, [], [], []
+        page.set_default_timeout(90_000)
+        page.on("pageerror", lambda error: self.errors.append(str(error)))
+        page.on("request", lambda request: self.requests.append(request.url))
+        page.on("websocket", lambda socket: socket.on("framesent", lambda frame: self.sent.append(frame)))
+        self.explorer = page.locator(".ticks span").first
+        self.sidebar, self.dialog = page.get_by_test_id("stSidebar"), page.get_by_role("dialog")
+
+    def settle(self):
+        for _ in range(2):  # one rerun may start another
+            self.page.wait_for_timeout(250)
+            self.page.locator('[data-test-script-state="notRunning"]').wait_for()
+
+    def go(self, name):
+        self.page.get_by_role("link", name=name, exact=True).first.click()
+        self.settle()
+
+    def click(self, name, within=None):
+        (within or self.page).locator(
+            "button:visible", has_text=re.compile(rf"(^|[a-z] ?){re.escape(name)}(expand_\w+)?$")
+        ).first.click()
+        self.settle()
+
+    def pick(self, label, text, within=None):
+        box = (within or self.page).get_by_role("combobox", name=re.compile(rf"(^|\. ){re.escape(label)}$"))
+        box.click()
+        box.fill(text)
+        self.page.get_by_role("option").filter(has_text=text).first.click()
+        self.settle()
+        if self.page.get_by_role("option").filter(visible=True).count():
+            box.press("Escape")
+
+    def upload(self, name, data, within=None):
+        (within or self.sidebar).locator("input[type=file]").first.set_input_files(
+            {"name": name, "mimeType": "application/octet-stream", "buffer": data}
+        )
+        self.settle()
+
+    def download(self, name):
+        with self.page.expect_download() as download:
+            self.page.get_by_role("button", name=name).click()
+        return Path(download.value.path()).read_bytes()
+
+    def export(self, button="Export"):
+        """The files of the ZIP, by suffix; and all of them, by name, under "all"."""
+        self.click(button)
+        expect(self.dialog.get_by_alt_text("The figure")).to_be_visible()
+        archive = zipfile.ZipFile(io.BytesIO(self.download("ZIP with numbers")))
+        files = {name.rpartition(".")[2]: archive.read(name) for name in archive.namelist() if "/" not in name}
+        assert self.download("Download PDF") == files["pdf"]
+        self.dialog.get_by_role("button", name="Close").click()
+        numbers = np.load(io.BytesIO(files["npz"])) if "npz" in files else None
+        return SimpleNamespace(files=files, archive=archive, recipe=json.loads(files["json"]), numbers=numbers)
+
+    def place(self, trace, row, col):
+        """A patch's centre, on the screen."""
+        stage, (x, y) = self.page.locator(".stage").bounding_box(), centres(trace)[row, col]
+        return stage["x"] + x * stage["width"], stage["y"] + y * stage["height"]
+
+    def colours(self, trace):
+        """[row, col, rgb] of the overlay, once the next frame is drawn."""
+        read = """async (canvas, points) => {
+            await new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)));
+            const { data, width, height } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+            return points.map(([x, y]) => 4 * (Math.floor(y * height) * width + Math.floor(x * width)))
+                .map((at) => [...data.slice(at, at + 3)]);
+        }"""
+        return np.reshape(
+            self.page.locator(".map").evaluate(read, centres(trace).reshape(-1, 2).tolist()), (*trace.grid, 3)
+        )
+
+
+def centres(trace):
+    left, top, right, bottom = np.divide(trace.box, trace.image.size * 2)
+    down, across = (np.indices(trace.grid) + 0.5) / np.reshape(trace.grid, (2, 1, 1))
+    return np.stack([left + across * (right - left), top + down * (bottom - top)], -1)

@@ -86,7 +86,7 @@ def run(photos: list[Path], parts: list[str]) -> None:
             "usual recipe": peers.recipe_rollout,
             "fast-vit-rollout": peers.fast_vit_rollout,
         }
-        return {label: partial(make, name, size) for label, make in makers.items()}  # type: ignore[arg-type]
+        return {label: partial(make, name, size) for label, make in makers.items()}
 
     if "rollout" in parts:
         contenders = rollouts(BASE, None) | {"vitviz, stock linear": partial(our_rollout, BASE, stock=True)}

@@ -22,7 +22,7 @@ def eager(name: str, size: int | None) -> tuple[Any, Callable[[Path], torch.Tens
     return module, lambda path: transform(Image.open(path).convert("RGB"))
 
 
-def hooked(module: Any) -> list[torch.Tensor]:
+def hooked(module: Any) -> list[Any]:
     found: list[torch.Tensor] = []
     for block in module.blocks:
         block.attn.attn_drop.register_forward_hook(lambda _, inputs, __: found.append(inputs[0]))
@@ -96,7 +96,7 @@ def dense_gradient_rollout(name: str) -> Work:
 def dense_libra(name: str) -> Work:
     """Libra's rules as hooks on the modules, with backward on the logit."""
     module, prepare = eager(name, None)
-    inputs: list[torch.Tensor] = []
+    inputs: list[Any] = []
 
     def norm(layer: Any, args: Any, _: Any) -> torch.Tensor:
         spread = (args[0].var(-1, keepdim=True, correction=0) + layer.eps).sqrt().detach()

@@ -66,7 +66,7 @@ def made_trace(matrices, grid, patch=16, image=None):
     count = grid[0] * grid[1] + 1
     tokens = Tokens(grid, (patch, patch), np.arange(1, count), {"CLS": 0}, np.eye(1, count, dtype=np.float32)[0], "CLS")
     image = image or Image.new("RGB", (grid[1] * patch, grid[0] * patch), "grey")
-    layers = tuple(Dense(torch.as_tensor(np.array(matrix), dtype=torch.float32)) for matrix in matrices)
+    layers = tuple(Dense(torch.as_tensor(np.asarray(matrix), dtype=torch.float32)) for matrix in matrices)
     return Trace(
         "made", "Made", image, np.zeros((3, grid[0] * patch, grid[1] * patch)), (0, 0, *image.size), tokens, layers
     )

@@ -212,3 +212,11 @@ def test_the_gpu_agrees_with_the_cpu(module, model, trace):
         vitviz.survey(on_gpu, trace.image)["distance"], vitviz.head_stats(trace)["distance"], atol=0.01
     )
     np.testing.assert_allclose(vitviz.explain(on_gpu, trace.image), vitviz.explain(model, trace.image), atol=1e-3)
+
+
+def test_a_model_that_keeps_whole_matrices_has_a_limit_of_its_own():
+    module = small_vit(depth=6, patch_size=4)
+    for block in module.blocks:
+        block.attn.fused_attn = False
+    with pytest.raises(vitviz.VitvizError, match="more than 8 GB"):
+        vitviz.load(module).trace(noise_picture(9, 9), size=500)

@@ -36,7 +36,7 @@ def run(command, photos, saved_model):
     return with_model
 
 
-@pytest.mark.parametrize(("name", "suffix"), zip(COMMANDS, ["pdf", "svg", "png"] * 3, strict=True))
+@pytest.mark.parametrize(("name", "suffix"), list(zip(COMMANDS, ["pdf", "svg", "png"] * 3, strict=True)))
 def test_every_figure_is_rebuilt_byte_for_byte(run, name, suffix):
     assert run(*COMMANDS[name], "-o", f"out/first.{suffix}") == (0, "")
     assert {path.suffix for path in Path("out").iterdir()} - {".csv", ".npz"} == {f".{suffix}", ".json", ".tex"}

@@ -121,4 +121,6 @@ def test_each_class_finds_its_own_half(default_model, method):
     cat, coffee = (
         vitviz.explain(default_model, pair, target, method=method).clip(min=0) for target in ("tabby", "espresso")
     )
-    assert cat[:, :7].sum() > 0.6 * cat.sum() and coffee[:, 7:].sum() > 0.6 * coffee.sum()
+    assert cat[:, :7].sum() > cat[:, 7:].sum() and coffee[:, 7:].sum() > coffee[:, :7].sum()
+    strongest = [np.argsort(-values, axis=None)[:10] % 14 for values in (cat, coffee)]
+    assert (strongest[0] < 7).sum() >= 8 and (strongest[1] >= 7).sum() >= 8

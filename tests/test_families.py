@@ -70,7 +70,9 @@ def test_changing_a_patch_changes_its_token(loaded, grid):
             values.append(capture.values)
         change = trace.tokens.on_grid((values[0] - values[1]).norm(dim=1).numpy())
         assert trace.grid == (rows, cols)
-        assert np.unravel_index(change.argmax(), change.shape) == (row, col)
+        # A ResNet's token is centred on a corner of its cell, so a neighbour may change most.
+        slack = int(hasattr(getattr(getattr(module, "patch_embed", None), "backbone", None), "stages"))
+        assert np.unravel_index(change.argmax(), change.shape) == pytest.approx((row, col), abs=slack)
 
 
 def test_a_survey_equals_single_traces(loaded):

@@ -8,7 +8,9 @@ from support import ROOT
 
 from browser.driving import QUIET, Tab, served
 
-expect.set_options(timeout=60_000)
+LOCAL = ("http://localhost:", "blob:", "data:", "file:")
+
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="package")
@@ -46,7 +48,5 @@ def visit(browser):
     yield open_tab
     for tab in tabs:
         assert tab.errors == [] and tab.page.get_by_test_id("stException").count() == 0
-        assert all(
-            url.startswith(("http://localhost", "http://127.0.0.1", "blob:", "data:", "file:")) for url in tab.requests
-        )
+        assert [url for url in tab.requests if not url.startswith(LOCAL)] == []
         tab.page.context.close()

@@ -50,7 +50,7 @@ def served(arguments, folder):
 class Tab:
     def __init__(self, page):
         self.page, self.errors, self.requests, self.sent = page, [], [], []
-        page.set_default_timeout(90_000)
+        page.set_default_timeout(40_000)
         page.on("pageerror", lambda error: self.errors.append(str(error)))
         page.on("request", lambda request: self.requests.append(request.url))
         page.on("websocket", lambda socket: socket.on("framesent", lambda frame: self.sent.append(frame)))

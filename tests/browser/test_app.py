@@ -72,6 +72,7 @@ def test_crop_and_camera(visit, app):
     tab.click("Crop", tab.dialog)
     assert tab.export().recipe["pictures"][0]["crop"] == [1, 0, 512, 512]
     tab.page.locator(".st-key-camera button:visible").click()
+    tab.page.wait_for_function("document.querySelector('video')?.currentTime > 0.3")
     tab.page.get_by_role("button", name="Take Photo").click()
     expect(tab.page.get_by_alt_text("camera.jpg")).to_be_visible()
 
@@ -148,7 +149,7 @@ def test_it_listens_on_loopback_and_answers_local_names_only(app):
 
 @pytest.fixture(scope="module")
 def lab(browser, tmp_path_factory, saved_model):
-    """A server that others could reach, by its settings. 127.0.0.1 under another name keeps the test on this machine."""
+    """Shared, by its settings; the other name is for 127.0.0.1, which keeps the test on this machine."""
     folder = tmp_path_factory.mktemp("lab")
     (folder / "set").mkdir()
     for number in range(400):
@@ -187,7 +188,7 @@ def test_a_shared_server_has_a_fixed_list(visit, lab):
     expect(tab.page.locator(".scale-name")).to_have_text("Attention from mean of patches")
     expect(tab.page.get_by_text("Your checkpoint")).to_have_count(0)
     tab.page.get_by_role("combobox", name="Model").click()
-    expect(tab.page.get_by_role("listbox").get_by_role("option")).to_have_text(["Small", "Tiny", "Own"])
+    expect(tab.page.get_by_role("listbox").get_by_role("option")).to_have_text(["Small", re.compile("^Tiny"), "Own"])
     tab.page.get_by_role("combobox", name="Model").fill("resnet18")
     expect(tab.page.get_by_role("option").filter(has_text="resnet18")).to_have_count(0)
 
@@ -196,7 +197,7 @@ def test_a_survey_survives_fast_clicking_and_can_be_stopped(visit, lab, tiny):
     tab = visit(f"{lab.url}?model=Tiny")
     tab.go("Distance")
     tab.click("Many pictures")
-    tab.page.get_by_label("At most").first.fill("400")
+    tab.page.get_by_role("spinbutton", name="At most").fill("400")
     tab.page.get_by_role("button", name="Run the survey").click()
     expect(tab.page.get_by_text(re.compile(r"of 400 pictures, about \d+ (s|min) left"))).to_be_visible()
     for page in ("Heads", "Explain", "Rollout", "Distance"):

@@ -81,7 +81,8 @@ def test_small_weights_survive_beside_a_sink(opened):
     values = trace.maps(0)[0]
     tab = opened(trace, head=0, display=EXACT | {"log": True})
     assert_shows(tab, trace, 1 + np.log10(values / values.max()) / 3)
-    expect(tab.page.locator(".ticks")).to_have_text("≤ 0.000960.00960.0960.96")
+    ticks = [f"{values.max() / 10**decade:.2g}" for decade in (3, 2, 1, 0)]
+    expect(tab.page.locator(".ticks span")).to_have_text([f"≤ {ticks[0]}", *ticks[1:]])
     expect(tab.page.get_by_text("A few sink patches flatten this map.")).to_be_visible()
     tab.page.get_by_text("Clip them").click()
     assert_shows(tab, trace, 1 + np.log10(values / 4e-3) / 3)

@@ -53,7 +53,6 @@ def read_table(path: str | os.PathLike[str] | InputFile) -> pd.DataFrame:
             dtype={"model": str, "image": str},
             keep_default_na=False,
             na_values={"distance_renormalized": [""]},
-            float_precision="round_trip",
         )
     except ValueError as error:
         raise VitvizError(

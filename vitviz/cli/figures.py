@@ -83,7 +83,7 @@ def rollout(
     off: HeadsOff = None,
 ) -> None:
     """Attention rollout, as a sheet of pictures by models."""
-    figure = {
+    figure: dict[str, Any] = {
         "kind": "rollout",
         "look": look,
         "layers": _pair(layers, "FIRST,LAST"),

@@ -110,7 +110,7 @@ def _positions(figure: PrintFigure, axes: Axes, width: float, similarity: np.nda
     axes.spines[:].set_visible(False)
     label(figure, axes, width, title="Position similarity", x="Patch column", y=["Patch row"])
     if not figure.page.bare:
-        bar = figure.colorbar(image, cax=axes.inset_axes((1.04, 0, 0.045, 1)), ticks=[-1, 1])
+        bar = figure.colorbar(image, cax=axes.inset_axes((1.04, 0.04, 0.045, 0.92)), ticks=[-1, 1])
         bar.set_label(upright(figure, ["Cosine"]), labelpad=-figure.page.font_size)
         bar.outline.set_linewidth(0)
     axes.set_axis_off() if figure.page.bare else axes.set_axis_on()

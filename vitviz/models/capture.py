@@ -94,6 +94,8 @@ class Capture(TorchFunctionMode):
     def _dispatch(self, operation: Operation, args: Any, kwargs: dict[str, Any]) -> Any:
         if operation is F.scaled_dot_product_attention:
             return self._fused(*args, **kwargs)
+        if operation in PRODUCTS and args[0].ndim > 1 and min(args[0].shape[-2], args[1].shape[-1]) > MAX_TOKENS:
+            raise too_many_tokens(args[1].shape[-1])
         if self._softmaxes and operation in PRODUCTS:
             args = (self._maybe_weights(args[0], args[1], -2), *args[1:])
         elif self._softmaxes and operation is torch.einsum:

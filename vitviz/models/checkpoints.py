@@ -1,10 +1,11 @@
 """Checkpoints as training scripts save them, read without running any of their code."""
 
 import json
+import pickletools
 import re
 import threading
 import zipfile
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,19 +21,10 @@ from vitviz.models.labels import names_in
 PREFERRED = ("teacher", "target_encoder", "ema", "base_encoder", "encoder_q")
 LAST_RESORT = ("student", "momentum", "encoder_k")
 LABEL_KEYS = ("labels", "classes", "class_names", "class_to_idx", "id2label")
+LIKE_A_DICT = re.compile(r"(dict|cfgnode|munch|bunch)$", re.I)
 MAX_UNPACKED_BYTES = 32 * 2**30
 
 _allow_list_lock = threading.Lock()  # torch keeps one allow-list for all threads
-
-
-class _Inert:
-    """Stands in for any class or function that a checkpoint names."""
-
-    def __new__(cls, *_: Any, **__: Any) -> "_Inert":
-        return super().__new__(cls)
-
-    def __setstate__(self, _: Any) -> None:
-        pass
 
 
 @dataclass(frozen=True)
@@ -131,17 +123,33 @@ def _cause(error: Exception) -> str:
 
 
 def _unpickled(stream: Any, *, zipped: bool) -> Any:
-    names = ["argparse.Namespace"]
+    stream.seek(0)
     if zipped and sum(member.file_size for member in zipfile.ZipFile(stream).infolist()) > MAX_UNPACKED_BYTES:
         raise ValueError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 30} GB")
     with _allow_list_lock:
-        if zipped:
-            stream.seek(0)
-            names = torch.serialization.get_unsafe_globals_in_checkpoint(stream)
         stream.seek(0)
-        stand_ins: list[Any] = [(type("Inert", (_Inert,), {}), name) for name in names]
-        with torch.serialization.safe_globals(stand_ins):
+        if zipped:
+            names = torch.serialization.get_unsafe_globals_in_checkpoint(stream)
+        else:  # before torch 1.6: three small pickles, and then the content
+            steps = (step for _ in range(4) for step in pickletools.genops(stream))
+            names = [str(name).replace(" ", ".") for code, name, _ in steps if code.name == "GLOBAL"]
+        stream.seek(0)
+        with torch.serialization.safe_globals([(_stand_in(name), name) for name in set(names)]):
             return torch.load(stream, map_location="cpu", weights_only=True)
+
+
+def _stand_in(name: str) -> type:
+    """A class that does nothing, in place of one that the checkpoint names. torch fills only plain dicts and lists."""
+    plain = OrderedDict if LIKE_A_DICT.search(name) else list if name.lower().endswith(("deque", "list")) else None
+
+    class Inert:
+        def __new__(cls, *_: Any, **__: Any) -> Any:
+            return plain() if plain else super().__new__(cls)
+
+        def __setstate__(self, _: Any) -> None:
+            pass
+
+    return Inert
 
 
 def _tensor_dicts(content: Mapping[Any, Any], path: str) -> Iterator[tuple[str, dict[str, Tensor]]]:

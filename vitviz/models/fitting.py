@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from vitviz.errors import VitvizError
 from vitviz.models.checkpoints import WeightSet
-from vitviz.models.private_copy import replace_weight
+from vitviz.models.private_copy import replace_weight, zero_weights
 
 HEAD = re.compile(r"(heads?|head_dist|fc|classifier|\w+_(head|classifier))(\.|$)")
 # Parts of a training set-up that come after the backbone or beside it, and so leave its attention alone.
@@ -48,6 +48,7 @@ def fill(module: nn.Module, chosen: WeightSet, file: str) -> bool:
     check_fit(file, missing=missing, unused=unused, beside=chosen.beside)
     for key in own.keys() - missing:
         replace_weight(module, key, weights[key].detach().to(own[key].device))
+    zero_weights(module, missing)
     return not any(HEAD.match(key) for key in missing | unused)
 
 

@@ -12,7 +12,9 @@ from vitviz.errors import UnsupportedModelError, VitvizError, first_line
 from vitviz.models import positions
 from vitviz.models.network import Network
 from vitviz.models.preprocessing import IMAGENET, OPENAI, Preprocessing, size_in_pixels
-from vitviz.tokens import Tokens
+from vitviz.tokens import MAX_TOKENS, Tokens, too_many_tokens
+
+LARGEST_PATCH = 64  # pixels; before the first pass, the real patch size is unknown
 
 
 class TorchvisionNetwork(Network):
@@ -66,6 +68,8 @@ def adopt(module: nn.Module, size: tuple[int, int] | None, mean: Any, std: Any) 
             f"as in {', '.join(missing)}."
         )
     built_for = size_in_pixels(built_for)
+    if built_for[0] * built_for[1] > MAX_TOKENS * LARGEST_PATCH**2:
+        raise too_many_tokens(built_for[0] * built_for[1] // LARGEST_PATCH**2)
     channels = _channels(module, mean)
     preprocessing = Preprocessing(built_for, (0.0,) * channels, (1.0,) * channels).normalised(mean, std)
     if library == "torchvision":

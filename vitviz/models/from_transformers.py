@@ -1,5 +1,6 @@
 """transformers' models: from a folder, or as modules. Code in a repository is never run."""
 
+import contextlib
 import copy
 import inspect
 import json
@@ -20,6 +21,7 @@ from vitviz.models.checkpoints import Checkpoint
 from vitviz.models.fitting import HEAD, check_fit, wrong_shape
 from vitviz.models.network import Network
 from vitviz.models.preprocessing import HALF, IMAGENET, OPENAI, Preprocessing
+from vitviz.models.private_copy import zero_weights
 from vitviz.tokens import Tokens
 
 USUAL_NORMALISATION = {
@@ -44,8 +46,7 @@ class TransformersNetwork(Network):
         if self.config.model_type == "vit_mae":  # rising noise leaves the patches in order
             count = int(np.prod(np.floor_divide(pixels.shape[2:], self.config.patch_size)))
             options["noise"] = torch.arange(count, device=pixels.device).float().expand(len(pixels), -1)
-        result = self.module(pixel_values=pixels, return_dict=True, **options)
-        return result if self.classifies else {name: part for name, part in result.items() if name != "logits"}
+        return self.module(pixel_values=pixels, return_dict=True, **options)
 
     def _interpolates(self) -> bool:
         return "interpolate_pos_encoding" in inspect.signature(self.module.forward).parameters
@@ -136,8 +137,10 @@ def folder_of(module: Any) -> Path | None:
     origin = module.config.name_or_path
     if origin and Path(origin).is_dir():
         return Path(origin)
-    found = hub.fetch(origin, "preprocessor_config.json") if re.fullmatch(r"[\w.-]+/[\w.-]+", origin) else None
-    return found.parent if found else None
+    with contextlib.suppress(VitvizError):  # the module is already here, so a Hub out of reach must not stop it
+        if re.fullmatch(r"[\w.-]+/[\w.-]+", origin) and (found := hub.fetch(origin, "preprocessor_config.json")):
+            return found.parent
+    return None
 
 
 def _pair(size: Any) -> tuple[int, int]:
@@ -200,7 +203,8 @@ def _load(kind: Any, file: str, source: Path | None, **options: Any) -> tuple[nn
     for key, found, needed in sorted(report["mismatched_keys"]):
         raise wrong_shape(file, key, found, needed)
     check_fit(file, missing=report["missing_keys"], unused=report["unexpected_keys"])
-    return module.requires_grad_(False), not any(HEAD.match(key) for key in report["missing_keys"])
+    zero_weights(module, report["missing_keys"])
+    return module, not any(HEAD.match(key) for key in report["missing_keys"])
 
 
 def _saved_preprocessing(folder: Path, config: Any) -> Preprocessing | None:

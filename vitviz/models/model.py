@@ -20,7 +20,7 @@ from vitviz.images import Box, Picture, PictureSource, open_picture
 from vitviz.models.capture import Call, Capture
 from vitviz.models.network import Network
 from vitviz.models.preprocessing import Size, cropped, size_in_pixels
-from vitviz.models.private_copy import replace_weight
+from vitviz.models.private_copy import zero_weights
 from vitviz.models.probe import Structure, not_finite
 from vitviz.tokens import Tokens
 from vitviz.trace import Trace, checked_index
@@ -203,8 +203,7 @@ class Model:
     def with_zeros(self, names: Iterable[str]) -> "Model":
         """The same model with those weights zeroed."""
         network = self.network.copy()
-        for name in names:
-            replace_weight(network.module, name, torch.zeros_like(network.module.get_parameter(name)))
+        zero_weights(network.module, set(names))
         return Model(self.name, network, self.structure, self.labels)
 
     def by_layer(self, per_call: list[Item]) -> list[list[Item]]:

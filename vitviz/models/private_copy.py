@@ -3,8 +3,10 @@
 import copy
 import functools
 import types
+from collections.abc import Collection
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 
@@ -34,3 +36,10 @@ def replace_weight(module: nn.Module, name: str, value: Tensor) -> None:
     part = module.get_submodule(owner)
     is_parameter = isinstance(getattr(part, attribute), nn.Parameter)
     setattr(part, attribute, nn.Parameter(value, requires_grad=False) if is_parameter else value)
+
+
+def zero_weights(module: nn.Module, names: Collection[str]) -> None:
+    """Also for a head that a checkpoint lacks: left at random, it would give the model a new digest at each load."""
+    for name, weight in dict(module.named_parameters()).items():
+        if name in names:
+            replace_weight(module, name, torch.zeros_like(weight))

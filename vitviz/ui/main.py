@@ -4,16 +4,12 @@ import warnings
 from functools import partial
 from importlib import import_module
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
 import streamlit as st
 
 from vitviz.errors import VitvizWarning
 from vitviz.ui import link, model_picker, picture_picker, session
 from vitviz.ui.words import explained
-
-if TYPE_CHECKING:
-    from vitviz.recipes.sources import Sources
 
 PAGES = {
     "explore": ("Explore", "Point at a patch and see every head answer."),
@@ -25,13 +21,18 @@ PAGES = {
     "explain": ("Explain", "The patches and heads that decide a class."),
     "how_it_works": ("How it works", "The computation, step by step."),
 }
+# Drawn here, because Streamlit fetches its own icons from Google.
+ICON = (
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 2 2"><path d="M0 0h2v2H0z" fill="#57106e"/>'
+    '<path d="M1 0h1v1H1z" fill="#fca50a"/><path d="M0 1h1v1H0z" fill="#bc3754"/></svg>'
+)
 STYLE = f"<style>{files('vitviz.ui').joinpath('page.css').read_text('utf-8')}</style>"
 
 warnings.filterwarnings("ignore", category=VitvizWarning)  # the page shows them; the log would leak file names
 
 
 def run() -> None:
-    st.set_page_config("vitviz", ":material/grid_view:", layout="wide")
+    st.set_page_config("vitviz", ICON, layout="wide")
     st.html(STYLE)
     state = session.current()
     state.pages = {
@@ -53,17 +54,9 @@ def run() -> None:
 
 
 def _page(name: str) -> None:
-    status = st.empty()
     with explained():
-        with status:
+        with st.empty():  # one place for all waiting, so that the page below does not move
             sources = model_picker.ready()
         with st.sidebar:
             model_picker.show_result(sources)
-        _body(name, sources)
-
-
-@st.fragment
-def _body(name: str, sources: "Sources") -> None:
-    """A view option reruns only this."""
-    with explained():
         import_module(f"vitviz.ui.pages.{name}").show(sources)

@@ -23,7 +23,7 @@ def show() -> None:
             on_change=lambda: _add(state.take_uploads(st.session_state.get(key) or [])),
             max_upload_size=server.PICTURE_MEGABYTES,
             label_visibility="collapsed",
-            width=118,
+            width=94,
         )
         if st.button(":material/photo_camera:", key="camera", help="Take a picture with the camera"):
             _camera()

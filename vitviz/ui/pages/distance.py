@@ -1,7 +1,7 @@
 """Heads by depth: on this picture, over a survey of many, or from a saved table."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import streamlit as st
 
@@ -125,7 +125,6 @@ def _survey(sources: Sources) -> Sources | None:
     run: SurveyRun | None = state.survey
     if run and run.worker.is_alive():
         _watch(run)
-        return None
     with st.expander("Pictures to survey", expanded=not (run and run.worker.result)):
         _start(sources)
     if run is None:
@@ -187,9 +186,11 @@ def _start(sources: Sources) -> None:
         st.rerun()
 
 
-@st.fragment(run_every=0.5)
-def _watch(run: SurveyRun) -> None:
-    if not run.worker.is_alive():
-        st.rerun()
-    st.progress(*run.progress())
+def _watch(run: SurveyRun) -> NoReturn:
+    """Any click interrupts this loop; the survey goes on."""
+    bar = st.empty()
     st.button("Stop, and keep what is done", on_click=run.stop, disabled=run.worker.stopping.is_set())
+    while run.worker.is_alive():
+        bar.progress(*run.progress())
+        run.worker.join(0.3)
+    st.rerun()

@@ -9,7 +9,7 @@ from vitviz.errors import VitvizError
 from vitviz.files import digest_of
 from vitviz.recipes.kinds import ChosenHeads, Kind
 from vitviz.recipes.sources import Sources
-from vitviz.ui import controls, link, session
+from vitviz.ui import controls, session
 from vitviz.ui.cached_sources import CachedSources, shots_of
 from vitviz.ui.export_dialog import export_button
 from vitviz.viewer import payload
@@ -25,7 +25,6 @@ def show(sources: CachedSources) -> None:
         selection = Selection.checked(state.selection).fitted(trace)
     except VitvizError:  # a mistyped link
         selection = Selection().fitted(trace)
-    link.write(state)
     name = digest_of(f"{sources.key(sources.model, sources.shot)} {sources.size}".encode())
     needed = f"{name} {payload.contents(trace, selection)}"
     is_there = _report().get("has") == needed

@@ -128,4 +128,4 @@ def grad_cam(name: str) -> Work:
 
     module, prepare = eager(name, None)
     cam = GradCAM(module, [module.blocks[-1].norm1], reshape_transform=lambda x: x[:, 1:].mT.unflatten(-1, (14, 14)))
-    return lambda path: cam(prepare(path)[None])[0]
+    return lambda path: cam(prepare(path)[None], None)[0]

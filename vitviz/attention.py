@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 ALL = slice(None)
-BLOCK_WEIGHTS = {"cpu": 2**21}  # 8 MB stays in the last-level cache
+BLOCK_WEIGHTS = {"cpu": 2**20}  # 4 MB stays in cache; half or twice that measured slower
 GPU_BLOCK_WEIGHTS = 2**26
 
 

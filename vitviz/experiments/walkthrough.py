@@ -108,6 +108,8 @@ def _array(tensor: Tensor) -> np.ndarray:
 
 
 class _Recorder(ResidualWatcher):
+    needs_every_token = True
+
     def __init__(self, tokens: Tokens) -> None:
         super().__init__()
         self._tokens = tokens
@@ -187,6 +189,8 @@ class _Recorder(ResidualWatcher):
 
 class _OtherReadout(ResidualWatcher):
     """Gives every token the mean of the `read` ones after the last block, so that any head reads that."""
+
+    needs_every_token = True
 
     def __init__(self, depth: int, read: list[int]) -> None:
         super().__init__()

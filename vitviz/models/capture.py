@@ -54,13 +54,20 @@ class Capture(TorchFunctionMode):
 
     gradients = False
     constant_weights = False
+    needs_every_token = False
 
     def __init__(self, off: Mapping[int, Collection[int]] | None = None) -> None:
         """`off` names, for each call by number, the heads whose output is zeroed."""
         super().__init__()
         self.shapes: list[tuple[int, int, int]] = []
         self._off = off or {}
+        self._last_call, self._read = -1, slice(None)
         self._softmaxes: list[tuple[Tensor, int, Tensor]] = []
+
+    def skip_unread(self, last_call: int, read: slice) -> None:
+        """From the last attention on, compute only the tokens that the head reads: most of that layer is saved."""
+        if not self.needs_every_token:
+            self._last_call, self._read = last_call, read
 
     def heard(self, call: Call) -> None:
         """Called for each attention operation."""
@@ -100,6 +107,10 @@ class Capture(TorchFunctionMode):
             args = (self._maybe_weights(args[0], args[1], -2), *args[1:])
         elif self._softmaxes and operation is torch.einsum:
             args = self._einsum_operands(*args)
+        if operation is F.linear and 0 <= self._last_call < len(self.shapes) and args[0].ndim == 3:
+            pictures, tokens = args[0].shape[:2]
+            if pictures != tokens == self.shapes[-1][1]:
+                return self._padded(self.apply(operation, args[0][:, self._read], *args[1:], **kwargs), tokens)
         result = self.apply(operation, *args, **kwargs)
         if operation in SOFTMAXES and result.ndim > 1:
             axis = args[1] if len(args) > 1 else kwargs.get("dim", kwargs.get("axis"))
@@ -125,7 +136,11 @@ class Capture(TorchFunctionMode):
         if self.constant_weights:
             query, key = query.detach(), key.detach()
         # Dropout is left out: hand-written modules often pass it even in eval mode.
-        output = F.scaled_dot_product_attention(query, key, value, attn_mask, is_causal=is_causal, scale=scale)
+        if len(self.shapes) == self._last_call and attn_mask is None and not is_causal:
+            output = F.scaled_dot_product_attention(query[..., self._read, :], key, value, scale=scale)
+            output = self._padded(output, query.shape[-2])
+        else:
+            output = F.scaled_dot_product_attention(query, key, value, attn_mask, is_causal=is_causal, scale=scale)
         lead, size = output.shape[:-2], (query.shape[-2], key.shape[-2])
         bias = torch.ones(size, dtype=torch.bool, device=query.device).tril() if is_causal else attn_mask
         if bias is not None:
@@ -141,6 +156,9 @@ class Capture(TorchFunctionMode):
         own_query *= query.shape[-1] ** -0.5 if scale is None else scale
         values = value.expand(*lead, -1, -1)
         return self._report(Call(Factored(own_query, own_key, bias), (query, key, value), values, output))
+
+    def _padded(self, read: Tensor, tokens: int) -> Tensor:
+        return F.pad(read, (0, 0, self._read.start, tokens - self._read.stop))
 
     def _einsum_operands(self, equation: str, *operands: Any) -> tuple[Any, ...]:
         operands = tuple(operands[0]) if isinstance(operands[0], list | tuple) else operands

@@ -17,7 +17,7 @@ from vitviz.errors import VitvizError
 from vitviz.files import digest_of, write_whole
 
 SMALLEST_PRODUCT = 2**24  # multiplications; below this the convolution's set-up costs more than it saves
-LEAST_GAIN = 1.05
+LEAST_GAIN = 1.35  # a gain of 1.2 on this one product came to nothing in a whole model
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

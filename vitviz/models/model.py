@@ -14,7 +14,7 @@ import torch
 from cachetools import LRUCache
 from torch import Tensor, nn
 
-from vitviz.attention import Attention, join_heads
+from vitviz.attention import Attention, join_heads, span
 from vitviz.errors import VitvizError, first_line, tell
 from vitviz.images import Box, Picture, PictureSource, open_picture
 from vitviz.models.capture import Call, Capture
@@ -175,6 +175,9 @@ class Model:
     def run(self, pixels: Tensor, capture: Capture) -> Tensor | None:
         """One pass over [picture, channel, y, x]: the output, or None if `capture` ended it early."""
         size = (pixels.shape[2], pixels.shape[3])
+        tokens = self.tokens_at(size)
+        if self.structure.reads_extras_only:
+            capture.skip_unread(sum(self.structure.calls) - 1, span(torch.tensor(tokens.readout)))
         with self._lock:
             try:
                 output = self._network_at(size).run(pixels, capture)
@@ -185,7 +188,7 @@ class Model:
                 ) from error
         expected = sum(self.structure.calls) + (self.structure.pooling_queries is not None)
         shapes = {shape[1:] for shape in capture.shapes[: sum(self.structure.calls)]}
-        if shapes - {(self.tokens_at(size).count,) * 2} or (output is not None and len(capture.shapes) != expected):
+        if shapes - {(tokens.count,) * 2} or (output is not None and len(capture.shapes) != expected):
             raise VitvizError(
                 f"At {size[0]}×{size[1]}, {self.name} does not attend over the tokens that its patch size "
                 "implies, so no map would lie in place; run it at its own size."

@@ -37,6 +37,7 @@ class Structure:
     """The attention operations in each layer: one, or one for each head."""
     pooling_queries: list[int] | None
     """Under attention pooling, the queries that the head reads."""
+    reads_extras_only: bool
     fused: bool
     batches: bool
     """Whether a batch's pictures can be told apart in each operation."""
@@ -123,6 +124,7 @@ def probe(network: Network) -> Structure:
         heads=tuple(sum(call.attention.shape[0] for call in layer) for layer in layers),
         calls=tuple(len(layer) for layer in layers),
         pooling_queries=(np.flatnonzero(read).tolist() if read is not None else [0]) if pooling else None,
+        reads_extras_only=not readout[patches.indices].any(),
         fused=all(len(layer) == 1 and layer[0].fused for layer in layers),
         batches=all(len(layer) == 1 and layer[0].result.shape[:-3] == (1,) for layer in layers),
         outputs=output.shape[1] if is_vector else None,

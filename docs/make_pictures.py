@@ -35,12 +35,16 @@ def record_explorer() -> None:
             tab.page.wait_for_timeout(100)
             shots.append(tab.page.screenshot())
     first, *rest = (Image.open(io.BytesIO(shot)).resize((1080, 675), Image.Resampling.LANCZOS) for shot in shots)
-    first.save(PICTURES / "explorer.webp", save_all=True, append_images=rest, duration=[1800] + [450] * len(rest), quality=70)
+    first.save(
+        PICTURES / "explorer.webp", save_all=True, append_images=rest, duration=[1800] + [450] * len(rest), quality=70
+    )
 
 
 def draw_inspection() -> None:
     model = vitviz.load()
-    vitviz.figures.inspection(model, vitviz.survey(model, HOME / "assets"), width="cvpr-full", dpi=200).savefig(PICTURES / "fig7.png")
+    vitviz.figures.inspection(model, vitviz.survey(model, HOME / "assets"), width="cvpr-full", dpi=200).savefig(
+        PICTURES / "fig7.png"
+    )
 
 
 if __name__ == "__main__":

@@ -294,7 +294,6 @@ def test_label_files(tmp_path, text):
     ("data", "message"),
     [
         (b"a\n\nb", "Line 2"),
-        
         ("é".encode("cp1252"), "UTF-8"),
         ("a".encode("utf-16-le"), "UTF-8"),
         (b'{"1": "a"}', "from 0"),

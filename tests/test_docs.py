@@ -5,7 +5,6 @@ import shlex
 from pathlib import Path
 
 import pytest
-
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

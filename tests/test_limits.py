@@ -48,7 +48,14 @@ def python(code, *arguments, **environment):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 def test_limits_are_checked_before_the_memory_is_taken(tmp_path):
     (tmp_path / "huge.png").write_bytes(png_claiming(16100, 16100))
-    expected = ["256 megapixels", "16,385 tokens", "limit is 16,384", "limit is 16,384", "Memory ran out", "lower the DPI"]
+    expected = [
+        "256 megapixels",
+        "16,385 tokens",
+        "limit is 16,384",
+        "limit is 16,384",
+        "Memory ran out",
+        "lower the DPI",
+    ]
     lines = python(CAPPED, tmp_path / "huge.png")
     assert len(lines) == len(expected) and all(words in line for words, line in zip(expected, lines, strict=True)), (
         lines

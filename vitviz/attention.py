@@ -59,6 +59,9 @@ class Attention(ABC):
             result[heads] += mix[..., rows] @ weights
         return result
 
+    def mean_looks_at(self, mix: Tensor, heads: list[int]) -> Tensor:
+        return self.looks_at(mix)[heads].mean(0)
+
     def looked_at_by(self, mix: Tensor) -> Tensor:
         """[head, query]: the weight that each query gives to a mix of keys."""
         mix = mix.to(self.device)
@@ -81,18 +84,32 @@ class Factored(Attention):
     query: Tensor
     key: Tensor
     bias: Tensor | None = None
+    mean: Tensor | None = None
+    """[query, key] over heads, where it was kept."""
 
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.query.shape[0], self.query.shape[1], self.key.shape[1]
 
-    def scores(self, rows: slice = ALL, heads: slice = ALL) -> Tensor:
-        scores = self.query[heads, rows] @ self.key[heads].mT
-        return scores if self.bias is None else scores.add_(self.bias[heads, rows])
-
     def weights(self, rows: slice = ALL, heads: slice = ALL) -> Tensor:
-        scores = self.scores(rows, heads)
+        scores = self.query[heads, rows] @ self.key[heads].mT
+        if self.bias is not None:
+            scores += self.bias[heads, rows]
         return torch.softmax(scores, -1, out=scores)
+
+    def applied_keeping_mean(self, values: Tensor) -> tuple[Tensor, Self]:
+        """weights · values. The mean costs little while the weights are at hand, and spares rollout a second walk."""
+        output, total = values.new_empty(*self.shape[:2], values.shape[-1]), values.new_zeros(self.shape[1:])
+        for heads, rows, weights in self.blocks():
+            output[heads, rows] = weights @ values[heads]
+            for head in weights:
+                total[rows] += head
+        return output, replace(self, mean=total.div_(self.shape[0]))
+
+    def mean_looks_at(self, mix: Tensor, heads: list[int]) -> Tensor:
+        if self.mean is None or len(heads) < self.shape[0]:
+            return super().mean_looks_at(mix, heads)
+        return mix @ self.mean
 
 
 @dataclass(frozen=True, eq=False)

@@ -70,7 +70,7 @@ def _through(trace: Trace, layer: int, vectors: Tensor, fusion: Fusion, discard:
     if not live:
         return vectors
     if fusion == "mean" and not discard:
-        return (vectors + attention.looks_at(vectors)[live].mean(0)) / 2
+        return (vectors + attention.mean_looks_at(vectors, live)) / 2
     moved = torch.zeros_like(vectors)
     for _, rows, weights in attention.blocks(span(vectors), all_heads=True):
         fused = FUSE[fusion](weights[live], 0)

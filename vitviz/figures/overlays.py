@@ -66,10 +66,10 @@ def colour_table(cmap: str) -> np.ndarray:
     return matplotlib.colormaps[cmap](np.arange(256), bytes=True)[:, :3]
 
 
-def heatmap(fractions: np.ndarray, cmap: str, opacity: float, *, smooth: bool) -> np.ndarray:
+def heatmap(fractions: np.ndarray, cmap: str, opacity: float, *, smooth: bool, side: int = SMOOTH_SIDE) -> np.ndarray:
     """RGBA for the trace's box: a pixel for each patch, or smoothed between their centres."""
     table = np.column_stack([colour_table(cmap), np.full(256, round(255 * opacity), np.uint8)])
-    return table.take(np.rint(255 * (_upsampled(fractions) if smooth else fractions)).astype(np.uint8), axis=0)
+    return table.take(np.rint(255 * (_upsampled(fractions, side) if smooth else fractions)).astype(np.uint8), axis=0)
 
 
 def shadow(fractions: np.ndarray) -> np.ndarray:
@@ -81,8 +81,8 @@ def shadow(fractions: np.ndarray) -> np.ndarray:
     return pixels
 
 
-def _upsampled(fractions: np.ndarray) -> np.ndarray:
-    factor = max(4, SMOOTH_SIDE // max(fractions.shape))
+def _upsampled(fractions: np.ndarray, side: int = SMOOTH_SIDE) -> np.ndarray:
+    factor = max(4, side // max(fractions.shape))
     return cv2.resize(fractions, None, fx=factor, fy=factor, interpolation=cv2.INTER_LINEAR)
 
 

@@ -147,7 +147,8 @@ def draw_dots(
                 mfc=face,
                 mec=colour,
                 mew=0.5,
-                clip_on=False, in_layout=False,
+                clip_on=False,
+                in_layout=False,
             )
         if model.uniform is not None:
             axes.axhline(model.uniform, color="0.45" if one_baseline else colour, lw=0.6, ls=(0, (4, 3)), zorder=0)
@@ -216,7 +217,8 @@ def draw_deletion(curves: pd.DataFrame, model: str, target: str, page: Page) -> 
                     "marker": MARKERS[number],
                     "ms": 3,
                     "lw": 0.9,
-                    "clip_on": False, "in_layout": False,
+                    "clip_on": False,
+                    "in_layout": False,
                 }
                 (entries[curve_name(rows)],) = one.plot(100 * rows["fraction"], rows["probability"], **style)
             one.set(xlim=(0, 100), ylim=(0, 1), xticks=[10, 50, 90])

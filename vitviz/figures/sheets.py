@@ -113,13 +113,13 @@ class Sheet:
             parts.append("Sink patches are clipped.")
         return " ".join(parts)
 
-    def overlay(self, panel: Panel) -> np.ndarray | None:
+    def overlay(self, panel: Panel, side: int = overlays.SMOOTH_SIDE) -> np.ndarray | None:
         if panel.values is None:
             return None
         fractions = self.scale(panel).fraction(panel.values)
         if self.brightness:
             return overlays.shadow(fractions)
-        return overlays.heatmap(fractions, self.cmap, self.display.opacity, smooth=self.display.smooth)
+        return overlays.heatmap(fractions, self.cmap, self.display.opacity, smooth=self.display.smooth, side=side)
 
     def lines(self, panel: Panel) -> list[tuple[np.ndarray, str]]:
         """(segments in patches, colour): the mass outline, and the query's square."""

@@ -69,6 +69,9 @@ class Capture(TorchFunctionMode):
         if not self.needs_every_token:
             self._last_call, self._read = last_call, read
 
+    def keeps_mean(self, attention: Factored) -> bool:
+        return False
+
     def heard(self, call: Call) -> None:
         """Called for each attention operation."""
 
@@ -135,27 +138,18 @@ class Capture(TorchFunctionMode):
             key, value = (part.repeat_interleave(query.shape[-3] // part.shape[-3], -3) for part in (key, value))
         if self.constant_weights:
             query, key = query.detach(), key.detach()
+        lead = torch.broadcast_shapes(query.shape[:-2], key.shape[:-2])
+        attention, values = _factored(query, key, lead, attn_mask, is_causal, scale), value.expand(*lead, -1, -1)
         # Dropout is left out: hand-written modules often pass it even in eval mode.
-        if len(self.shapes) == self._last_call and attn_mask is None and not is_causal:
+        if len(self.shapes) == self._last_call and attention.bias is None:
             output = F.scaled_dot_product_attention(query[..., self._read, :], key, value, scale=scale)
             output = self._padded(output, query.shape[-2])
+        elif self.keeps_mean(attention):
+            output, attention = attention.applied_keeping_mean(fold(values))
+            output = output.view(*lead, *output.shape[1:])
         else:
             output = F.scaled_dot_product_attention(query, key, value, attn_mask, is_causal=is_causal, scale=scale)
-        lead, size = output.shape[:-2], (query.shape[-2], key.shape[-2])
-        bias = torch.ones(size, dtype=torch.bool, device=query.device).tril() if is_causal else attn_mask
-        if bias is not None:
-            bias = torch.where(bias, 0.0, -torch.inf) if bias.dtype == torch.bool else bias.detach().float()
-            bias = fold(bias.expand(*lead, *size))
-        # Copies, because a view would keep the whole of qkv alive.
-        own_query, own_key = (
-            fold(
-                part.detach().expand(*lead, -1, -1).to(torch.float32, memory_format=torch.contiguous_format, copy=True)
-            )
-            for part in (query, key)
-        )
-        own_query *= query.shape[-1] ** -0.5 if scale is None else scale
-        values = value.expand(*lead, -1, -1)
-        return self._report(Call(Factored(own_query, own_key, bias), (query, key, value), values, output))
+        return self._report(Call(attention, (query, key, value), values, output))
 
     def _padded(self, read: Tensor, tokens: int) -> Tensor:
         return F.pad(read, (0, 0, self._read.start, tokens - self._read.stop))
@@ -197,3 +191,19 @@ class Capture(TorchFunctionMode):
         on = call.result.new_ones(call.attention.shape[0])
         on[off] = 0
         return call.result * on.view(*call.result.shape[:-2], 1, 1)
+
+
+def _factored(
+    query: Tensor, key: Tensor, lead: torch.Size, mask: Tensor | None, is_causal: bool, scale: float | None
+) -> Factored:
+    size = (query.shape[-2], key.shape[-2])
+    bias = torch.ones(size, dtype=torch.bool, device=query.device).tril() if is_causal else mask
+    if bias is not None:
+        bias = torch.where(bias, 0.0, -torch.inf) if bias.dtype == torch.bool else bias.detach().float()
+        bias = fold(bias.expand(*lead, *size))
+    # Copies, because a view would keep the whole of qkv alive.
+    query, key = (
+        fold(part.detach().expand(*lead, -1, -1).to(torch.float32, memory_format=torch.contiguous_format, copy=True))
+        for part in (query, key)
+    )
+    return Factored(query.mul_(query.shape[-1] ** -0.5 if scale is None else scale), key, bias)

@@ -5,9 +5,11 @@ round differently, and a figure must come out the same, byte for byte, each time
 """
 
 import contextlib
-import time
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from statistics import median
+from timeit import timeit
 
 import torch
 import torch.nn.functional as F
@@ -16,8 +18,8 @@ from torch import Tensor
 from vitviz.errors import VitvizError
 from vitviz.files import digest_of, write_whole
 
-SMALLEST_PRODUCT = 2**24  # multiplications; below this the convolution's set-up costs more than it saves
-LEAST_GAIN = 1.35  # a gain of 1.2 on this one product came to nothing in a whole model
+SMALLEST_PRODUCT = 2**25  # multiplications; below this the convolution's set-up costs more than it saves
+LEAST_GAIN = 1.05
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -52,16 +54,14 @@ def convolution_is_faster() -> bool:
 
 
 def measured_gain() -> float:
-    """Stock time over convolution time on ViT-B's MLP, or 0 if their results differ."""
+    """Stock time over convolution time on a ViT-B block's four products, or 0 if their results differ."""
     dice = torch.Generator().manual_seed(0)
-    tokens, weights = torch.randn(197, 768, generator=dice), torch.randn(4, 3072, 768, generator=dice)
-    if not torch.allclose(as_convolution(tokens, weights[0]), F.linear(tokens, weights[0]), atol=1e-3):
+    shapes = [(2304, 768), (768, 768), (3072, 768), (768, 3072)] * 2  # twice, so that they leave the cache
+    products = [(torch.randn(197, shape[1], generator=dice), torch.randn(shape, generator=dice)) for shape in shapes]
+    if not torch.allclose(as_convolution(*products[0]), F.linear(*products[0]), atol=1e-3):
         return 0
-    seconds = torch.zeros(9, 2)
-    for turn in seconds:
-        for index, candidate in enumerate((F.linear, as_convolution)):
-            start = time.perf_counter()
-            for weight in weights:
-                candidate(tokens, weight)
-            turn[index] = time.perf_counter() - start
-    return float((seconds[:, 0] / seconds[:, 1]).median())
+
+    def seconds(candidate: Callable[..., Tensor]) -> float:
+        return timeit(lambda: [candidate(*product) for product in products], number=1)
+
+    return median(seconds(F.linear) / seconds(as_convolution) for _ in range(11))

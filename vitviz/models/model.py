@@ -14,7 +14,7 @@ import torch
 from cachetools import LRUCache
 from torch import Tensor, nn
 
-from vitviz.attention import Attention, join_heads, span
+from vitviz.attention import Attention, Factored, join_heads, span
 from vitviz.errors import VitvizError, first_line, tell
 from vitviz.images import Box, Picture, PictureSource, open_picture
 from vitviz.models.capture import Call, Capture
@@ -28,6 +28,7 @@ from vitviz.trace import Trace, checked_index
 Item = TypeVar("Item")
 
 MAX_DENSE_BYTES = 8 * 2**30
+MOST_TOKENS_WITH_MEAN = 1600  # 10 MB a layer
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,9 @@ class _KeepAttention(Capture):
     def __init__(self, off: dict[int, list[int]]) -> None:
         super().__init__(off)
         self.attentions: list[Attention] = []
+
+    def keeps_mean(self, attention: Factored) -> bool:
+        return attention.query.is_cpu and attention.shape[1] == attention.shape[2] <= MOST_TOKENS_WITH_MEAN
 
     def heard(self, call: Call) -> None:
         self.attentions.append(call.attention.cpu())

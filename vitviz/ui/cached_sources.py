@@ -10,7 +10,8 @@ import streamlit as st
 from vitviz.images import Picture
 from vitviz.models.model import Model
 from vitviz.recipes.sources import Shot, Sources
-from vitviz.ui import caches, model_picker, session
+from vitviz.ui import caches, session
+from vitviz.ui.model_loader import loaded
 
 WAITING = {
     "trace": "Running the model…",
@@ -43,4 +44,4 @@ def shots_of(names: Sequence[str]) -> list[Shot]:
 
 def with_models(sources: Sources, names: Sequence[str]) -> Sources:
     choices = [session.current().models[name] for name in names]
-    return replace(sources, models=[(choice, model_picker.loaded(choice)) for choice in choices])
+    return replace(sources, models=[(choice, loaded(choice)) for choice in choices])

@@ -61,7 +61,8 @@ def _figure(sheet: Sheet, panel: Panel, tallest: int) -> str:
     left, top, right, bottom = overlays.box_fractions(trace)
     place = f"left:{left:.4%};top:{top:.4%};width:{right - left:.4%};height:{bottom - top:.4%}"
     layers = []
-    if (pixels := sheet.overlay(panel)) is not None:
+    # The browser smooths the rest of the way, so small panels need few pixels.
+    if (pixels := sheet.overlay(panel, side=3 * tallest)) is not None:
         look = "cells" if pixels.shape[:2] == trace.grid else "smooth"
         layers.append(f'<img class="{look}" alt="{escape(panel.title)}" style="{place}" src="{png_url(pixels)}">')
     if lines := sheet.lines(panel):

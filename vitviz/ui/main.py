@@ -6,6 +6,7 @@ from importlib import import_module
 from importlib.resources import files
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from vitviz.errors import VitvizWarning
 from vitviz.ui import link, model_picker, picture_picker, session
@@ -32,12 +33,16 @@ warnings.filterwarnings("ignore", category=VitvizWarning)  # the page shows them
 
 
 def run() -> None:
-    st.set_page_config("vitviz", ICON, layout="wide")
+    st.set_page_config("vitviz", layout="wide")
     st.html(STYLE)
+    waiting = st.empty()  # one place for all waiting, so that the page below does not move
+    if "session" not in st.session_state:
+        waiting.progress(0, "Starting…")
+    st.set_page_config(page_icon=ICON)  # after the first paint, since it imports NumPy
     state = session.current()
     state.pages = {
         name: st.Page(
-            partial(_page, name),
+            partial(_page, name, waiting),
             title=title,
             url_path=name.replace("_", "-"),
             help=about,
@@ -53,10 +58,11 @@ def run() -> None:
     page.run()
 
 
-def _page(name: str) -> None:
+def _page(name: str, waiting: DeltaGenerator) -> None:
     with explained():
-        with st.empty():  # one place for all waiting, so that the page below does not move
+        with waiting:
             sources = model_picker.ready()
+        waiting.empty()
         with st.sidebar:
             model_picker.show_result(sources)
         import_module(f"vitviz.ui.pages.{name}").show(sources)

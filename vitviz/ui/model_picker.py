@@ -1,25 +1,20 @@
 """The sidebar's model: choosing it, waiting for it, and what it makes of the picture."""
 
-import threading
-from concurrent.futures import Future, wait
 from dataclasses import replace
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import streamlit as st
 
 from vitviz.errors import VitvizError
-from vitviz.files import unused_name
 from vitviz.models.catalog import CATALOG
-from vitviz.models.choice import HUB_PREFIX, ModelChoice, load_options
-from vitviz.ui import caches, link, server, session
-from vitviz.ui.words import explained, plain, show_classes
+from vitviz.models.choice import HUB_PREFIX, ModelChoice
+from vitviz.ui import link, server, session
+from vitviz.ui.checkpoint_dialog import add_checkpoint
+from vitviz.ui.model_loader import loaded
+from vitviz.ui.words import plain, show_classes
 
 if TYPE_CHECKING:
-    from vitviz.models.model import Model
     from vitviz.recipes.sources import Sources
-
-_importing = threading.Lock()  # torch and transformers do not survive being imported by two threads at once
 
 
 def show() -> None:
@@ -38,7 +33,7 @@ def show() -> None:
     )
     with st.container(horizontal=True, gap="small"):
         if not shared and st.button("Your checkpoint", icon=":material/add:", type="tertiary"):
-            _add_checkpoint()
+            add_checkpoint()
         if not state.shows_listed_model:
             st.button("Remove", icon=":material/close:", type="tertiary", on_click=_drop)
     sizes = {"": "As the model was trained"} | {
@@ -74,42 +69,6 @@ def _drop() -> None:
     if not state.shows_listed_model:
         del state.models[state.model]
     state.model = state.last_good_model if state.last_good_model in state.models else next(iter(state.models))
-
-
-def loaded(choice: ModelChoice) -> "Model":
-    """Loading has its own thread, so that a click does not start a download again."""
-    done: list[int] = []
-
-    def load() -> "Model":
-        with _importing:
-            for name in ("vitviz.models.from_timm", "vitviz.recipes.export"):
-                import_module(name)
-        return choice.load(server.settings.device, lambda *counts: done.__setitem__(slice(None), counts))
-
-    if choice.key in caches.models:
-        return caches.models.get(choice.key, load)
-    future: Future[Model] = Future()
-
-    def work() -> None:
-        try:
-            future.set_result(caches.models.get(choice.key, load))
-        except BaseException as error:
-            future.set_exception(error)
-
-    bar = st.progress(0, f"Loading {plain(str(choice.name))}…")
-    threading.Thread(target=work, daemon=True).start()
-    ticks = 0
-    while wait([future], 0.25).not_done:
-        ticks += 1
-        if done and done[0] < done[1]:
-            bar.progress(
-                done[0] / done[1],
-                f"Downloading {plain(str(choice.name))}: {done[0] // 10**6} of {done[1] // 10**6} MB",
-            )
-        else:
-            bar.progress(ticks / (ticks + 16), f"Loading {plain(str(choice.name))}… {ticks // 4} s")
-    bar.empty()
-    return future.result()
 
 
 def ready() -> "Sources":
@@ -153,43 +112,3 @@ def show_result(sources: "Sources") -> None:
         show_classes(trace.top_classes())
     else:
         st.caption("This model has no classifier, so it predicts nothing.")
-
-
-@st.dialog("Your own checkpoint", width="medium")
-def _add_checkpoint() -> None:
-    state = session.current()
-    about = "What the checkpoint was trained as: a timm name or a Hub id."
-    source = st.selectbox(
-        "Architecture",
-        list(CATALOG),
-        None,
-        placeholder="Choose one, or type any",
-        accept_new_options=True,
-        help=about,
-    )
-    about = "A PyTorch or safetensors file, as your training script saved it. No code in it is run."
-    weights: Any = st.file_uploader("Checkpoint", key=f"checkpoint_{state.uploads}", help=about)
-    name = st.text_input("Name in figures", placeholder="Ours", max_chars=80)
-    with st.expander("Labels and preprocessing"):
-        labels = st.file_uploader("Class names: text, one a line, or JSON", max_upload_size=16)
-        size, mean, std = (
-            column.text_input(label, placeholder=example)
-            for column, label, example in zip(
-                st.columns(3), ("Trained size", "Mean", "Std"), ("224x224", "0.5", "0.5"), strict=True
-            )
-        )
-        arch = st.text_input(
-            "Architecture arguments",
-            placeholder="num_heads=12 global_pool=avg",
-            help="What weights do not reveal.",
-        )
-    if st.button("Add to the list", type="primary", disabled=not source) and source and not server.is_shared():
-        with explained():
-            file = weights and session.as_file(weights)
-            options = load_options(session.as_file(labels) if labels else None, size, mean, std, arch.split())
-            choice = ModelChoice(HUB_PREFIX + source.strip(), None, file, options)
-            name = unused_name(name.strip() or (file.name.rsplit(".", 1)[0] if file else source), state.models)
-            loaded(choice.named(name))
-            state.add_model(choice, name)
-            state.take_uploads([weights] if weights else [])
-            st.rerun()

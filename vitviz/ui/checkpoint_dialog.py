@@ -1,0 +1,52 @@
+"""Adding the user's own checkpoint to the list of models."""
+
+from typing import Any
+
+import streamlit as st
+
+from vitviz.files import unused_name
+from vitviz.models.catalog import CATALOG
+from vitviz.models.choice import HUB_PREFIX, ModelChoice, load_options
+from vitviz.ui import server, session
+from vitviz.ui.model_loader import loaded
+from vitviz.ui.words import explained
+
+
+@st.dialog("Your own checkpoint", width="medium")
+def add_checkpoint() -> None:
+    state = session.current()
+    about = "What the checkpoint was trained as: a timm name or a Hub id."
+    source = st.selectbox(
+        "Architecture",
+        list(CATALOG),
+        None,
+        placeholder="Choose one, or type any",
+        accept_new_options=True,
+        help=about,
+    )
+    about = "A PyTorch or safetensors file, as your training script saved it. No code in it is run."
+    weights: Any = st.file_uploader("Checkpoint", key=f"checkpoint_{state.uploads}", help=about)
+    name = st.text_input("Name in figures", placeholder="Ours", max_chars=80)
+    with st.expander("Labels and preprocessing"):
+        labels = st.file_uploader("Class names: text, one a line, or JSON", max_upload_size=16)
+        size, mean, std = (
+            column.text_input(label, placeholder=example)
+            for column, label, example in zip(
+                st.columns(3), ("Trained size", "Mean", "Std"), ("224x224", "0.5", "0.5"), strict=True
+            )
+        )
+        arch = st.text_input(
+            "Architecture arguments",
+            placeholder="num_heads=12 global_pool=avg",
+            help="What weights do not reveal.",
+        )
+    if st.button("Add to the list", type="primary", disabled=not source) and source and not server.is_shared():
+        with explained():
+            file = weights and session.as_file(weights)
+            options = load_options(session.as_file(labels) if labels else None, size, mean, std, arch.split())
+            choice = ModelChoice(HUB_PREFIX + source.strip(), None, file, options)
+            name = unused_name(name.strip() or (file.name.rsplit(".", 1)[0] if file else source), state.models)
+            loaded(choice.named(name))
+            state.add_model(choice, name)
+            state.take_uploads([weights] if weights else [])
+            st.rerun()

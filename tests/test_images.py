@@ -105,6 +105,12 @@ def test_floats_in_their_own_units_are_stretched_and_say_so():
     assert "-500 to 500" in picture.notes[0]
 
 
+def test_dim_microscopy_is_stretched_but_a_dark_8_bit_picture_is_not():
+    dim, promoted = np.array([[300, 400, 700]], np.uint16), np.array([[0, 20, 40]], np.uint16) * 257
+    assert np.asarray(open_picture(tiff(dim)).image)[0, :, 0].tolist() == [0, 64, 255]
+    assert np.asarray(open_picture(tiff(promoted)).image)[0, :, 0].tolist() == [0, 20, 40]
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (30000, 2), (1, 60000)])
 def test_extreme_shapes_are_traced(tiny, shape):
     assert np.allclose(tiny.trace(Image.new("RGB", shape, "white")).input, 1)

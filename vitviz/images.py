@@ -15,6 +15,7 @@ from vitviz.errors import PictureError, VitvizError, first_line
 from vitviz.files import InputFile, digest_of
 
 MAX_PIXELS = 256_000_000
+DIM = 0.25
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP", "GIF", "TIFF", "PPM")
 FORMAT_NAMES = "JPEG, PNG, WebP, AVIF, HEIC, BMP, GIF or TIFF"
 
@@ -154,6 +155,9 @@ def _to_eight_bits(values: np.ndarray, notes: list[str]) -> np.ndarray:
     # Resampling leaves float pictures a little outside their range.
     slack = 0.02 if values.dtype.kind == "f" else 0
     fitting = [top for top in usual if -slack * top <= low and high <= (1 + slack) * top]
+    # A microscope's grey values often fill a small part of their range, and would show as black.
+    if values.ndim == 2 and fitting and low < high < DIM * fitting[0] and np.any(finite % 257):
+        fitting = []
     low, high = (0, fitting[0]) if fitting else (low, high if high > low else low + 1)
     notes.append(f"values from {low:g} to {high:g} are shown as black to white.")
     scaled = (values.astype(np.float32) - low) * (255 / (high - low))

@@ -25,4 +25,5 @@ def sink_patches(trace: Trace, layer: int) -> np.ndarray:
     step += 2 * (trace.grid[1] % step == 0 and step > 1)  # or the queries would fall in the same few columns
     weights = trace.layers[trace.layer_index(layer)].weights(slice(int(patches.min()), int(patches.max()) + 1, step))
     typical = np.median(trace.tokens.on_grid(weights.mean(0).numpy()), axis=0)
-    return typical > SINK_TIMES_UNIFORM * typical.mean()
+    # On a finer grid an eye or a nose also gets many times its share, and is no sink.
+    return typical > SINK_TIMES_UNIFORM * max(1, len(patches) / 196) ** 0.5 * typical.mean()

@@ -30,6 +30,6 @@ def serve(
 
     if images and not images.is_dir():
         raise VitvizError(f"There is no folder {images}; check the path.")
-    own = models.choices() if models.model else []
+    own = [] if models == ModelOptions(size=models.size, device=models.device) else models.choices()
     server.settings = server.Settings(own, images and images.resolve(), models.device, models.size)
     server.start(host, allow_name or [], port, browser=browser)

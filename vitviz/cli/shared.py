@@ -85,7 +85,7 @@ class PageOptions:
 @dataclass
 class DisplayOptions:
     smooth: Annotated[bool, Option("--smooth/--cells", help="Smoothed, or true patch cells.")] = True
-    opacity: Annotated[float, Option(help="Of the map over the photo.")] = 0.7
+    opacity: Annotated[float, Option(help="Of the map over the photo.")] = 0.6
     cmap: Annotated[str, Option(help="inferno, viridis, magma, plasma or cividis.")] = "inferno"
     scale: Annotated[str, Option(help="each: every map has its own colour range; shared: all have one.")] = "each"
     log: Annotated[bool, Option("--log", help="A log scale over three decades.")] = False

@@ -17,8 +17,8 @@ def vector_picture(values: np.ndarray) -> tuple[np.ndarray, str]:
     """RGBA with a pixel for each value, and its colour range in words."""
     scale = Scale(float(np.quantile(abs(values), 1 - OUTLIERS, method="higher")), signed=True)
     pixels = overlays.heatmap(scale.fraction(np.atleast_2d(values)), overlays.DIVERGING, 1, smooth=False)
-    clipped = f", clipped from {overlays.short_number(abs(values).max())}" * bool(abs(values).max() > scale.top)
-    return pixels, f"±{overlays.short_number(scale.top)}{clipped}"
+    top, peak = (overlays.short_number(value) for value in (scale.top, abs(values).max()))
+    return pixels, f"±{top}" + f" (peak {peak})" * (top != peak)
 
 
 def matrix_picture(trace: Trace, layer: int, head: int, token: int) -> tuple[np.ndarray, Scale] | None:

@@ -60,10 +60,9 @@ def depth_figure(plot: DepthPlot, layout: Layout = "shared") -> go.Figure:
         domain = [panel / len(groups) + 0.02 * (panel > 0), (panel + 1) / len(groups)]
         named = f"<br>{html.escape(models[0].model)}" * (len(groups) > 1)
         whole = layout == "heatmap" or not plot.relative_depth
-        ticks = {"dtick": 1 + models[0].depth * len(groups) // 30} if whole else {}
-        axes[f"xaxis{suffix}"] = _axis(
-            ("Layer" if whole else plot.x_label) + named, domain=domain, anchor="y", showgrid=False, **ticks
-        )
+        ticks: dict[str, Any] = {"dtick": 1 + models[0].depth * len(groups) // 30} if whole else {}
+        ticks |= _cell_range(models[0].depth) if layout == "heatmap" else {"showgrid": False}
+        axes[f"xaxis{suffix}"] = _axis(("Layer" if whole else plot.x_label) + named, domain=domain, anchor="y", **ticks)
         for model in models:
             if layout == "heatmap":
                 colours = {"colorscale": "Viridis", "zmin": 0, "zmax": plot.top, "showscale": not panel}
@@ -80,11 +79,7 @@ def depth_figure(plot: DepthPlot, layout: Layout = "shared") -> go.Figure:
                 "marker": {"symbol": "circle-open", "color": GREY},
             }
         )
-    y = (
-        _axis("Head", autorange="reversed", showgrid=False)
-        if layout == "heatmap"
-        else _axis(quantity, range=[-0.02 * plot.top, plot.top])
-    )
+    y = _head_axis(plot.table) if layout == "heatmap" else _axis(quantity, range=[-0.02 * plot.top, plot.top])
     return _figure(data, 520, yaxis=y, showlegend=True, **axes)
 
 
@@ -171,14 +166,16 @@ def effects_figure(effects: pd.DataFrame, off: frozenset[tuple[int, int]]) -> go
         **STAYS_BRIGHT,
     }
     data.append({"x": [layer for layer, _ in off], "y": [head for _, head in off], **crosses})
-    axis = {"dtick": 1, "showgrid": False}
-    return _figure(
-        data,
-        420,
-        xaxis=_axis("Layer", **axis),
-        yaxis=_axis("Head", autorange="reversed", **axis),
-        showlegend=False,
-    )
+    x, y = _axis("Layer", dtick=1, **_cell_range(effects["layer"].max() + 1)), _head_axis(effects)
+    return _figure(data, 460, xaxis=x, yaxis=y, showlegend=False)
+
+
+def _cell_range(count: int) -> dict[str, Any]:
+    return {"range": [-0.5, count - 0.5], "showgrid": False}
+
+
+def _head_axis(table: pd.DataFrame) -> dict[str, Any]:
+    return _axis("Head", dtick=1, range=[table["head"].max() + 0.5, -0.5], showgrid=False)
 
 
 def deletion_figure(curves: pd.DataFrame, target: str) -> go.Figure:

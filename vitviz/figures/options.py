@@ -30,7 +30,7 @@ class Options(BaseModel):
 
 class Display(Options):
     smooth: bool = True
-    opacity: float = Field(0.7, ge=0, le=1)
+    opacity: float = Field(0.6, ge=0, le=1)
     cmap: Colormap = "inferno"
     scale: Literal["each", "shared"] = "each"
     log: bool = False

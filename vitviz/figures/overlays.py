@@ -51,7 +51,7 @@ class Scale:
             self.bottom, self.top, LOG_DECADES + 1 if self.log else 3
         )
         labels = [short_number(value) for value in values]
-        labels[0] = f"≤ {labels[0]}" if self.log else labels[0]
+        labels[0] = f"≤ {labels[0]}" if self.log or (self.signed and self.clipped) else labels[0]
         labels[-1] = f"≥ {labels[-1]}" if self.clipped else labels[-1]
         return list(zip(np.linspace(0, 1, len(labels)).tolist(), labels, strict=True))
 

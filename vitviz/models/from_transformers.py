@@ -187,8 +187,10 @@ def _model_class(config: Any) -> Any:
 
 def _load(kind: Any, file: str, source: Path | None, **options: Any) -> tuple[nn.Module, bool]:
     """The module, and whether its head was loaded."""
-    transformers.logging.set_verbosity_error()  # its load report says less than the errors below
-    transformers.logging.disable_progress_bar()
+    # Its load report says less than the errors below. The user's own setting is put back.
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    bars = transformers.logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
     try:
         module, report = kind.from_pretrained(
             source,
@@ -200,6 +202,9 @@ def _load(kind: Any, file: str, source: Path | None, **options: Any) -> tuple[nn
         )
     except Exception as error:
         raise VitvizError(f"The weights in {file} cannot be loaded ({first_line(error)}); fetch them again.") from error
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+        transformers.logging.set_tqdm_hook(bars)
     for key, found, needed in sorted(report["mismatched_keys"]):
         raise wrong_shape(file, key, found, needed)
     check_fit(file, missing=report["missing_keys"], unused=report["unexpected_keys"])

@@ -30,11 +30,14 @@ class CachedSources(Sources):
 
     def run(self, function: Callable[..., Any], model: Model, shot: Shot, **options: Any) -> Any:
         key = (function.__name__, self.key(model, shot), repr(sorted(options.items())))
-        work = partial(super().run, function, model, shot, **options)
-        if key in caches.results:
-            return caches.results.get(key, work)
-        with st.spinner(WAITING.get(function.__name__, "Running the model forward and back…"), show_time=True):
-            return caches.results.get(key, work)
+
+        def waiting(work: Callable[[], Any]) -> Any:
+            with st.spinner(WAITING.get(function.__name__, "Running the model forward and back…"), show_time=True):
+                return work()
+
+        return session.current().recall(
+            caches.results, key, partial(super().run, function, model, shot, **options), waiting
+        )
 
 
 def shots_of(names: Sequence[str]) -> list[Shot]:

@@ -40,6 +40,7 @@ def run() -> None:
         waiting.progress(0, "Starting…")
     st.set_page_config(page_icon=ICON)  # after the first paint, since it imports NumPy
     state = session.current()
+    state.begin_run()
     state.pages = {
         name: st.Page(
             partial(_page, name, waiting),

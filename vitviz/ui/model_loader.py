@@ -3,6 +3,7 @@
 import gc
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import cache
 from importlib import import_module
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 import streamlit as st
 
 from vitviz.models.choice import ModelChoice
-from vitviz.ui import caches, server
+from vitviz.ui import caches, server, session
 from vitviz.ui.words import plain
 
 if TYPE_CHECKING:
@@ -30,39 +31,37 @@ def _import_libraries() -> None:
     gc.freeze()  # Streamlit collects garbage after each rerun, and would walk their million objects every time
 
 
-class _Loading(threading.Thread):
-    def __init__(self, choice: ModelChoice) -> None:
-        super().__init__(daemon=True)
-        self.choice, self.downloaded = choice, (0, 0)
-        self.model: Future[Model] = Future()
+def loaded(choice: ModelChoice) -> "Model":
+    name, download = plain(str(choice.name)), {"done": 0, "total": 0}
 
-    def load(self) -> "Model":
+    def load() -> "Model":
         with _importing:
             _import_libraries()
-        return self.choice.load(server.settings.device, self._note_download)
+        return choice.load(server.settings.device, lambda done, total: download.update(done=done, total=total))
 
-    def _note_download(self, done: int, total: int) -> None:
-        self.downloaded = done, total
+    def waiting(work: Callable[[], "Model"]) -> "Model":
+        bar, began, model = st.progress(0, f"Loading {name}…"), time.monotonic(), _in_background(work)
+        while wait([model], 0.25).not_done:
+            (done, total), seconds = download.values(), time.monotonic() - began
+            if done < total:
+                bar.progress(done / total, f"Downloading {name}: {done // 10**6} of {total // 10**6} MB")
+            else:
+                bar.progress(seconds / (seconds + USUAL_SECONDS), f"Loading {name}… {seconds:.0f} s")
+        bar.empty()
+        return model.result()
 
-    def run(self) -> None:
+    return session.current().recall(caches.models, choice.key, load, waiting)
+
+
+def _in_background(work: Callable[[], "Model"]) -> "Future[Model]":
+    """A daemon thread, unlike a pool's, lets Ctrl-C stop the server during a download."""
+    future: Future[Model] = Future()
+
+    def run() -> None:
         try:
-            self.model.set_result(caches.models.get(self.choice.key, self.load))
-        except BaseException as error:
-            self.model.set_exception(error)
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
 
-
-def loaded(choice: ModelChoice) -> "Model":
-    loading = _Loading(choice)
-    if choice.key in caches.models:
-        return caches.models.get(choice.key, loading.load)
-    name, began = plain(str(choice.name)), time.monotonic()
-    bar = st.progress(0, f"Loading {name}…")
-    loading.start()
-    while wait([loading.model], 0.25).not_done:
-        (done, total), seconds = loading.downloaded, time.monotonic() - began
-        if done < total:
-            bar.progress(done / total, f"Downloading {name}: {done // 10**6} of {total // 10**6} MB")
-        else:
-            bar.progress(seconds / (seconds + USUAL_SECONDS), f"Loading {name}… {seconds:.0f} s")
-    bar.empty()
-    return loading.model.result()
+    threading.Thread(target=run, daemon=True).start()
+    return future

@@ -53,8 +53,14 @@ def _annotated(choice: ModelChoice) -> str:
 
 def _picked() -> None:
     state, name = session.current(), (st.session_state.model or "").strip()
-    if name in state.models:
-        state.model = name
+    # Enter after a few letters means the model that the search found.
+    found = (
+        listed
+        for listed, choice in state.models.items()
+        if name.casefold() in _annotated(choice).casefold() or (choice.source == HUB_PREFIX + name and not choice.weights)
+    )
+    if listed := name if name in state.models else name and next(found, None):
+        state.model = listed
     elif name and not server.is_shared():
         state.add_model(ModelChoice(HUB_PREFIX + name), name)  # the prefix rules out a path on this machine
 

@@ -1,7 +1,9 @@
 """One visitor's pictures, models and selection. Nothing here is shared with another visitor."""
 
+from collections import ChainMap
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from vitviz.files import InputFile, unused_name
 from vitviz.models.catalog import CATALOG
 from vitviz.models.choice import HUB_PREFIX, ModelChoice
 from vitviz.ui import link, server
+from vitviz.ui.caches import ByteCache
 
 FIRST_SAMPLE = "photographer.jpg"
 MOST_UPLOADS = 32
@@ -62,6 +65,18 @@ class Session:
     problems: list[str] = field(default_factory=list)
     """To be shown once."""
     uploads: int = 0
+    held: ChainMap[Any, Any] = field(default_factory=lambda: ChainMap({}, {}))
+    """What this run and the last one used. A page too large for the caches still runs no model twice."""
+
+    def begin_run(self) -> None:
+        if self.held.maps[0]:
+            self.held = ChainMap({}, self.held.maps[0])
+
+    def recall(self, cache: ByteCache, key: Hashable, make: Callable[[], Any], waiting: Callable[[Any], Any]) -> Any:
+        """`waiting` is given the work to do, when there is any, so that it can show progress."""
+        work = partial(cache.get, key, make)
+        value = self.held[key] = self.held[key] if key in self.held else work() if key in cache else waiting(work)
+        return value
 
     @property
     def shows_sample(self) -> bool:

@@ -15,7 +15,7 @@ from vitviz.trace import Direction, Trace
 
 class Selection(Options):
     layer: int | None = None
-    """None is the last layer that has no sink patches."""
+    """None is the last layer clear of sink patches, which begin to show a layer before they count as such."""
     head: int | None = None
     """None is the layer's mean."""
     query: Query = None
@@ -26,10 +26,8 @@ class Selection(Options):
     def fitted(self, trace: Trace) -> Self:
         """Without what this trace does not have, as after a change of model."""
         if self.layer is None:
-            clean = (
-                layer for layer in reversed(range(trace.depth)) if not remembered(sink_patches, trace, layer).any()
-            )
-            layer = next(clean, trace.depth - 1)
+            sunk = [remembered(sink_patches, trace, layer).any() for layer in range(trace.depth)]
+            layer = max((at for at in range(trace.depth) if not any(sunk[at : at + 2])), default=trace.depth - 1)
         else:
             layer = self.layer % trace.depth if -trace.depth <= self.layer < trace.depth else trace.depth - 1
 

@@ -442,12 +442,13 @@ class Viewer {
   /** @param {(HeadMap | null)[]} maps @param {(map: HeadMap) => Scale} scaleOf */
   drawThumbs(maps, scaleOf) {
     const { rows, cols, slots, header } = this.weights, { display, starred } = this.selection;
-    const { context, width, height } = surface(this.part(".thumbs canvas"));
-    const lines = Math.max(...header.heads) + 1, depth = header.heads.length;
-    const cell = (this.cell = { width: (width - LABELS.left) / depth, height: (height - LABELS.top) / lines });
-    const gap = cell.width > 28 ? 3 : 1, shape = (header.shape[0] * (header.box[2] - header.box[0])) / (header.shape[1] * (header.box[3] - header.box[1]));
-    const across = Math.min(cell.width - gap, (cell.height - gap) * Math.max(shape, 0.5)), down = across / Math.min(2, Math.max(shape, 0.5));
-    cell.height = Math.min(cell.height, down + gap);
+    const lines = Math.max(...header.heads) + 1, depth = header.heads.length, frame = this.part(".thumbs");
+    const [left, top, right, bottom] = header.box, seen = (header.shape[0] * (right - left)) / (header.shape[1] * (bottom - top));
+    const shape = Math.min(2, Math.max(0.5, seen)), lane = (frame.clientWidth - LABELS.left) / depth, gap = lane > 28 ? 3 : 1;
+    frame.style.maxHeight = `${LABELS.top + lines * ((lane - gap) / shape + gap)}px`; // few heads leave more room for the plot
+    const { context, height } = surface(this.part(".thumbs canvas"));
+    const cell = (this.cell = { width: lane, height: (height - LABELS.top) / lines });
+    const down = cell.height - gap, across = down * shape;
     const corner = (/** @type {number} */ layer, /** @type {number | null} */ head) =>
       [LABELS.left + (layer + 0.5) * cell.width - across / 2, LABELS.top + ((head ?? -1) + 1.5) * cell.height - down / 2];
     const strip = new ImageData(cols, rows * slots.length);

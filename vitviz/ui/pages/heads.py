@@ -24,5 +24,6 @@ def show(sources: Sources) -> None:
         "tokens that are not patches."
     )
     sheet = kind.sheet(sources)
-    gallery.show_sheet(sheet, flow=190, tallest=20 if trace.heads[layer] > 8 else 32)
+    narrow = trace.image.width < 1.2 * trace.image.height and trace.heads[layer] > 8
+    gallery.show_sheet(sheet, flow=140 if narrow else 200, tallest=32)
     controls.offer_clipping(sheet)

@@ -80,7 +80,7 @@ def _strips(rows: Sequence[tuple[str, Values]]) -> None:
 def _patches(walk: Walkthrough, model: Model, at: Place) -> None:
     st.caption(
         "The picture is cut into patches. Each is flattened, and one linear layer turns it into a token. "
-        "Red is positive and blue negative."
+        "Red is positive and blue negative, up to the ± given."
     )
     left, right = st.columns([2, 3], gap="large")
     with left:

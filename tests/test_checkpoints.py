@@ -108,6 +108,7 @@ def test_another_set_can_be_chosen(opened):
     assert_same(opened(content, weight_set="student"), OTHER)
     with pytest.raises(vitviz.VitvizError, match="choose teacher or student"):
         opened(content, weight_set="ema")
+    assert_same(opened({"model_ema": A, "model": under("module.", B)}, weight_set="model"), OTHER)
 
 
 @pytest.mark.parametrize(

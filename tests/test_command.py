@@ -118,6 +118,7 @@ def test_moved_and_changed_inputs(run, saved_model):
         (lambda recipe: recipe["models"][0].update(sha256="0" * 64), "weights of small differ"),
         (lambda recipe: recipe["models"][0].update(origin="code", source="own.py:build"), "never runs"),
         (lambda recipe: recipe["models"][0].update(origin="name", source="own.py:build"), "not a timm model"),
+        (lambda recipe: recipe["models"][0]["setup"].update(heads=[6, 6, 6]), "no longer has the same heads"),
         (lambda recipe: recipe.update(format="../x"), "Cannot use format"),
         (lambda recipe: recipe["figure"].update(layers=[0, 99]), "Layer 99"),
     ],
@@ -165,6 +166,18 @@ def test_its_own_files_are_replaced_until_the_user_edits_one(run):
     Path("rollout.tex").write_text("my caption")
     assert run("rollout", "photos/a/0.png")[0] == 1 and Path("rollout.tex").read_text() == "my caption"
     assert "is an input" in run("rollout", "photos/a/0.png", "-o", "photos/a/0.png")[1]
+
+
+def test_another_figure_of_the_same_name_does_not_take_the_recipe(run):
+    assert [run("rollout", "photos/a/0.png", "-o", name)[0] for name in ("f.pdf", "f.png")] == [0, 0]
+    assert "recipe of f.png" in run("heads", "photos/a/0.png", "-o", "f.svg")[1]
+
+
+def test_a_figure_that_is_rebuilt_differently_says_so_and_replaces_nothing(run):
+    run("rollout", "photos/a/0.png")
+    Path("rollout.json").write_text(Path("rollout.json").read_text().replace("inferno", "magma"))
+    status, error = run("redo", "rollout.json")
+    assert status == 1 and "not the same byte for byte" in error and "with -o" in error
 
 
 def test_a_full_disk_spoils_nothing(run, monkeypatch):

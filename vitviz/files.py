@@ -24,7 +24,9 @@ class InputFile:
             return source
         if isinstance(source, bytes):
             return cls(f"file {digest_of(source)[:12]}", source)
-        path = Path(source).expanduser()  # type: ignore[arg-type]
+        if not isinstance(source, str | os.PathLike):
+            raise VitvizError(f"A file is given by its path or its bytes; got {type(source).__name__}.")
+        path = Path(source).expanduser()
         return cls(path.name, path)
 
     def open(self) -> BinaryIO:

@@ -30,6 +30,7 @@ class Trace:
     layers: tuple[Attention, ...]
     logits: np.ndarray | None = None
     labels: tuple[str, ...] | None = None
+    multi_label: bool = False
     heads_off: frozenset[tuple[int, int]] = frozenset()
     notes: tuple[str, ...] = field(default=())
 
@@ -89,7 +90,11 @@ class Trace:
     def probabilities(self) -> np.ndarray:
         if self.logits is None:
             raise VitvizError(f"{self.model_name} has no classifier, so it predicts nothing; choose one that has.")
-        return torch.tensor(self.logits).softmax(0).numpy()
+        return self.as_probabilities(torch.tensor(self.logits))
+
+    def as_probabilities(self, logits: torch.Tensor) -> np.ndarray:
+        """Of any of this model's logits."""
+        return (logits.sigmoid() if self.multi_label else logits.softmax(-1)).cpu().numpy()
 
     def top_classes(self, count: int = 5) -> list[tuple[int, str, float]]:
         """(index, name, probability) of the likeliest classes; none for a backbone."""

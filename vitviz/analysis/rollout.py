@@ -54,6 +54,8 @@ def rollout_by_depth(
 
 
 def _checked(trace: Trace, layers: tuple[int, int], fusion: Fusion, discard: float) -> tuple[int, int]:
+    if np.shape(layers) != (2,):
+        raise VitvizError(f"The layers are a range, (first, last); got {layers!r}.")
     first, last = map(trace.layer_index, layers)
     if first > last:
         raise VitvizError(f"The layer range runs backwards, from {first} to {last}; give the earlier layer first.")

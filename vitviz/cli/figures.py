@@ -237,7 +237,7 @@ def redo(
     device: Device = None,
 ) -> None:
     """Make a figure again from its recipe, checking that pictures and weights are the same."""
-    from vitviz.recipes.export import check_replaceable, format_of
+    from vitviz.recipes.export import format_of
     from vitviz.recipes.redo import rebuilt
 
     export = rebuilt(
@@ -245,7 +245,8 @@ def redo(
     )
     if output is None:
         output = recipe.with_suffix(f".{export.format}")
-        check_replaceable(output, [output], named=False)
+        if output.exists() and InputFile.of(output).read() != export.file:
+            raise VitvizError(f"{output} exists and differs from the rebuilt figure; say where to write with -o.")
     print(*export.write(output), sep="\n")
 
 

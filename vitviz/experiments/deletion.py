@@ -69,4 +69,4 @@ def _curve(model: Model, trace: Trace, order: np.ndarray) -> np.ndarray:
     inputs = torch.from_numpy(np.stack([trace.input * (turn >= round(share * len(order))) for share in FRACTIONS]))
     together = len(inputs) if model.structure.batches and trace.tokens.count < 600 else 1
     logits = torch.cat([model.output(batch, Capture()) for batch in inputs.split(together)])
-    return logits.softmax(1)[:, int(trace.probabilities().argmax())].cpu().double().numpy()
+    return trace.as_probabilities(logits)[:, trace.probabilities().argmax()].astype(float)

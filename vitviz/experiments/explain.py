@@ -35,7 +35,9 @@ class KeepCalls(Capture):
 
     def gradients_of(self, logit: Tensor) -> list[tuple[Call, Tensor]]:
         """Each call, with the logit's gradient at its result."""
-        found = torch.autograd.grad(logit, [call.result for call in self.calls], retain_graph=True)
+        found = torch.autograd.grad(
+            logit, [call.result for call in self.calls], retain_graph=True, materialize_grads=True
+        )
         return list(zip(self.calls, found, strict=True))
 
 

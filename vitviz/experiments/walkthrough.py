@@ -99,7 +99,7 @@ def walk_through(model: Model, image: PictureSource, *, size: Size = None, crop:
     probabilities = None
     if other:
         read = [tokens.extras[CLS]] if other == CLS else tokens.patches.tolist()
-        probabilities = model.output(pixels, _OtherReadout(trace.depth, read))[0].softmax(0).cpu().numpy()
+        probabilities = trace.as_probabilities(model.output(pixels, _OtherReadout(trace.depth, read))[0])
     return Walkthrough(trace, seen.embedded, seen.positions, blocks, without, other, probabilities)
 
 

@@ -17,6 +17,8 @@ from vitviz.tokens import MAX_TOKENS, too_many_tokens
 Operation = Callable[..., Any]
 
 SOFTMAXES = {F.softmax, torch.softmax, Tensor.softmax, torch.special.softmax}
+SIGMOIDS = {torch.sigmoid, Tensor.sigmoid}
+SQUASHES = SOFTMAXES | SIGMOIDS | {F.log_softmax, torch.log_softmax, Tensor.log_softmax}
 PRODUCTS = {torch.matmul, Tensor.matmul, Tensor.__matmul__, torch.bmm, Tensor.bmm, torch.mm, Tensor.mm}
 
 
@@ -62,7 +64,9 @@ class Capture(TorchFunctionMode):
         self.shapes: list[tuple[int, int, int]] = []
         self._off = off or {}
         self._last_call, self._read = -1, slice(None)
-        self._softmaxes: list[tuple[Tensor, int, Tensor]] = []
+        self._softmaxes: list[tuple[Tensor, int]] = []
+        self._squashed: tuple[Operation, Tensor, Tensor] | None = None
+        self.ends_in_sigmoid = False
 
     def skip_unread(self, last_call: int, read: slice) -> None:
         """From the last attention on, compute only the tokens that the head reads: most of that layer is saved."""
@@ -78,12 +82,16 @@ class Capture(TorchFunctionMode):
     def apply(self, operation: Operation, *args: Any, **kwargs: Any) -> Any:
         return (fast_linear.linear if operation is F.linear else operation)(*args, **kwargs)
 
-    def before_softmax(self, output: Tensor) -> Tensor:
-        """The logits of a model that ends in a softmax; any other output as it is."""
-        return next((scores for weights, _, scores in self._softmaxes if weights is output), output)
+    def as_logits(self, output: Tensor) -> Tensor:
+        """What went into a final softmax, log-softmax or sigmoid; any other output as it is."""
+        if self._squashed is None or self._squashed[2].data_ptr() != output.data_ptr():
+            return output
+        operation, scores, _ = self._squashed
+        self.ends_in_sigmoid = operation in SIGMOIDS
+        return scores
 
     def check_softmaxes_were_used(self) -> None:
-        if any(1 < weights.shape[-1] == weights.shape[-2] for weights, _, _ in self._softmaxes if weights.ndim > 2):
+        if any(1 < weights.shape[-1] == weights.shape[-2] for weights, _ in self._softmaxes if weights.ndim > 2):
             raise UnsupportedModelError(
                 "This model changes its attention weights after the softmax (talking heads, gating or "
                 "differential attention), so no map of a head would be true; choose a plain ViT."
@@ -115,10 +123,12 @@ class Capture(TorchFunctionMode):
             if pictures != tokens == self.shapes[-1][1]:
                 return self._padded(self.apply(operation, args[0][:, self._read], *args[1:], **kwargs), tokens)
         result = self.apply(operation, *args, **kwargs)
+        if operation in SQUASHES and args:
+            self._squashed = operation, args[0], result
         if operation in SOFTMAXES and result.ndim > 1:
             axis = args[1] if len(args) > 1 else kwargs.get("dim", kwargs.get("axis"))
             if axis in (-1, result.ndim - 1):
-                self._softmaxes.append((result, result._version, args[0] if args else kwargs["input"]))
+                self._softmaxes.append((result, result._version))
         return result
 
     def _fused(
@@ -169,7 +179,7 @@ class Capture(TorchFunctionMode):
 
     def _maybe_weights(self, operand: Tensor, values: Tensor, key_axis: int) -> Tensor:
         """A softmax is attention only if it reaches the product with the values unchanged."""
-        for index, (weights, version, _) in enumerate(self._softmaxes):
+        for index, (weights, version) in enumerate(self._softmaxes):
             same = operand.numel() == weights.numel() and operand.shape[-1] == weights.shape[-1]
             if not same or weights._version != version or min(operand.ndim, values.ndim) < 2:
                 continue

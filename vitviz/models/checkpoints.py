@@ -37,11 +37,9 @@ class WeightSet:
     among: tuple[str, ...] = ()
     """The names of all the file's sets."""
 
-    def head_beside(self, backbone: str) -> dict[str, Tensor]:
-        """The other parts of a model that keeps these weights under the name `backbone`."""
-        parent = self.prefix.removesuffix(f"{backbone}.")
-        if parent == self.prefix:
-            return {}
+    def siblings(self) -> dict[str, Tensor]:
+        """The other parts of a model that keeps these weights as one of its parts."""
+        parent = re.sub(r"[^.]+\.$", "", self.prefix)
         return {key.removeprefix(parent): w for key, w in self.beside.items() if key.startswith(parent)}
 
 
@@ -86,11 +84,15 @@ class Checkpoint:
             )
         names = [one.name for one in sets]
         if wanted is not None:
-            sets = [one for one in sets if one.name == wanted] or [
-                one for one in sets if wanted.lower() in one.name.lower()
-            ]
-            if not sets:
-                raise VitvizError(f"{self.name} has no set of weights named {wanted!r}; choose {' or '.join(names)}.")
+            sets = (
+                [one for one in sets if one.name == wanted]
+                or [one for one in sets if wanted in re.split(r"[/.]", one.name)]
+                or [one for one in sets if wanted.lower() in one.name.lower()]
+            )
+            if len(sets) != 1:
+                raise VitvizError(
+                    f"{self.name} has no one set of weights named {wanted!r}; choose {' or '.join(names)}."
+                )
         return replace(sets[0], among=tuple(names))
 
 

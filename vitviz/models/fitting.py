@@ -1,5 +1,6 @@
 """Puts a checkpoint's weights into a module: all of the backbone's, with none left over."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 
@@ -35,6 +36,30 @@ def wrong_shape(file: str, key: str, found: Iterable[int], needed: Iterable[int]
     return VitvizError(
         f"{file} has {key} of shape {tuple(found)} where this model needs {tuple(needed)}; "
         "name the architecture and size that it was trained as."
+    )
+
+
+def lone_head(weights: Mapping[str, Tensor], name: str, width: int) -> dict[str, Tensor]:
+    """A head that is one linear layer on the backbone's output, as after a dropout, under the name it needs here."""
+    head = {key: weight for key, weight in weights.items() if re.match(r"(head|fc|classifier)\.(\d+\.)?\w+$", key)}
+    others = any(HEAD.match(key) for key in weights.keys() - head.keys())
+    parts = {key.rpartition(".")[2]: weight for key, weight in head.items()}
+    if others or len(head) != 2 or parts.keys() != {"weight", "bias"} or parts["weight"].shape[1:] != (width,):
+        return {}
+    return {f"{name}.{part}": weight for part, weight in parts.items()}
+
+
+def trained_size(
+    patches: int, patch: tuple[int, int], own: tuple[int, int], given: tuple[int, int] | None, file: str
+) -> tuple[int, int]:
+    """The input size at which a checkpoint has position embeddings for that many patches."""
+    side = math.isqrt(max(patches, 1))
+    for size in (given, own, (side * patch[0], side * patch[1])):
+        if size and (size[0] // patch[0]) * (size[1] // patch[1]) == patches:
+            return size
+    raise VitvizError(
+        f"{file} has position embeddings for {patches} patches, which make no square grid; "
+        "give the size that it was trained at, or name another architecture."
     )
 
 

@@ -19,10 +19,10 @@ from torch import Tensor, nn
 from vitviz.errors import UnsupportedModelError, VitvizError, did_you_mean, first_line
 from vitviz.models import hub
 from vitviz.models.checkpoints import Checkpoint
-from vitviz.models.fitting import fill, wrong_shape
+from vitviz.models.fitting import HEAD, fill, lone_head, trained_size, wrong_shape
 from vitviz.models.labels import imagenet_labels
 from vitviz.models.network import Network
-from vitviz.models.preprocessing import Preprocessing
+from vitviz.models.preprocessing import Preprocessing, per_channel
 from vitviz.tokens import Tokens
 
 PATCH_FILTERS = "patch_embed.proj.weight"
@@ -54,6 +54,8 @@ def check_name(name: str) -> None:
 
 
 def pretrained(source: str | Path, arch: Mapping[str, Any], progress: hub.Progress | None) -> Network:
+    if arch.get("num_classes"):
+        raise VitvizError("A new head would be random; give a checkpoint that holds it, or leave num_classes out.")
     overlay = {}
     if isinstance(source, str):
         config = timm.get_pretrained_cfg(source)
@@ -82,6 +84,9 @@ def trained(
     own = outline.state_dict()
     chosen = checkpoint.choose(own, wanted)
     weights, notes = chosen.weights, []
+    if lone := lone_head(chosen.siblings() | weights, _head_name(outline), outline.num_features):
+        weights = {key: weight for key, weight in weights.items() if not HEAD.match(key)} | lone
+        chosen = replace(chosen, weights=weights)
     found: dict[str, Any] = {"num_classes": 0}
     if (head := weights.get(f"{_head_name(outline)}.weight")) is not None:
         found["num_classes"] = len(head)
@@ -112,9 +117,7 @@ def adopt(module: Any) -> Network:
         raise UnsupportedModelError("This model pads its pictures with a border, which vitviz cannot map back.")
     height, width = getattr(getattr(module, "patch_embed", None), "img_size", None) or config["input_size"][1:]
     channels = getattr(module, "in_chans", config["input_size"][0])
-    mean, std = (
-        tuple(v) if len(v) == channels else (sum(v) / len(v),) * channels for v in (config["mean"], config["std"])
-    )
+    mean, std = per_channel(config["mean"], channels), per_channel(config["std"], channels)
     preprocessing = Preprocessing(
         size=(height, width),
         mean=mean,
@@ -124,10 +127,12 @@ def adopt(module: Any) -> Network:
         resample=Image.Resampling[config["interpolation"].upper()],
     )
     published = getattr(module, "pretrained_cfg", {})
-    classes = getattr(module, "num_classes", 0)
+    heads = module.get_classifier() if hasattr(module, "get_classifier") else module
+    has_head = any(list(head.parameters()) for head in (heads if isinstance(heads, tuple) else [heads]))
+    classes = getattr(heads, "out_features", None)
     # The "head" of an image-text model is its projection.
     projects = IMAGE_TEXT.search(published.get("architecture", "")) and classes == published.get("num_classes")
-    classifies = classes > 0 and not (projects and not infer_imagenet_subset(published))
+    classifies = has_head and not (projects and not infer_imagenet_subset(published))
     labels = _published_labels(module, from_timm=True) if classifies and _has_published_head(module) else None
     return TimmNetwork(module, (height, width), preprocessing, labels, classifies)
 
@@ -164,16 +169,8 @@ def _trained_size(
     else:
         extra = outline.state_dict()[table].shape[-2] - embed.num_patches
         count = entries - (1 if "register_tokens" in weights or "mask_token" in weights else extra)
-    if size and (size[0] // down) * (size[1] // across) == count:
-        return size
-    if count == embed.num_patches:
-        return None
-    if count < 1 or math.isqrt(count) ** 2 != count:
-        raise VitvizError(
-            f"{file} has {entries} position embeddings, which fit no square grid of this architecture; "
-            "give the size that it was trained at, or name another architecture."
-        )
-    return math.isqrt(count) * down, math.isqrt(count) * across
+    found = trained_size(count, (down, across), embed.img_size, size, file)
+    return None if found == embed.img_size else found
 
 
 def _converted(convert: Any, weights: dict[str, Tensor], module: nn.Module) -> dict[str, Tensor]:

@@ -6,6 +6,7 @@ import inspect
 import json
 import re
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,9 @@ from torch import Tensor, nn
 from vitviz.errors import UnsupportedModelError, VitvizError, first_line
 from vitviz.models import hub
 from vitviz.models.checkpoints import Checkpoint
-from vitviz.models.fitting import HEAD, check_fit, wrong_shape
+from vitviz.models.fitting import HEAD, check_fit, lone_head, trained_size, wrong_shape
 from vitviz.models.network import Network
-from vitviz.models.preprocessing import HALF, IMAGENET, OPENAI, Preprocessing
+from vitviz.models.preprocessing import HALF, IMAGENET, OPENAI, Preprocessing, per_channel
 from vitviz.models.private_copy import zero_weights
 from vitviz.tokens import Tokens
 
@@ -61,10 +62,18 @@ class TransformersNetwork(Network):
             super().resize(size, old, new)
             self.module.config = copy.deepcopy(self.module.config)
             self.config.image_size = size
+        elif not self._interpolates() and (tower := getattr(self.module, "vision_model", None)):
+            tower.forward = partial(type(tower).forward, tower, interpolate_pos_encoding=True)
         self.size = size
 
 
-def from_folder(folder: Path, arch: Mapping[str, Any], checkpoint: Checkpoint | None, wanted: str | None) -> Network:
+def from_folder(
+    folder: Path,
+    arch: Mapping[str, Any],
+    checkpoint: Checkpoint | None,
+    wanted: str | None,
+    size: tuple[int, int] | None,
+) -> Network:
     config = _read_config(folder, arch)
     kind = _model_class(config)
     if checkpoint is None:
@@ -72,35 +81,45 @@ def from_folder(folder: Path, arch: Mapping[str, Any], checkpoint: Checkpoint | 
         network = adopt(module, folder)
         network.classifies = network.classifies and has_head
         return network
-    return with_checkpoint(kind, config, folder, checkpoint, wanted)
+    return with_checkpoint(kind, config, folder, checkpoint, wanted, size)
 
 
-def with_checkpoint(kind: Any, config: Any, folder: Path | None, checkpoint: Checkpoint, wanted: str | None) -> Network:
+def with_checkpoint(
+    kind: Any,
+    config: Any,
+    folder: Path | None,
+    checkpoint: Checkpoint,
+    wanted: str | None,
+    size: tuple[int, int] | None,
+) -> Network:
+    """The architecture, built to what the checkpoint reveals: classes, channels and resolution."""
     config = copy.deepcopy(config)
+    vision = _vision_config(config)
     with torch.device("meta"):
-        outline = kind(config)
-    chosen = checkpoint.choose(outline.base_model.state_dict(), wanted)
+        own = kind(config).base_model.state_dict()
+    chosen = checkpoint.choose(own, wanted)
     check_fit(checkpoint.name, missing=(), unused=(), beside=chosen.beside)
-    weights = chosen.weights
-    head = chosen.head_beside(kind.base_model_prefix)
-    if head:
+    weights, head = chosen.weights, chosen.siblings()
+    if lone := lone_head(head, "classifier", vision.hidden_size):
+        head = lone
+    classifier = head.get("classifier.weight", head.get("cls_classifier.weight"))
+    # A classifier beside a pooler may have been trained on either's output.
+    if classifier is not None and "pooler.dense.weight" not in weights:
         weights = {f"{kind.base_model_prefix}.{key}": weight for key, weight in weights.items()} | head
-    classifier = next((head[key] for key in ("classifier.weight", "cls_classifier.weight") if key in head), None)
-    if classifier is not None:
-        config.num_labels = len(classifier)
         config.id2label = {index: f"LABEL_{index}" for index in range(len(classifier))}
         if "Classification" not in kind.__name__:
             kind = transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING.get(type(config), kind)
-    before = _vision_config(config).image_size
-    for key, table in weights.items():
-        if key.endswith("embeddings.position_embeddings") and isinstance(config.patch_size, int):
-            own = next(w for name, w in outline.state_dict().items() if name.endswith(".position_embeddings"))
-            if table.shape[1] != own.shape[1]:
-                config.image_size = int(table.shape[1] ** 0.5) * config.patch_size
+    before, patch = _pair(vision.image_size), _pair(vision.patch_size)
+    if (table := "embeddings.position_embeddings") in own.keys() & chosen.weights.keys():
+        extras = own[table].shape[1] - (before[0] // patch[0]) * (before[1] // patch[1])
+        found = trained_size(chosen.weights[table].shape[1] - extras, patch, before, size, checkpoint.name)
+        vision.image_size = found[0] if found[0] == found[1] else found
+    if (filters := chosen.weights.get("embeddings.patch_embeddings.projection.weight")) is not None:
+        vision.num_channels = filters.shape[1]
     module, has_head = _load(kind, checkpoint.name, None, config=config, state_dict=weights)
     network = adopt(module, folder)
-    if (after := _vision_config(config).image_size) != before:
-        network.size, network.preprocessing = _pair(after), network.preprocessing.at(_pair(after))
+    if (after := _pair(vision.image_size)) != before:
+        network.size, network.preprocessing = after, network.preprocessing.at(after)
     network.took(chosen, has_head=has_head)
     return network
 
@@ -120,17 +139,18 @@ def adopt(module: Any, folder: Path | None = None) -> Network:
     preprocessing = _saved_preprocessing(folder, config) if folder else None
     notes = []
     if preprocessing is None:
-        mean, std = USUAL_NORMALISATION.get(config.model_type, IMAGENET)
-        channels = getattr(config, "num_channels", 3)
+        usual, channels = USUAL_NORMALISATION.get(config.model_type, IMAGENET), getattr(config, "num_channels", 3)
         preprocessing = Preprocessing(
-            _pair(config.image_size), (mean * channels)[:channels], (std * channels)[:channels]
+            _pair(config.image_size), per_channel(usual[0], channels), per_channel(usual[1], channels)
         )
         notes.append(
             f"No preprocessor_config.json: the whole picture is used, normalised as usual for {config.model_type}."
         )
     names = tuple(name for _, name in sorted((module.config.id2label or {}).items()))
     labels = names if classifies and not all(re.fullmatch(r"LABEL_\d+", name) for name in names) else None
-    return TransformersNetwork(module, preprocessing.size, preprocessing, labels, classifies, notes=notes)
+    network = TransformersNetwork(module, preprocessing.size, preprocessing, labels, classifies, notes=notes)
+    network.multi_label = getattr(module.config, "problem_type", None) == "multi_label_classification"
+    return network
 
 
 def folder_of(module: Any) -> Path | None:
@@ -225,7 +245,7 @@ def _saved_preprocessing(folder: Path, config: Any) -> Preprocessing | None:
         raise UnsupportedModelError("This model pads its pictures with a border, which vitviz cannot map back.")
     scale = 255 * saved.rescale_factor if saved.do_rescale else 255
     mean, std = (
-        tuple((np.broadcast_to(values, getattr(config, "num_channels", 3)) / scale).tolist())
+        tuple(value / scale for value in per_channel(values, getattr(config, "num_channels", 3)))
         for values in ((saved.image_mean, saved.image_std) if saved.do_normalize else (0, 1))
     )
     return Preprocessing(size, mean, std, resized, bool(shortest), Image.Resampling(saved.resample), round_cut=False)

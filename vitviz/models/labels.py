@@ -13,7 +13,7 @@ Labels = Sequence[str] | Mapping[Any, Any] | str | os.PathLike[str] | InputFile
 
 
 def read_labels(labels: Labels) -> tuple[str, ...]:
-    if labels == "imagenet":
+    if isinstance(labels, str) and labels == "imagenet":
         return imagenet_labels("imagenet-1k")
     if not isinstance(labels, str | os.PathLike | InputFile):
         return names_in(labels, "The labels")

@@ -21,6 +21,7 @@ from vitviz.models.fitting import fill
 from vitviz.models.labels import Labels, read_labels
 from vitviz.models.model import Model, snap_note
 from vitviz.models.network import Network
+from vitviz.models.positions import has_spare_positions
 from vitviz.models.preprocessing import Size, size_in_pixels
 from vitviz.models.private_copy import private_copy
 from vitviz.models.probe import Structure, probe
@@ -46,6 +47,8 @@ def load(
     `std` replace the model's own preprocessing. `arch` holds what weights do not reveal, such as
     {"num_heads": 12}. `device` is by default a module's own, or else the GPU if there is one.
     """
+    if not isinstance(model, str | os.PathLike | nn.Module):
+        raise VitvizError(f"A model is a name, a folder or a built nn.Module; got {type(model).__name__}.")
     names = None if labels is None else read_labels(labels)
     pixels = None if size is None else size_in_pixels(size)
     checkpoint = None if weights is None else read_checkpoint(InputFile.of(weights))
@@ -59,9 +62,14 @@ def load(
     network.preprocessing = network.preprocessing.normalised(mean, std)
     _move(network, device)
     structure = _probed(network)
-    if checkpoint and network.classifies is False:
-        network.notes.append(f"{checkpoint.name} has no classifier that fits, so no predictions are shown.")
     names = _labels(network, structure, names, checkpoint.labels() if checkpoint else None)
+    if checkpoint and names is None:
+        network.notes.append(f"{checkpoint.name} has no classifier that fits, so no predictions are shown.")
+    if type(network) is Network and has_spare_positions(network.module, structure.tokens):
+        network.notes.append(
+            "The model has more position embeddings than tokens at this size; "
+            "if it was trained at a larger one, load it at that."
+        )
     loaded = Model(name or _default_name(model, checkpoint), network, structure, names)
     if pixels:
         network.preprocessing = network.preprocessing.at(loaded.snapped(pixels))
@@ -88,7 +96,7 @@ def _from_name(
     if isinstance(source, Path) and "architecture" not in _config_in(source):
         from vitviz.models import from_transformers  # each library takes seconds to import
 
-        return from_transformers.from_folder(source, arch, checkpoint, weight_set)
+        return from_transformers.from_folder(source, arch, checkpoint, weight_set, size)
     from vitviz.models import from_timm
 
     if isinstance(source, str):
@@ -153,7 +161,7 @@ def _from_module(
         if checkpoint is None:
             return from_transformers.adopt(module)
         folder = from_transformers.folder_of(module)
-        return from_transformers.with_checkpoint(type(module), module.config, folder, checkpoint, weight_set)
+        return from_transformers.with_checkpoint(type(module), module.config, folder, checkpoint, weight_set, size)
     if checkpoint:
         chosen = checkpoint.choose(module.state_dict(), weight_set)
         has_head = fill(module, chosen, checkpoint.name)
@@ -192,8 +200,7 @@ def _labels(
     network: Network, structure: Structure, given: tuple[str, ...] | None, saved: tuple[str, ...] | None
 ) -> tuple[str, ...] | None:
     classes = structure.outputs
-    classifies = network.classifies if network.classifies is not None else structure.ends_in_linear or bool(given)
-    if not classes or not classifies:
+    if not (classes and network.classifies and (structure.ends_in_linear or given)):
         if given:
             raise VitvizError("This model has no classifier to put labels on; leave the labels out.")
         return None

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, pairwise, starmap
+from itertools import accumulate, pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -97,6 +97,14 @@ class Model:
         )
         return hashlib.sha256(b"".join(sorted(parts))).hexdigest()
 
+    @property
+    def setup(self) -> dict[str, list[float]]:
+        """What shapes the results besides the weights, for a recipe to check."""
+        own = self.network.preprocessing
+        framing = [*(own.resized or own.size), own.keep_shape, own.resample]
+        parts = {"heads": self.heads, "size": own.size, "mean": own.mean, "std": own.std, "resize": framing}
+        return {name: [round(float(value), 6) for value in values] for name, values in parts.items()}
+
     def trace(
         self,
         image: PictureSource,
@@ -112,7 +120,7 @@ class Model:
         """
         picture = open_picture(image)
         feed = self.feed(picture, size, crop)
-        off = frozenset(self._checked_head(layer, head) for layer, head in heads_off)
+        off = frozenset(map(self._checked_head, heads_off))
         capture = _KeepAttention(self.off_by_call(off))
         output = self.output(feed.batch, capture)
         notes = (*picture.notes, *feed.notes)
@@ -128,6 +136,7 @@ class Model:
             layers=tuple(join_heads(parts) for parts in self.by_layer(capture.attentions)),
             logits=output[0].float().cpu().numpy() if self.labels else None,
             labels=self.labels,
+            multi_label=self.structure.multi_label,
             heads_off=off,
             notes=notes,
         )
@@ -190,9 +199,8 @@ class Model:
                     f"{self.name} fails at {size[0]}×{size[1]} ({first_line(error)}); "
                     f"run it at its own {self.network.size[0]}×{self.network.size[1]}."
                 ) from error
-        expected = sum(self.structure.calls) + (self.structure.pooling_queries is not None)
         shapes = {shape[1:] for shape in capture.shapes[: sum(self.structure.calls)]}
-        if shapes - {(tokens.count,) * 2} or (output is not None and len(capture.shapes) != expected):
+        if shapes - {(tokens.count,) * 2} or (output is not None and len(capture.shapes) != self.structure.operations):
             raise VitvizError(
                 f"At {size[0]}×{size[1]}, {self.name} does not attend over the tokens that its patch size "
                 "implies, so no map would lie in place; run it at its own size."
@@ -240,13 +248,15 @@ class Model:
             self._resized[size] = resized
         return self._resized[size]
 
-    def _checked_head(self, layer: int, head: int) -> tuple[int, int]:
-        layer = checked_index(layer, len(self.heads), "Layer")
-        return layer, checked_index(head, self.heads[layer], "Head")
+    def _checked_head(self, head: tuple[int, int]) -> tuple[int, int]:
+        if np.shape(head) != (2,):
+            raise VitvizError(f"Heads are a list of (layer, head) pairs, as in [(11, 3)]; got {head!r} in it.")
+        layer = checked_index(head[0], len(self.heads), "Layer")
+        return layer, checked_index(head[1], self.heads[layer], "Head")
 
     def off_by_call(self, heads: Iterable[tuple[int, int]]) -> dict[int, list[int]]:
         off = defaultdict(list)
-        for layer, head in starmap(self._checked_head, heads):
+        for layer, head in map(self._checked_head, heads):
             call, within = divmod(head, self.heads[layer] // self.structure.calls[layer])
             off[sum(self.structure.calls[:layer]) + call].append(within)
         return off

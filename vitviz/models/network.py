@@ -30,8 +30,9 @@ class Network:
     """The input size that `module` is built for."""
     preprocessing: Preprocessing
     labels: tuple[str, ...] | None = None
-    classifies: bool | None = None
-    """None where only a look at the forward pass can tell."""
+    classifies: bool = True
+    """As far as its library can tell; the probe has the last word."""
+    multi_label: bool = False
     weight_set: str | None = None
     weight_sets: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
@@ -64,7 +65,8 @@ class Network:
         except Enough:
             return None
         capture.check_softmaxes_were_used()
-        return capture.before_softmax(_main_output(result))
+        output = capture.as_logits(_main_output(result))
+        return output[:, None] if output.shape == (len(pixels),) else output
 
     def copy(self) -> "Network":
         twin = copy.copy(self)

@@ -52,6 +52,12 @@ def find_table(module: nn.Module, tokens: Tokens, grid: tuple[int, int], *, lear
     return None
 
 
+def has_spare_positions(module: nn.Module, tokens: Tokens) -> bool:
+    """Some modules take the first rows of their table at any smaller size, and so hide a wrong one."""
+    tables = [weight for name, weight in module.named_parameters() if TABLE_NAME.search(name) and weight.ndim > 1]
+    return any(table.shape[:-1].numel() > tokens.count + 1 for table in tables)
+
+
 def resample_table(module: nn.Module, old: Tokens, new: Tokens) -> None:
     table = find_table(module, old, old.grid, learned=False)
     if table is None:

@@ -104,6 +104,11 @@ class Preprocessing:
         return max(least_height, least_width * height // width), max(least_width, least_height * width // height)
 
 
+def per_channel(values: Any, channels: int) -> tuple[float, ...]:
+    """A model's own mean or std; averaged where it was rebuilt for another number of channels."""
+    return tuple(map(float, values)) if np.shape(values) == (channels,) else (float(np.mean(values)),) * channels
+
+
 def size_in_pixels(size: Size, picture: tuple[int, int] = (1, 1)) -> tuple[int, int]:
     """(height, width) from any form of `Size`, for a picture of that (height, width)."""
     sides: object = size
@@ -122,10 +127,10 @@ def cropped(image: Image.Image, crop: Box | None) -> tuple[Image.Image, tuple[in
     """The part that the user chose, and its (left, top) on the picture."""
     if crop is None:
         return image, (0, 0)
-    left, top, right, bottom = (round(edge) for edge in crop)
+    left, top, right, bottom = map(round, crop) if np.shape(crop) == (4,) else (0, 0, 0, 0)
     if not (0 <= left < right <= image.width and 0 <= top < bottom <= image.height):
         raise VitvizError(
-            f"The crop {tuple(crop)} is not inside the {image.width}×{image.height} picture; "
+            f"The crop {crop} is not inside the {image.width}×{image.height} picture; "
             "give (left, top, right, bottom) in pixels."
         )
     return image.crop((left, top, right, bottom)), (left, top)

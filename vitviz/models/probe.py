@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,6 +45,9 @@ class Structure:
     outputs: int | None
     """The number of classes, if the output can be one score for each."""
     ends_in_linear: bool
+    multi_label: bool
+    """Each class has a sigmoid of its own."""
+    operations: int
     notes: tuple[str, ...]
 
 
@@ -55,7 +59,7 @@ class _Probe(Capture):
         self.layers: list[list[Call]] = []
         self.saved: list[list[Tensor]] = []
         self.reductions: list[tuple[Operation, torch.Size, torch.Size]] = []
-        self.last_linear: Tensor | None = None
+        self.linears: deque[Tensor] = deque(maxlen=2)
 
     def save(self, tensor: Tensor) -> list[Tensor]:
         self.saved.append([tensor.detach()])
@@ -64,7 +68,7 @@ class _Probe(Capture):
     def apply(self, operation: Operation, *args: Any, **kwargs: Any) -> Any:
         result = operation(*args, **kwargs)
         if operation is F.linear:
-            self.last_linear = result
+            self.linears.append(result.detach().clone())
         elif operation in AVERAGES or operation in MAXIMA:
             reduced = result if isinstance(result, Tensor) else result[0]
             self.reductions.append((operation, args[0].shape, reduced.shape))
@@ -75,8 +79,8 @@ class _Probe(Capture):
             self.layers[-1].append(call)
             return
         self.layers.append([call])
-        self.reductions.clear()
         if call.attention.shape[1] == call.attention.shape[2]:
+            self.reductions.clear()
             # The backward pass stops at the last layer, so what came before need not stay in memory.
             while self.saved:
                 self.saved.pop().clear()
@@ -109,7 +113,9 @@ def probe(network: Network) -> Structure:
     count = layers[0][0].attention.shape[2]
     if pooling and pooling.attention.shape[2] not in (count, len(patches.indices)):
         raise _uneven()
-    read = _rows_read(output, pooling or layers[-1][0])
+    read = _rows_read(output, pooling) if pooling else None
+    if read is None:  # a pooling head may run and go unused
+        pooling, read = None, _rows_read(output, layers[-1][0])
     extras = _named_extras(network.module, count, patches, None if pooling else read)
     notes: list[str] = []
     if pooling:
@@ -117,20 +123,30 @@ def probe(network: Network) -> Structure:
     else:
         readout, name, notes = _readout(read, patches, extras, watched)
     is_vector = output.ndim == 2 and len(output) == 1
-    last = watched.last_linear
     return Structure(
         tokens=Tokens(patches.grid, patches.pitch, patches.indices, extras, readout.astype(np.float32), name),
         overlap=patches.overlap,
         heads=tuple(sum(call.attention.shape[0] for call in layer) for layer in layers),
         calls=tuple(len(layer) for layer in layers),
-        pooling_queries=(np.flatnonzero(read).tolist() if read is not None else [0]) if pooling else None,
+        pooling_queries=np.flatnonzero(read).tolist() if pooling and read is not None else None,
         reads_extras_only=not readout[patches.indices].any(),
         fused=all(len(layer) == 1 and layer[0].fused for layer in layers),
         batches=all(len(layer) == 1 and layer[0].result.shape[:-3] == (1,) for layer in layers),
         outputs=output.shape[1] if is_vector else None,
-        ends_in_linear=last is not None and last.shape == output.shape,
+        ends_in_linear=_is_linear(output.detach(), watched.linears),
+        multi_label=network.multi_label or watched.ends_in_sigmoid or output.numel() == 1,
+        operations=len(watched.shapes),
         notes=tuple(notes),
     )
+
+
+def _is_linear(output: Tensor, linears: Iterable[Tensor]) -> bool:
+    """Whether the output is the last linear layer's, scaled or mixed with the one before, as in distilled DeiT."""
+    parts = [part.flatten() for part in linears if part.numel() == output.numel()]
+    if not parts:
+        return False
+    basis, target = torch.stack(parts, 1).cpu().double().numpy(), output.flatten().cpu().double().numpy()
+    return np.allclose(basis @ np.linalg.lstsq(basis, target)[0], target, rtol=0, atol=1e-4 * abs(target).max())
 
 
 def not_finite() -> VitvizError:
@@ -174,7 +190,9 @@ def _rows_read(output: Tensor, last: Call) -> np.ndarray | None:
     """Which queries of the last attention reach the output. NaN gets through a head of zeros; a gradient does not."""
     if output.ndim > 2 or not output.requires_grad:
         return None
-    (taint,) = torch.autograd.grad(output, last.result, torch.full_like(output, torch.nan), allow_unused=True)
+    (taint,) = torch.autograd.grad(
+        output, last.result, torch.full_like(output, torch.nan), allow_unused=True, retain_graph=True
+    )
     rows = None if taint is None else fold(taint).isnan().any(2).any(0).cpu().numpy()
     return rows if rows is not None and rows.any() else None
 

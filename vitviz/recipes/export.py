@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import os
 import re
 import zipfile
@@ -55,6 +56,7 @@ class Export:
         # A file that already holds the very same bytes loses nothing.
         changed = {path: data for path, data in paths.items() if not (path.is_file() and path.read_bytes() == data)}
         check_replaceable(output, changed, self.inputs())
+        _check_recipe_is_free(output, Recipe.model_validate(json.loads(files["json"])))
         write_whole(changed)
         return list(paths)
 
@@ -122,10 +124,8 @@ def format_of(output: Path) -> Format:
     raise VitvizError(f"{output.name} does not end in .pdf, .svg or .png; choose one of those.")
 
 
-def check_replaceable(
-    output: Path, paths: Iterable[Path], inputs: Iterable[InputFile] = (), *, named: bool = True
-) -> None:
-    """Only a figure that the user named, and files still as vitviz wrote them, may be replaced."""
+def check_replaceable(output: Path, paths: Iterable[Path], inputs: Iterable[InputFile]) -> None:
+    """Only the figure that was asked for, and files still as vitviz wrote them, may be replaced."""
     ours = _written_with(output)
     taken = {file.source.resolve() for file in inputs if isinstance(file.source, Path)}
     for path in filter(os.path.lexists, paths):
@@ -135,12 +135,26 @@ def check_replaceable(
             )
         suffix = path.suffix[1:]
         untouched = path.is_file() and (
-            (named and path == output)
-            or (bool(ours) if suffix == "json" else ours.get(suffix) == InputFile.of(path).digest)
+            path == output or (bool(ours) if suffix == "json" else ours.get(suffix) == InputFile.of(path).digest)
         )
         if not untouched:
             raise VitvizError(
                 f"{path} is in the way, and is not as vitviz wrote it; move it, or choose another name for the output."
+            )
+
+
+def _check_recipe_is_free(output: Path, new: Recipe) -> None:
+    """NAME.pdf and NAME.png share NAME.json, which is right only if they are one figure."""
+    if (path := output.with_suffix(".json")).exists():
+        old, subject = read_recipe(path), {"figure", "models", "pictures", "tables"}
+        other = output.with_suffix(f".{old.format}")
+        if (
+            old.format != new.format
+            and other.exists()
+            and old.model_dump(include=subject) != new.model_dump(include=subject)
+        ):
+            raise VitvizError(
+                f"{path} is the recipe of {other.name}, another figure; choose another name for the output."
             )
 
 
@@ -182,4 +196,11 @@ def _model_entry(choice: ModelChoice, model: Model, locate: Locate) -> ModelEntr
         }
     options = choice.options | ({"weight_set": model.weight_set} if choice.weights else {})
     weights = _file_entry(choice.weights, locate) if choice.weights else None
-    return ModelEntry(name=model.name, weights=weights, options=LoadOptions(**options), sha256=model.digest, **where)
+    return ModelEntry(
+        name=model.name,
+        weights=weights,
+        options=LoadOptions(**options),
+        sha256=model.digest,
+        setup=model.setup,
+        **where,
+    )

@@ -47,6 +47,7 @@ class ModelEntry(Options):
     options: LoadOptions = LoadOptions()
     sha256: Digest
     """Of the weights as loaded."""
+    setup: dict[str, list[float]]
 
 
 class Recipe(Options):

@@ -6,10 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import vitviz
 from vitviz.errors import VitvizError, tell
 from vitviz.figures.canvas import PrintFigure
-from vitviz.files import InputFile
+from vitviz.files import InputFile, digest_of
 from vitviz.models.choice import HUB_PREFIX, ModelChoice
 from vitviz.models.model import Model
 from vitviz.recipes.export import Export, format_of
@@ -50,15 +49,19 @@ def rebuilt(
     progress: Callable[[Sequence[Any]], Iterable[Any]] = iter,
 ) -> Export:
     recipe, folder = read_recipe(path), path.resolve().parent
-    if recipe.vitviz_version != vitviz.__version__:
-        tell(f"{path.name} was written by vitviz {recipe.vitviz_version}, so its figure may differ in small ways.")
     inputs, checkpoints = _Finder(folder, images, "--images"), _Finder(folder, weights, "--weights")
     shots = [Shot(inputs.find(entry), entry.crop) for entry in recipe.pictures]
     tables = [inputs.find(entry) for entry in recipe.tables]
     models = [_model(entry, checkpoints, code, device) for entry in recipe.models]
     settings = (recipe.size, recipe.same_part, recipe.precision, tuple(recipe.heads_off))
     sources = Sources(models, shots, *settings, tables, progress=progress)
-    return Export(recipe.figure, sources, recipe.page, format or recipe.format)
+    export = Export(recipe.figure, sources, recipe.page, format or recipe.format)
+    if export.format == recipe.format and digest_of(export.file) != recipe.wrote.get(recipe.format):
+        tell(
+            f"The figure is not the same byte for byte: this is another machine, or {path.name} or a "
+            "library has changed."
+        )
+    return export
 
 
 def _listed(places: Any) -> list[Any]:
@@ -113,8 +116,13 @@ def _model(
             source, entry.name, weights, entry.options.model_dump(exclude_none=True), entry.origin == "code"
         )
         model = choice.load(device)
-        if model.digest == entry.sha256:
-            return choice, model
+        if model.digest != entry.sha256:
+            continue
+        if changed := [name for name, values in entry.setup.items() if model.setup.get(name, values) != values]:
+            raise VitvizError(
+                f"{entry.name} no longer has the same {' and '.join(changed)}; restore its code or config."
+            )
+        return choice, model
     raise VitvizError(
         f"The weights of {entry.name} differ from those that the figure was made with; restore the original ones."
     )

@@ -57,7 +57,8 @@ def _picked() -> None:
     found = (
         listed
         for listed, choice in state.models.items()
-        if name.casefold() in _annotated(choice).casefold() or (choice.source == HUB_PREFIX + name and not choice.weights)
+        if name.casefold() in _annotated(choice).casefold()
+        or (choice.source == HUB_PREFIX + name and not choice.weights)
     )
     if listed := name if name in state.models else name and next(found, None):
         state.model = listed

@@ -118,6 +118,8 @@ def main(pattern: str = "") -> None:
     print("| timm module | Result | Count | Architectures |\n|---|---|---|---|")
     for family in (*PLAIN, *OTHERS):
         names = [name for name in timm.list_models(module=family) if re.search(pattern, name)]
+        # Of those that differ only in resolution, the smallest.
+        names = sorted({re.sub(r"_\d{3}$", "", name): name for name in sorted(names, reverse=True)}.values())
         if family in OTHERS:
             names = [
                 name for name in names if re.search(r"tiny|_xxs|nano|_ti_|small|_s_|_b0|_l1|_d1|128|samvit_base", name)

@@ -1,4 +1,5 @@
 import copy
+import gc
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from families import FAMILIES
 from handmade import Handmade
 from PIL import Image
 from support import ASSETS, lively, noise_picture, small_vit, timm_attention
+from torch.multiprocessing.reductions import StorageWeakRef
 
 import vitviz
 from vitviz.errors import UnsupportedModelError
@@ -185,6 +187,17 @@ def test_threads_get_their_own_results(model):
     for seed, results in enumerate(together):
         for found, expected in zip(results, work(seed), strict=True):
             np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("family", ["timm vit", "hf vit", "handmade plain"])
+def test_a_trace_outlives_its_model_whose_memory_is_freed(family):
+    model = vitviz.load(FAMILIES[family].module(), **FAMILIES[family].options)
+    storages = [StorageWeakRef(weight.untyped_storage()) for weight in model.module.parameters()]
+    trace = model.trace(noise_picture(64, 64), size=96)
+    vitviz.explain(model, trace.image)
+    del model
+    gc.collect()
+    assert all(storage.expired() for storage in storages) and vitviz.rollout(trace).any()
 
 
 def test_a_trace_is_read_only(trace):

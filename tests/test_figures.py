@@ -66,6 +66,7 @@ def drawn_texts(figure):
         draw(text, renderer)
 
     with print_style(figure.page), pytest.MonkeyPatch.context() as patch:
+        figure.fix_layout()
         figure.set_dpi(200)
         canvas = FigureCanvasAgg(figure)
         canvas.draw()
@@ -96,6 +97,10 @@ def test_files_repeat_whatever_matplotlibs_settings(trace, kind):
     first = figures.heads(trace).to_bytes(kind)
     with matplotlib.rc_context({"font.size": 30, "savefig.bbox": "tight", "text.usetex": True}):
         assert figures.heads(trace).to_bytes(kind) == first
+
+
+def test_a_solved_layout_repeats(model):
+    assert len({figures.inspection(model, compared(3)).to_bytes("svg") for _ in range(8)}) == 1
 
 
 def test_savefig_gives_real_fonts_and_the_dpi_asked_for(trace, tmp_path):

@@ -1,9 +1,11 @@
 import io
 import re
 import socket
+import zipfile
 
 import numpy as np
 import psutil
+import pypdf
 import pytest
 import timm
 import torch
@@ -64,6 +66,21 @@ def test_a_link_chooses_only_among_what_is_listed(visit, app, saved_model):
     expect(tab.sidebar).to_contain_text("12 layers × 12 heads")
 
 
+def test_a_download_is_never_the_figure_before_the_last_change(visit, app, tmp_path):
+    tab = visit(app.url + TINY)
+    tab.go("Compare")
+    tab.pick("Models", "ViT-B/16")
+    tab.click("Export")
+    tab.pick("Width", "83mm", tab.dialog)
+    tab.dialog.get_by_text("Title and labels").click()
+    tab.dialog.get_by_role("textbox", name="Title").press_sequentially("A fresh title")
+    pdf = tab.download("Download PDF")
+    (page,) = pypdf.PdfReader(io.BytesIO(pdf)).pages
+    assert "A fresh title" in page.extract_text() and float(page.mediabox.width) == pytest.approx(83 / 25.4 * 72)
+    zipfile.ZipFile(io.BytesIO(tab.download("ZIP with numbers"))).extractall(tmp_path)
+    assert vitviz.redo(tmp_path / "compare.json").to_bytes("pdf") == pdf
+
+
 def test_crop_and_camera(visit, app):
     tab = visit(app.url + TINY)
     tab.page.locator(".st-key-crop button:visible").click()
@@ -82,7 +99,7 @@ def test_survey_two_checkpoints_and_open_a_head(visit, app, photos, tmp_path):
     weights, stream = timm.create_model("vit_tiny_patch16_224", num_classes=2).state_dict(), io.BytesIO()
     torch.save({"student": weights, "teacher": weights, "labels": ["<i>cat</i>", "dog"]}, stream)
     tab.click("Your checkpoint")
-    tab.pick("Architecture", "vit_tiny_patch16_224", tab.dialog)
+    tab.pick("Architecture", "ViT-Ti/16", tab.dialog)
     tab.upload("best.pt", stream.getvalue(), tab.dialog)
     tab.dialog.get_by_label("Name in figures").fill("Ours")
     tab.click("Add to the list")
@@ -94,7 +111,6 @@ def test_survey_two_checkpoints_and_open_a_head(visit, app, photos, tmp_path):
 
     tab.go("Distance")
     tab.click("Many pictures")
-    tab.pick("Models", "ViT-Ti/16")
     (photos / "broken.png").write_bytes(b"x")
     (photos / "notes.txt").write_bytes(b"x")
     tab.page.get_by_test_id("stMain").locator("input[type=file]").set_input_files(photos)
@@ -108,7 +124,7 @@ def test_survey_two_checkpoints_and_open_a_head(visit, app, photos, tmp_path):
     (tmp_path / "zip/best.pt").write_bytes(stream.getvalue())
     assert vitviz.redo(tmp_path / "zip/distance.json").to_bytes("pdf") == export.files["pdf"]
 
-    tab.page.locator(".scatterlayer .trace").filter(has=tab.page.locator(".point")).nth(1).locator(".point").nth(
+    tab.page.locator(".scatterlayer .trace").filter(has=tab.page.locator(".point")).first.locator(".point").nth(
         7
     ).click(force=True)
     expect(tab.page.locator(".title")).to_have_text("Layer 2, head 1")

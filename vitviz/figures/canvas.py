@@ -15,6 +15,7 @@ import pandas as pd
 import pypdfium2
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, get_font_names
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.textpath import text_to_path
 
 from vitviz.errors import VitvizError
@@ -27,6 +28,7 @@ Format = Literal["pdf", "svg", "png"]
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 CJK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "Arial Unicode MS")
+LAYOUT_DPI = 300
 LINE = 1.25  # ems
 NO_DATE: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
 
@@ -111,7 +113,19 @@ class PrintFigure(Figure):
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:
         with print_style(self.page):
+            self.fix_layout()
             super().savefig(*args, **kwargs)
+
+    def fix_layout(self) -> None:
+        """The layout solver's last digits differ from run to run, and would show in the file's bytes."""
+        if isinstance(engine := self.get_layout_engine(), ConstrainedLayoutEngine):
+            dpi = self.dpi
+            self.set_dpi(LAYOUT_DPI)
+            engine.execute(self)
+            self.set_layout_engine("none")
+            self.set_dpi(dpi)
+            for axes in self.axes:
+                axes.set_position(tuple(np.round(axes.get_position(original=True).bounds, 4)))
 
     def to_bytes(self, kind: Format) -> bytes:
         if self.get_size_inches().prod() * self.page.dpi**2 > MAX_PIXELS:

@@ -49,7 +49,7 @@ class DepthPlot:
         """The quantity, and its convention."""
         distance = f"Mean distance ({'÷ input side' if self.relative_distance else 'px'})"
         return {
-            "distance": (distance, "paper's convention"),
+            "distance": (distance, "not renormalised"),
             "distance_renormalized": (distance, "renormalised"),
             "entropy": ("Entropy (nats)", ""),
             "extra_share": ("Share on extra tokens", ""),

@@ -38,7 +38,7 @@ def _hover(heads: pd.DataFrame, model: str) -> dict[str, Any]:
     places = heads[["layer", "head"]].to_numpy().tolist()
     margins = [f" ± {margin:.2g}" if margin > 0 else "" for margin in heads.get("margin", [0] * len(heads))]
     texts = [
-        f"Layer {layer}, head {head}: {value:.4g}{margin}"
+        f"{html.escape(model)}<br>" * bool(model) + f"Layer {layer}, head {head}: {value:.4g}{margin}"
         for (layer, head), value, margin in zip(places, heads["value"], margins, strict=True)
     ]
     return {
@@ -92,7 +92,7 @@ def _dots(plot: DepthPlot, model: Any, among: list[Any]) -> list[dict[str, Any]]
         {
             "x": layers,
             "y": means,
-            "line": {"color": colour, "width": 2},
+            "line": {"color": colour, "width": 2, "dash": ("solid", "dot", "dashdot")[number % 3]},
             "name": html.escape(plot.title([model])),
             **quiet,
         },

@@ -59,7 +59,7 @@ def draw_embeddings(model: Model, parts: Sequence[Part], plot: DepthPlot | None,
         elif list(parts) == ["filters"]:
             figure.set_figheight(0.58 * page.inches + 2.2 * page.em + figure.height_of(figure.get_suptitle()))
         elif list(parts) == ["positions"] and plot is None:
-            figure.set_figheight(max(page.inches - 4 * page.em, 15 * page.em) + figure.height_of(figure.get_suptitle()))
+            figure.set_figheight(max(page.inches - 7 * page.em, 15 * page.em) + figure.height_of(figure.get_suptitle()))
         numbers, captions = {}, []
         for part, one in zip(parts, axes, strict=False):
             try:

@@ -19,6 +19,7 @@ from vitviz.figures.depth import HOLLOW, UNIFORM, DepthPlot, Layout
 from vitviz.figures.options import Page
 from vitviz.figures.overlays import DIVERGING
 
+DASHES = ("-", ":", "-.")  # a fine-tuned model's line lies right on its baseline's
 MARKERS = "os^DvPX"
 NARROWEST_PLOT = 14  # ems
 LABELS = 6  # ems beside a plot for its ticks and label
@@ -134,7 +135,7 @@ def draw_dots(
             plot.x(model, models),
             (model.heads[c].to_numpy() for c in ("value", "margin", "hollow")),
         )
-        axes.plot(*plot.layer_means(model), color=colour, lw=0.9, alpha=0.55)
+        axes.plot(*plot.layer_means(model), color=colour, lw=0.9, alpha=0.7, ls=DASHES[number % len(DASHES)])
         if model.pictures > 1:
             axes.vlines(x, value - margin, value + margin, color=colour, lw=0.5)
         for chosen, face in ((~hollow, colour), (hollow, "white")):
@@ -153,7 +154,9 @@ def draw_dots(
         if model.uniform is not None:
             axes.axhline(model.uniform, color="0.45" if one_baseline else colour, lw=0.6, ls=(0, (4, 3)), zorder=0)
         if len(models) > 1:
-            entries[model.model] = Line2D([], [], color=colour, marker=marker, ms=3, lw=0.9)
+            entries[model.model] = Line2D(
+                [], [], color=colour, marker=marker, ms=3, lw=0.9, ls=DASHES[number % len(DASHES)]
+            )
     if models[0].uniform is not None:
         entries[UNIFORM] = Line2D([], [], color="0.45", lw=0.6, ls=(0, (4, 3)))
     if any(model.heads["hollow"].any() for model in models):

@@ -12,6 +12,7 @@ from vitviz.figures import overlays
 from vitviz.figures.canvas import LINE, PrintFigure, print_style
 from vitviz.figures.options import Page
 from vitviz.figures.sheets import Panel, Sheet
+from vitviz.trace import Trace
 
 NARROWEST_PANEL = 5.6  # ems: room for "max 0.012"
 ROOMY_PANEL = 7.5
@@ -22,10 +23,10 @@ GAP = 0.35
 class _Photo(AxesImage):
     """A PDF stores an image once if every panel hands it the very same array."""
 
-    def __init__(self, axes: Axes, pixels: np.ndarray, shared: dict[int, np.ndarray]) -> None:
+    def __init__(self, axes: Axes, pixels: np.ndarray, shared: dict[Any, np.ndarray]) -> None:
         super().__init__(axes, interpolation="none", extent=(0, 1, 1, 0), clip_on=False)
         self.set_data(pixels)
-        self._key, self._shared = id(pixels), shared
+        self._key, self._shared = (pixels.shape, pixels.tobytes()), shared
 
     def make_image(self, renderer: Any, magnification: float = 1.0, unsampled: bool = False) -> Any:
         pixels, *placing = super().make_image(renderer, magnification, unsampled)
@@ -43,7 +44,9 @@ def arranged(rows: list[list[Panel]], ems: float) -> list[tuple[list[Panel], boo
     per_line = math.ceil(count / math.ceil(count / max(1, int(ems / (NARROWEST_PANEL + GAP)))))
     if per_line < count:
         return [(row[at : at + per_line], row is rows[0]) for at in range(0, count, per_line) for row in rows]
-    abreast = max(1, min(int(ems / ROOMY_PANEL) // count, math.ceil(len(rows) / 2)))
+    # Many pictures go side by side, in as few lines as fit with the fewest gaps.
+    most = max(1, min(int(ems / ROOMY_PANEL) // count, len(rows) // 2))
+    abreast = math.ceil(len(rows) / math.ceil(len(rows) / most))
     return [
         ([panel for row in rows[at : at + abreast] for panel in row], at == 0) for at in range(0, len(rows), abreast)
     ]
@@ -58,16 +61,19 @@ class _Typesetter:
         self.y = 0.0
         self._texts: list[tuple[float, float, str, dict[str, Any]]] = []
         self._boxes: list[tuple[Axes, float, float, float, float]] = []
-        self._photos: dict[tuple[int, Any], np.ndarray] = {}
-        self._embedded: dict[int, np.ndarray] = {}
+        self._photos: dict[Trace, np.ndarray] = {}
+        self._embedded: dict[Any, np.ndarray] = {}
         gap, middle = GAP * page.em, page.inches / 2
         self._line([(middle, self.figure.wrapped(page.title, page.inches, 3))], after=gap)
         lines = arranged(sheet.rows, page.inches / page.em)
-        columns = len(lines[0][0])
-        width = (page.inches - gap * (columns - 1)) / columns
+        # Pictures that stand side by side are parted by a wider gap.
+        places = np.arange(len(lines[0][0]))
+        gaps = gap * (places + 2 * (places // len(sheet.rows[0])) * (len(sheet.rows[0]) > 1))
+        width = (page.inches - gaps[-1]) / len(places)
+        middles = (gaps + width * (places + 0.5)).tolist()
         for number, (panels, titled) in enumerate(lines):
             self.y += gap * (number > 0) * (2 if titled and not page.bare else 1)
-            self._panels(panels, width, gap, titled=titled)
+            self._panels(panels, middles[: len(panels)], width, titled=titled)
         if not page.bare:
             self._colour_bar()
         # Even a bare figure must say that heads were off.
@@ -79,9 +85,8 @@ class _Typesetter:
             self._texts += [(x, self.y + before + 0.12 * self.page.em, text, style) for x, text in texts if text]
             self.y += before + height + after
 
-    def _panels(self, panels: list[Panel], width: float, gap: float, *, titled: bool) -> None:
-        say = self.figure.say
-        middles = [index * (width + gap) + width / 2 for index in range(len(panels))]
+    def _panels(self, panels: list[Panel], middles: list[float], width: float, *, titled: bool) -> None:
+        say, gap = self.figure.say, GAP * self.page.em
         if titled:
             self._line(
                 [(x, say(panel.title, width)) for x, panel in zip(middles, panels, strict=True)],
@@ -91,7 +96,7 @@ class _Typesetter:
         height = width * min(max(shapes), TALLEST_PANEL)
         for x, panel, shape in zip(middles, panels, shapes, strict=True):
             own = min(width, height / shape)
-            axes = self._axes(x - own / 2, self.y + (height - own * shape) / 2, own, own * shape)
+            axes = self._axes(x - own / 2, self.y + height - own * shape, own, own * shape)
             self._draw_panel(axes, panel, max(own, own * shape))
         self.y += height
         notes = [self.sheet.notes(panel) for panel in panels]
@@ -108,10 +113,9 @@ class _Typesetter:
 
     def _draw_panel(self, axes: Axes, panel: Panel, longer_side: float) -> None:
         trace = panel.trace
-        key = (id(trace.image), trace.box)
-        if key not in self._photos:
-            self._photos[key] = np.asarray(overlays.photo(trace, math.ceil(longer_side * self.page.dpi)))
-        axes.add_image(_Photo(axes, self._photos[key], self._embedded))
+        if trace not in self._photos:
+            self._photos[trace] = np.asarray(overlays.photo(trace, math.ceil(longer_side * self.page.dpi)))
+        axes.add_image(_Photo(axes, self._photos[trace], self._embedded))
         left, top, right, bottom = overlays.box_fractions(trace)
         if (pixels := self.sheet.overlay(panel)) is not None:
             axes.imshow(pixels, extent=(left, right, bottom, top), interpolation="none", aspect="auto", clip_on=False)

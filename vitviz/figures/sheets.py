@@ -92,9 +92,9 @@ class Sheet:
         scale = scales[0] if self.one_scale else replace(scales[0], top=1, floor=0)
         return replace(scale, clipped=clipped), label
 
-    @property
+    @cached_property
     def _peak(self) -> str:
-        return "top" if self.display.clip else "max"
+        return "top" if any(self.scale(panel).clipped for panel in self.maps) else "max"
 
     def notes(self, panel: Panel) -> list[str]:
         """What stands under a panel."""

@@ -4,6 +4,7 @@ import re
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -61,10 +62,6 @@ class _Probe(Capture):
         self.reductions: list[tuple[Operation, torch.Size, torch.Size]] = []
         self.linears: deque[Tensor] = deque(maxlen=2)
 
-    def save(self, tensor: Tensor) -> list[Tensor]:
-        self.saved.append([tensor.detach()])
-        return self.saved[-1]
-
     def apply(self, operation: Operation, *args: Any, **kwargs: Any) -> Any:
         result = operation(*args, **kwargs)
         if operation is F.linear:
@@ -86,6 +83,12 @@ class _Probe(Capture):
                 self.saved.pop().clear()
 
 
+def _boxed(boxes: list[list[Tensor]], tensor: Tensor) -> list[Tensor]:
+    """Not a method: the graph holds this hook, and a cycle through the graph is never collected."""
+    boxes.append([tensor.detach()])
+    return boxes[-1]
+
+
 def _follows(call: Call, earlier: Call) -> bool:
     queue = deque(tensor.grad_fn for tensor in call.inputs if tensor.grad_fn)
     seen = set(queue)
@@ -103,7 +106,7 @@ def _follows(call: Call, earlier: Call) -> bool:
 
 def probe(network: Network) -> Structure:
     watched = _Probe()
-    with torch.autograd.graph.saved_tensors_hooks(watched.save, lambda box: box[0]):
+    with torch.autograd.graph.saved_tensors_hooks(partial(_boxed, watched.saved), lambda box: box[0]):
         output = network.run(noise(network, 0), watched)
     assert output is not None
     if not output.isfinite().all():

@@ -96,6 +96,8 @@ class Export:
         caption = figure.caption + " Computed in bfloat16 where the hardware has it." * (
             sources.precision == "bfloat16"
         )
+        for _, model in sources.models:
+            caption = caption.replace(model.name, self.page.text.get(model.name) or model.name)
         files = {
             self.format: self.file,
             **_numbers(figure.numbers),

@@ -92,7 +92,9 @@ class _Finder:
                 f"{entry.name} differs from the file that the figure was made from; "
                 f"point {self.option} at the original."
             )
-        raise VitvizError(f"{entry.name} is not at {entry.path}; say where it has moved with {self.option}.")
+        raise VitvizError(
+            f"{entry.name} is not where the recipe expects it, {usual}; say where it is with {self.option}."
+        )
 
 
 def _model(

@@ -42,7 +42,7 @@ class CachedSources(Sources):
 
 def shots_of(names: Sequence[str]) -> list[Shot]:
     state = session.current()
-    return [Shot(state.pictures[name], state.crops.get(name)) for name in names]
+    return [Shot(state.every_picture()[name], state.crops.get(name)) for name in names]
 
 
 def with_models(sources: Sources, names: Sequence[str]) -> Sources:

@@ -9,24 +9,23 @@ from vitviz.models.catalog import CATALOG
 from vitviz.models.choice import HUB_PREFIX, ModelChoice, load_options
 from vitviz.ui import server, session
 from vitviz.ui.model_loader import loaded
-from vitviz.ui.words import explained
+from vitviz.ui.words import explained, listed_or_typed
 
 
 @st.dialog("Your own checkpoint", width="medium")
 def add_checkpoint() -> None:
     state = session.current()
     about = "What the checkpoint was trained as: a timm name or a Hub id."
-    source = st.selectbox(
-        "Architecture",
-        list(CATALOG),
-        None,
-        placeholder="Choose one, or type any",
-        accept_new_options=True,
-        help=about,
+    names = {source: f"{listed.name} · {source}" for source, listed in CATALOG.items()}
+    current = state.models[state.model].source.removeprefix(HUB_PREFIX)
+    start = list(names).index(current) if current in names else None
+    source = listed_or_typed("Architecture", names, index=start, placeholder="Choose one, or type any", help=about)
+    about = (
+        "A PyTorch or safetensors file, as your training script saved it. No code in it is run. "
+        "It is kept until you reload or close the page."
     )
-    about = "A PyTorch or safetensors file, as your training script saved it. No code in it is run."
     weights: Any = st.file_uploader("Checkpoint", key=f"checkpoint_{state.uploads}", help=about)
-    name = st.text_input("Name in figures", placeholder="Ours", max_chars=80)
+    name = st.text_input("Name in figures", placeholder="By default, the file's name", max_chars=80)
     with st.expander("Labels and preprocessing"):
         labels = st.file_uploader("Class names: text, one a line, or JSON", max_upload_size=16)
         size, mean, std = (

@@ -62,7 +62,13 @@ def several(label: str, names: Sequence[str], default: Sequence[str], key: str, 
 def models_to_compare() -> list[str]:
     state = session.current()
     about = "Add your own in the sidebar. Where their crops differ, all are given the whole picture."
-    return several("Models", list(state.models), [state.model], "compared", help=about, max_selections=6)
+    current = state.models[state.model]
+    baseline = [
+        name
+        for name, one in state.models.items()
+        if current.weights and one.source == current.source and not one.weights
+    ]
+    return several("Models", list(state.models), [*baseline[:1], state.model], "compared", help=about, max_selections=6)
 
 
 def same_part() -> bool:

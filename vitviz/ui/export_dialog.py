@@ -12,7 +12,7 @@ from vitviz.recipes.export import Export
 from vitviz.recipes.kinds import Kind
 from vitviz.recipes.sources import Sources
 from vitviz.ui.controls import KEPT, choose
-from vitviz.ui.words import explained
+from vitviz.ui.words import explained, listed_or_typed
 
 FORMATS: dict[Format, str] = {"pdf": "PDF", "svg": "SVG", "png": "PNG"}
 MEDIA = {"pdf": "application/pdf", "svg": "image/svg+xml", "png": "image/png"}
@@ -24,6 +24,7 @@ WIDTHS = {
     "icml": "ICML, one column",
     "icml-full": "ICML, both columns",
 }
+TYPING = "0ms"  # every key reaches the figure at once, so Download never gives the one before
 PREVIEW_PIXELS = 1600
 
 Subject = Callable[[], tuple[Kind, Sources]]
@@ -42,77 +43,56 @@ def _dialog(stem: str, subject: Subject) -> None:
     controls, preview = st.columns([1, 2.2], gap="medium")
     with controls, explained():
         kind, sources = subject()
-        format = choose("Format", FORMATS, "export_format")
-        names = {name: f"{venue} ({VENUES[name]:.3g} in)" for name, venue in WIDTHS.items()}
-        about = "Or type one, as 3.25in or 83mm."
-        width = st.selectbox(
-            "Width",
-            list(names),
-            format_func=lambda name: names.get(name, name),
-            accept_new_options=True,
-            key="export_width",
-            help=about,
-            **KEPT,
-        )
-        left, right = st.columns(2)
-        font_size = left.number_input("Type size (pt)", 4.0, 24.0, 8.0, 0.5, "%g", key="export_font", **KEPT)
-        dpi = right.number_input(
-            "DPI",
-            50,
-            1200,
-            300,
-            50,
-            key="export_dpi",
-            help="Of a PNG, and of the photos in a PDF or SVG.",
-            **KEPT,
-        )
+        format, sizes = choose("Format", FORMATS, "export_format"), _sizes()
         with (wording := st.expander("Title and labels")):
-            title = st.text_input("Title", max_chars=200, key=f"export_title_{stem}", **KEPT)
+            title = st.text_input("Title", max_chars=200, key=f"export_title_{stem}", live=TYPING, **KEPT)
             bare = st.toggle("Bare: no words, no colour bar", key=f"export_bare_{stem}", **KEPT)
         text = st.session_state.setdefault(f"export_text_{stem}", {})
-        page = Page.checked(
-            {"width": width, "font_size": font_size, "dpi": dpi, "title": title, "text": text, "bare": bare}
-        )
-        export = Export(kind, sources, page, format)
+        export = Export(kind, sources, Page.checked(sizes | {"title": title, "text": text, "bare": bare}), format)
         with preview:
             with st.spinner("Drawing…"):
                 shown = pdf_as_png(export.file, PREVIEW_PIXELS) if format == "pdf" else export.file
-            st.html(
-                '<img class="preview" alt="The figure" '
-                f'src="{data_url(shown, "svg+xml" if format == "svg" else "png")}">'
-            )
+            url = data_url(shown, "svg+xml" if format == "svg" else "png")
+            st.html(f'<img class="preview" alt="The figure" src="{url}">')
         with wording:
             _edit_words(list(export.figure.words), text)
-        quiet: dict[str, Any] = {"on_click": "ignore", "width": "stretch"}
-        st.download_button(
-            f"Download {FORMATS[format]}",
-            export.file,
-            f"{stem}.{format}",
-            MEDIA[format],
-            type="primary",
-            **quiet,
-        )
-        about = (
-            "The figure, its numbers, a LaTeX snippet, its pictures, and a recipe from which `vitviz redo` "
-            "makes it again."
-        )
-        st.download_button(
-            "ZIP with numbers and recipe",
-            lambda: export.zipped(stem),
-            f"{stem}.zip",
-            "application/zip",
-            help=about,
-            **quiet,
-        )
+        _downloads(export, stem)
+
+
+def _sizes() -> dict[str, Any]:
+    """Lists, not number fields: a typed number would reach the figure only after the click on Download."""
+    names = {name: f"{venue} ({VENUES[name]:.3g} in)" for name, venue in WIDTHS.items()}
+    width = listed_or_typed("Width", names, key="export_width", help="Or type one, as 3.25in or 83mm.", **KEPT)
+    left, right = st.columns(2)
+    own: dict[str, Any] = {"accept_new_options": True, **KEPT}
+    return {
+        "width": width,
+        "font_size": left.selectbox("Type size (pt)", ["6", "7", "8", "9", "10", "12"], 2, key="export_font", **own),
+        "dpi": right.selectbox(
+            "DPI", ["150", "300", "600"], 1, key="export_dpi", help="Of a PNG, and of photos.", **own
+        ),
+    }
 
 
 def _edit_words(words: list[str], text: dict[str, str]) -> None:
     if original := st.selectbox("Label to change", words, None):
-        st.session_state.export_wording = text.get(original, original)
-        about = "Leave it empty to hide the label."
+        key = f"export_wording_{id(text)}_{original}"
+        st.session_state.setdefault(key, text.get(original, original))
         st.text_input(
             "Show it as",
-            key="export_wording",
-            help=about,
-            on_change=lambda: text.update({original: st.session_state.export_wording}),
+            key=key,
+            help="Leave it empty to hide the label.",
+            live=TYPING,
+            on_change=lambda: text.update({original: st.session_state[key]}),
         )
+
+
+def _downloads(export: Export, stem: str) -> None:
+    """page.css holds these still while a newer figure is being drawn."""
+    quiet: dict[str, Any] = {"on_click": "ignore", "width": "stretch"}
+    name, media = f"{stem}.{export.format}", MEDIA[export.format]
+    st.download_button(f"Download {FORMATS[export.format]}", export.file, name, media, type="primary", **quiet)
+    about = "The figure, its numbers, a LaTeX snippet, its pictures, and a recipe for `vitviz redo`."
+    st.download_button("ZIP with numbers and recipe", lambda: export.zipped(stem), f"{stem}.zip", help=about, **quiet)
+    if any(choice.weights for choice, _ in export.sources.models):
+        st.caption("The ZIP leaves out your checkpoint; keep it to rebuild the figure.")

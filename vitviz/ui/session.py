@@ -18,6 +18,7 @@ from vitviz.ui import link, server
 from vitviz.ui.caches import ByteCache
 
 FIRST_SAMPLE = "photographer.jpg"
+MOST_OFFERED = 500
 MOST_UPLOADS = 32
 MOST_UPLOAD_BYTES = 512 * 2**20
 MOST_CHECKPOINT_BYTES = 8 * 2**30
@@ -60,6 +61,7 @@ class Session:
     crops: dict[str, tuple[int, int, int, int]] = field(default_factory=dict)
     selection: dict[str, Any] = field(default_factory=dict)
     """The explorer's, as `Selection` takes it."""
+    pins_centre: bool = False
     survey: Any = None
     pages: dict[str, Any] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
@@ -85,6 +87,12 @@ class Session:
     @property
     def shows_listed_model(self) -> bool:
         return self.model in listed_models()
+
+    def every_picture(self) -> dict[str, InputFile]:
+        """The sidebar's, and then the last survey's."""
+        surveyed = self.survey and self.survey.worker.result
+        files = [shot.file for shot in surveyed.shots[:MOST_OFFERED]] if surveyed else []
+        return self.pictures | {file.name: file for file in files if file.name not in self.pictures}
 
     def add_picture(self, file: InputFile) -> None:
         same = (

@@ -1,9 +1,10 @@
 """Text on the page. Whatever a user typed or named stays text."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from html import escape
+from typing import Any
 
 import streamlit as st
 
@@ -23,6 +24,16 @@ def explained() -> Iterator[None]:
         yield
     except VitvizError as error:
         st.error(plain(str(error)))
+
+
+def listed_or_typed(label: str, names: Mapping[str, str], **settings: Any) -> str:
+    """One of a list, or the user's own words. Enter after part of a listed name means that one."""
+    chosen = st.selectbox(
+        label, list(names), format_func=lambda one: names.get(one, one), accept_new_options=True, **settings
+    )
+    chosen = (chosen or "").strip()
+    starts = (one for one, name in names.items() if chosen and name.casefold().startswith(chosen.casefold()))
+    return chosen if chosen in names else next(starts, chosen)
 
 
 def show_classes(classes: Sequence[tuple[int, str, float]]) -> None:

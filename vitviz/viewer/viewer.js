@@ -222,7 +222,7 @@ class Viewer {
     this.root.style.setProperty("--shape", `${header.shape[0] / header.shape[1]}`);
     this.part("[name=cmap]").replaceChildren(...Object.keys(header.colours).map((name) => new Option(name)));
     this.part(".release").textContent = `Back to ${header.readout}`;
-    this.part(".depth-name").textContent = `Mean distance in px, ${header.convention}. Dashed: uniform. Hollow: mostly on extra tokens.`;
+    this.part(".depth-name").textContent = `Mean distance (px), ${header.convention}. Dashed: uniform. Hollow: mostly on extra tokens.`;
     this.plotDepth();
     this.showSelection();
   }
@@ -369,7 +369,11 @@ class Viewer {
     }
     add("line", { x2: "100%", y1: y(header.uniform), y2: y(header.uniform), class: "uniform" });
     slots.forEach(({ layer, head }, slot) => {
-      if (head === null) return;
+      if (head === null) {
+        const place = { x: `${100 * (layer + 0.5) / header.heads.length}%`, y: "100%", dy: 13, "text-anchor": "middle" };
+        if (header.heads.length <= 16 || layer % 2 === 0) add("text", place, `${layer}`);
+        return;
+      }
       const [distance, , extra] = header.stats[slot], x = layer + 0.2 + 0.6 * (head + 0.5) / header.heads[layer];
       const look = { r: header.heads.length > 16 ? 2.3 : 3.2, class: extra > header.constants.hollow ? "hollow" : "" };
       const dot = add("circle", { cx: `${100 * x / header.heads.length}%`, cy: y(distance), "data-slot": slot, ...look });
@@ -468,7 +472,7 @@ class Viewer {
     for (let line = 0; line < lines; line += cell.height < 12 ? 2 : 1) {
       context.fillText(["mean", "head 0"][line] ?? `${line - 1}`, LABELS.left - 4, LABELS.top + (line + 0.5) * cell.height);
     }
-    Object.assign(context, { fillStyle: "#fff", textAlign: "left", shadowColor: "#000", shadowBlur: 3 });
+    Object.assign(context, { fillStyle: QUERY_COLOUR, textAlign: "left", shadowColor: "#000", shadowBlur: 3 });
     for (const [mark, heads] of [["★", starred], ["✕", header.off]]) {
       for (const [layer, head] of heads) context.fillText(mark, corner(layer, head)[0] + 2, corner(layer, head)[1] + 8);
     }
@@ -492,7 +496,7 @@ class Viewer {
     if (map && this.pointed) tip.textContent = `(${this.pointed.join(", ")}) ${short(map.values[this.pointed[0] * cols + this.pointed[1]], 3)}`;
     const flattened = map && map.max > constants.flattenedBy * map.maxWithoutSinks;
     let notice = Array.isArray(pinned) ? "Pinned. Point to read weights; click elsewhere to move the pin."
-      : complete ? "Point at a patch to make it the query; click to pin it. Shift reads weights."
+      : complete ? "Point at a patch to make it the query; click to pin it. Arrow keys change the head."
       : "Pointing moves this head's query. Click to pin it for all heads.";
     if (flattened && !display.clip) notice = "A few sink patches flatten this map.";
     if (!map) notice = this.send ? "Fetching these weights…" : "This file holds one head in full, and the others for one query.";

@@ -17,7 +17,7 @@ def show(sources: Sources) -> None:
     state = session.current()
     with controls.toolbar():
         first = list(dict.fromkeys([state.picture, *reversed(state.pictures)]))[:3]
-        pictures = controls.several("Pictures", list(state.pictures), first, "sheet_rows", max_selections=10)
+        pictures = controls.several("Pictures", list(state.every_picture()), first, "sheet_rows", max_selections=10)
         models = controls.models_to_compare()
     with controls.toolbar():
         shown = controls.choose("Map", MAPS, "compare_map", label_visibility="collapsed")

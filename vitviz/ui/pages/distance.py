@@ -21,14 +21,15 @@ from vitviz.ui.words import plain
 
 STATISTICS = {
     "": "Distance",
-    "distance": "Distance, paper's convention",
+    "distance": "Distance, not renormalised",
     "distance_renormalized": "Distance, renormalised",
     "entropy": "Entropy",
     "extra_share": "Share on extra tokens",
 }
 ABOUT_STATISTICS = (
-    "The paper drops attention to CLS without renormalising, so a head that rests on CLS looks local. Renormalised "
-    "distance counts patches alone. Plain Distance takes the paper's, unless a model has registers."
+    "Extra tokens are those that are not patches, such as CLS. The ViT paper drops attention to CLS "
+    "without renormalising, so a head that rests on CLS looks local. Renormalised "
+    "distance counts patches alone. Plain Distance does as the paper does, unless a model has registers."
 )
 PAPER_PICTURES = 128
 
@@ -116,7 +117,8 @@ def _open_head() -> None:
             )
             st.rerun()
         state.model = clicked[0]
-        state.selection = state.selection | {"layer": clicked[1], "head": clicked[2]}
+        state.selection = state.selection | {"layer": clicked[1], "head": clicked[2], "direction": "from"}
+        state.pins_centre = True  # how far a head looks shows from a patch, not from CLS
         st.switch_page(state.pages["explore"])
 
 

@@ -21,6 +21,8 @@ _viewer = st.components.v2.component("vitviz_explorer", js=payload.SCRIPT, css=p
 
 def show(sources: CachedSources) -> None:
     state, trace = session.current(), sources.traces[0][0]
+    if state.pins_centre:
+        state.selection["query"], state.pins_centre = (trace.grid[0] // 2, trace.grid[1] // 2), False
     try:
         selection = Selection.checked(state.selection).fitted(trace)
     except VitvizError:  # a mistyped link
@@ -36,7 +38,7 @@ def show(sources: CachedSources) -> None:
 
     def starred() -> tuple[Kind, Sources]:
         names = controls.several(
-            "A row for each picture", list(state.pictures), [state.picture], "starred_rows", max_selections=12
+            "A row for each picture", list(state.every_picture()), [state.picture], "starred_rows", max_selections=12
         )
         return figure_of(selection.starred), replace(sources, shots=shots_of(names))
 

@@ -30,13 +30,13 @@ def record_explorer() -> None:
         tab.explorer.wait_for()
         tab.settle()
         stage, shots = tab.page.locator(".stage").bounding_box(), [tab.page.screenshot()]
-        for x, y in np.linspace(TOUR[:-1], TOUR[1:], 3, endpoint=False, axis=1).reshape(-1, 2):
+        for x, y in np.linspace(TOUR[:-1], TOUR[1:], 2, endpoint=False, axis=1).reshape(-1, 2):
             tab.page.mouse.move(stage["x"] + x * stage["width"], stage["y"] + y * stage["height"])
             tab.page.wait_for_timeout(100)
             shots.append(tab.page.screenshot())
-    first, *rest = (Image.open(io.BytesIO(shot)).resize((1080, 675), Image.Resampling.LANCZOS) for shot in shots)
+    first, *rest = (Image.open(io.BytesIO(shot)).resize((960, 600), Image.Resampling.LANCZOS) for shot in shots)
     first.save(
-        PICTURES / "explorer.webp", save_all=True, append_images=rest, duration=[1800] + [450] * len(rest), quality=70
+        PICTURES / "explorer.webp", save_all=True, append_images=rest, duration=[1800] + [450] * len(rest), quality=55
     )
 
 

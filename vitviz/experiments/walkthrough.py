@@ -194,7 +194,7 @@ class _OtherReadout(ResidualWatcher):
 
     def __init__(self, depth: int, read: list[int]) -> None:
         super().__init__()
-        self._depth, self._read = depth, read
+        self._depth, self._pooled = depth, read
         self._middle: Tensor | None = None
 
     def rejoined(self, stream: Tensor, update: Tensor, total: Tensor) -> None:
@@ -204,5 +204,5 @@ class _OtherReadout(ResidualWatcher):
     def compute(self, operation: Operation, *args: Any, **kwargs: Any) -> Any:
         result = super().compute(operation, *args, **kwargs)
         if any(part is self._middle for part in summands(operation, args)):
-            return result.reshape(-1, result.shape[-1])[self._read].mean(0).expand_as(result).contiguous()
+            return result.reshape(-1, result.shape[-1])[self._pooled].mean(0).expand_as(result).contiguous()
         return result

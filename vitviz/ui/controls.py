@@ -49,14 +49,18 @@ def several(label: str, names: Sequence[str], default: Sequence[str], key: str, 
     chosen = [name for name in st.session_state.get(f"{key}_chosen", ()) if name in names]
     st.session_state[key] = chosen or list(default)
 
-    def keep() -> None:
-        st.session_state[f"{key}_chosen"] = st.session_state[key]
-
     return [
         name
-        for name in st.multiselect(label, names, key=key, on_change=keep, select_all=False, **settings)
+        for name in st.multiselect(
+            label, names, key=key, on_change=keep_choice, args=(key,), select_all=False, **settings
+        )
         if name in names
     ]
+
+
+def keep_choice(key: str) -> None:
+    if key in st.session_state:
+        st.session_state[f"{key}_chosen"] = st.session_state[key]
 
 
 def models_to_compare() -> list[str]:

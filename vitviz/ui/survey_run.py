@@ -8,6 +8,7 @@ from dataclasses import replace
 from vitviz.errors import VitvizError, first_line
 from vitviz.experiments.survey import Survey
 from vitviz.files import InputFile
+from vitviz.folders import sample
 from vitviz.recipes.sources import Shot, Sources
 
 
@@ -36,7 +37,8 @@ class _Worker(threading.Thread):
 
 
 class SurveyRun:
-    def __init__(self, sources: Sources, files: list[InputFile]) -> None:
+    def __init__(self, sources: Sources, offered: list[InputFile], limit: int) -> None:
+        self.offered, files = offered, list(sample(offered, limit, seed=0))
         self.worker, self.total, self._began = _Worker(sources, files), len(files), time.monotonic()
         # When the visitor leaves, this object goes, and the work with it.
         self.stop = weakref.finalize(self, self.worker.stopping.set)

@@ -60,19 +60,22 @@ class Weights {
   /** @param {any} header @param {Uint8Array} body */
   constructor(header, body) {
     this.header = header;
-    [this.rows, this.cols] = header.grid;
+    this.rows = /** @type {number} */ (header.grid[0]);
+    this.cols = /** @type {number} */ (header.grid[1]);
     this.patches = this.rows * this.cols;
     this.tokens = this.patches + header.extras.length;
     /** @type {{layer: number, head: number | null}[]} */
     this.slots = header.heads.flatMap((/** @type {number} */ count, /** @type {number} */ layer) =>
-      [...Array(count).keys(), null].map((head) => ({ layer, head })));
+      [...Array(count).keys(), null].map((head) => ({ layer, head })),
+    );
     this.rowKeys = header.rows.map((/** @type {unknown} */ key) => JSON.stringify(key));
     this.matrixStart = header.rows.length * this.slots.length * this.tokens;
     const bytes = 2 * (this.matrixStart + header.matrices.length * this.tokens ** 2);
     this.halves = new Uint16Array(body.slice(0, bytes).buffer);
     this.photo = new Blob([body.slice(bytes)], { type: "image/jpeg" });
     this.valueOfHalf = Float32Array.from({ length: 0x8000 }, (_, bits) => {
-      const exponent = bits >> 10, fraction = (bits & 1023) / 1024;
+      const exponent = bits >> 10,
+        fraction = (bits & 1023) / 1024;
       return (exponent ? (1 + fraction) * 2 ** (exponent - 15) : fraction * 2 ** -14) / header.constants.gain;
     });
   }
@@ -85,17 +88,21 @@ class Weights {
   /** @param {number} slot @param {Query} query @param {string} direction @returns {HeadMap | null} */
   map(slot, query, direction) {
     const { tokens, patches, header } = this;
-    const row = this.rowKeys.indexOf(JSON.stringify([query, direction])), matrix = header.matrices.indexOf(slot);
-    let start = (row * this.slots.length + slot) * tokens, stride = 1;
+    const row = this.rowKeys.indexOf(JSON.stringify([query, direction])),
+      matrix = header.matrices.indexOf(slot);
+    let start = (row * this.slots.length + slot) * tokens,
+      stride = 1;
     if (row < 0) {
       if (matrix < 0 || query === null) return null;
-      const token = typeof query === "string" ? patches + header.extras.indexOf(query) : query[0] * this.cols + query[1];
+      const token =
+        typeof query === "string" ? patches + header.extras.indexOf(query) : query[0] * this.cols + query[1];
       start = this.matrixStart + matrix * tokens ** 2 + (direction === "from" ? token * tokens : token);
       stride = direction === "from" ? 1 : tokens;
     }
     const sinks = direction === "from" ? header.sinks[this.slots[slot].layer] : [];
     const values = new Float32Array(patches);
-    let max = 0, maxWithoutSinks = 0;
+    let max = 0,
+      maxWithoutSinks = 0;
     for (let patch = 0; patch < patches; patch++) {
       const value = (values[patch] = this.valueOfHalf[this.halves[start + patch * stride]]);
       if (value > max) max = value;
@@ -117,15 +124,23 @@ function fractions(values, { top, log }, decades) {
 
 /** Bilinear, between patch centres. @param {Float32Array} values @param {number} cols @param {number} factor */
 function upsampled(values, cols, factor) {
-  const rows = values.length / cols, result = new Float32Array(values.length * factor ** 2);
+  const rows = values.length / cols,
+    result = new Float32Array(values.length * factor ** 2);
   const place = (/** @type {number} */ pixel, /** @type {number} */ cells) =>
     Math.min(cells - 1, Math.max(0, (pixel + 0.5) / factor - 0.5));
   for (let y = 0, at = 0; y < rows * factor; y++) {
-    const row = place(y, rows), above = Math.floor(row) * cols, below = Math.ceil(row) * cols, down = row % 1;
+    const row = place(y, rows),
+      above = Math.floor(row) * cols,
+      below = Math.ceil(row) * cols,
+      down = row % 1;
     for (let x = 0; x < cols * factor; x++) {
-      const col = place(x, cols), left = Math.floor(col), right = Math.ceil(col), across = col - left;
-      result[at++] = (1 - down) * ((1 - across) * values[above + left] + across * values[above + right])
-        + down * ((1 - across) * values[below + left] + across * values[below + right]);
+      const col = place(x, cols),
+        left = Math.floor(col),
+        right = Math.ceil(col),
+        across = col - left;
+      result[at++] =
+        (1 - down) * ((1 - across) * values[above + left] + across * values[above + right]) +
+        down * ((1 - across) * values[below + left] + across * values[below + right]);
     }
   }
   return result;
@@ -167,7 +182,8 @@ function surface(canvas) {
 }
 
 /** @param {number} value */
-const short = (value, digits = 2) => (value && value < 1e-4 ? value.toExponential(digits - 1) : `${+value.toPrecision(digits)}`);
+const short = (value, digits = 2) =>
+  value && value < 1e-4 ? value.toExponential(digits - 1) : `${+value.toPrecision(digits)}`;
 /** @param {unknown} a @param {unknown} b */
 const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 /** @param {{layer: number, head: number | null}} slot */
@@ -214,7 +230,8 @@ class Viewer {
   }
 
   start() {
-    const { header, photo } = this.weights, image = this.part("img");
+    const { header, photo } = this.weights,
+      image = this.part("img");
     this.selection = header.selection;
     this.pointed = null;
     URL.revokeObjectURL(image.src);
@@ -222,7 +239,8 @@ class Viewer {
     this.root.style.setProperty("--shape", `${header.shape[0] / header.shape[1]}`);
     this.part("[name=cmap]").replaceChildren(...Object.keys(header.colours).map((name) => new Option(name)));
     this.part(".release").textContent = `Back to ${header.readout}`;
-    this.part(".depth-name").textContent = `Mean distance (px), ${header.convention}. Dashed: uniform. Hollow: mostly on extra tokens.`;
+    this.part(".depth-name").textContent =
+      `Mean distance (px), ${header.convention}. Dashed: uniform. Hollow: mostly on extra tokens.`;
     this.plotDepth();
     this.showSelection();
   }
@@ -252,13 +270,16 @@ class Viewer {
   }
 
   listen() {
-    const stage = this.part(".stage"), thumbs = this.part(".thumbs canvas"), menu = this.part(".display");
+    const stage = this.part(".stage"),
+      thumbs = this.part(".thumbs canvas"),
+      menu = this.part(".display");
     const { signal } = this.ended;
     stage.onpointermove = stage.onpointerdown = (/** @type {PointerEvent} */ event) => this.point(event);
     stage.onpointerleave = stage.onpointercancel = () => this.point(null);
     stage.onpointerup = (/** @type {PointerEvent} */ event) => {
       this.point(event);
-      if (this.pointed && !event.button) this.select({ query: same(this.pointed, this.selection.query) ? null : this.pointed });
+      if (this.pointed && !event.button)
+        this.select({ query: same(this.pointed, this.selection.query) ? null : this.pointed });
     };
     thumbs.onpointermove = (/** @type {MouseEvent} */ event) => {
       const slot = this.slotAt(event);
@@ -269,24 +290,30 @@ class Viewer {
     this.part(".direction").onchange = (/** @type {any} */ event) => this.select({ direction: event.target.value });
     this.part(".release").onclick = () => this.select({ query: null });
     this.part(".star").onclick = () => {
-      const { layer, head, starred } = this.selection, others = starred.filter((one) => !same(one, [layer, head]));
+      const { layer, head, starred } = this.selection,
+        others = starred.filter((one) => !same(one, [layer, head]));
       this.select({ starred: others.length < starred.length ? others : [...others.slice(-63), [layer, head]] });
     };
-    this.part(".clip").onclick = () => this.select({ display: { ...this.selection.display, clip: !this.selection.display.clip } });
+    this.part(".clip").onclick = () =>
+      this.select({ display: { ...this.selection.display, clip: !this.selection.display.clip } });
     menu.oninput = (/** @type {any} */ { target }) => {
-      const value = target.type === "checkbox" ? target.checked : target.type === "range" ? +target.value : target.value;
+      const value =
+        target.type === "checkbox" ? target.checked : target.type === "range" ? +target.value : target.value;
       this.select({ display: { ...this.selection.display, [target.name]: value } });
     };
     // The next click may be on Export, which must see this selection.
     this.root.onpointerleave = () => this.timer && this.report();
-    document.addEventListener("pointerdown", (event) => (menu.open &&= event.composedPath().includes(menu)), { signal });
+    document.addEventListener("pointerdown", (event) => (menu.open &&= event.composedPath().includes(menu)), {
+      signal,
+    });
     document.addEventListener("keydown", (event) => this.press(event), { signal });
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.redraw(), { signal });
   }
 
   /** @param {KeyboardEvent} event */
   press(event) {
-    const target = /** @type {Element} */ (event.composedPath()[0]), inside = this.root.contains(target);
+    const target = /** @type {Element} */ (event.composedPath()[0]),
+      inside = this.root.contains(target);
     const elsewhere = !inside && target.closest("input, textarea, select, [role], [data-baseweb]");
     if (!this.weights || elsewhere || event.altKey || event.metaKey || event.ctrlKey) return;
     if (event.key === "Escape") {
@@ -307,11 +334,18 @@ class Viewer {
   /** @param {PointerEvent | null} event */
   point(event) {
     if (!this.weights) return;
-    const { rows, cols, header: { box } } = this.weights, stage = this.part(".stage").getBoundingClientRect();
+    const {
+        rows,
+        cols,
+        header: { box },
+      } = this.weights,
+      stage = this.part(".stage").getBoundingClientRect();
     this.pointed = null;
     if (event) {
-      const x = (event.clientX - stage.left) / stage.width, y = (event.clientY - stage.top) / stage.height;
-      const row = Math.floor(rows * (y - box[1]) / (box[3] - box[1])), col = Math.floor(cols * (x - box[0]) / (box[2] - box[0]));
+      const x = (event.clientX - stage.left) / stage.width,
+        y = (event.clientY - stage.top) / stage.height;
+      const row = Math.floor((rows * (y - box[1])) / (box[3] - box[1])),
+        col = Math.floor((cols * (x - box[0])) / (box[2] - box[0]));
       if (row >= 0 && row < rows && col >= 0 && col < cols) this.pointed = [row, col];
       this.reading = event.shiftKey;
       const translate = `${x > 0.6 ? "calc(-100% - 14px)" : "14px"} ${y > 0.85 ? "-34px" : "16px"}`;
@@ -322,15 +356,22 @@ class Viewer {
 
   /** @param {MouseEvent} event */
   slotAt({ offsetX, offsetY }) {
-    const layer = Math.floor((offsetX - LABELS.left) / this.cell.width), row = Math.floor((offsetY - LABELS.top) / this.cell.height);
+    const layer = Math.floor((offsetX - LABELS.left) / this.cell.width),
+      row = Math.floor((offsetY - LABELS.top) / this.cell.height);
     return this.weights.slots[this.weights.slot(layer, row ? row - 1 : null)];
   }
 
   showSelection() {
-    const { header } = this.weights, { layer, head, query, direction, display, starred } = this.selection;
-    const queries = [null, ...header.extras.filter((/** @type {string} */ name) => name !== header.readout || name === query)];
+    const { header } = this.weights,
+      { layer, head, query, direction, display, starred } = this.selection;
+    const queries = [
+      null,
+      ...header.extras.filter((/** @type {string} */ name) => name !== header.readout || name === query),
+    ];
     if (Array.isArray(query)) queries.push(query);
-    this.part(".query").replaceChildren(...queries.map((one) => new Option(this.queryName(one), JSON.stringify(one), false, same(one, query))));
+    this.part(".query").replaceChildren(
+      ...queries.map((one) => new Option(this.queryName(one), JSON.stringify(one), false, same(one, query))),
+    );
     this.part(".direction").value = direction;
     this.part(".release").hidden = query === null;
     for (const [name, value] of Object.entries(display)) {
@@ -338,21 +379,25 @@ class Viewer {
     }
     const isOff = header.off.some((/** @type {unknown} */ one) => same(one, [layer, head]));
     this.part(".title").textContent = slotName(this.selection) + (isOff ? " (off)" : "");
-    const slot = this.weights.slot(layer, head), [distance, entropy, extra] = header.stats[slot];
-    this.part(".stats").textContent = `Distance ${distance.toFixed(1)} px · entropy ${entropy.toFixed(2)} nats · `
-      + `${(100 * extra).toFixed(0)}% on extra tokens${header.off.length ? ` · ${header.off.length} switched off` : ""}`;
+    const slot = this.weights.slot(layer, head),
+      [distance, entropy, extra] = header.stats[slot];
+    this.part(".stats").textContent =
+      `Distance ${distance.toFixed(1)} px · entropy ${entropy.toFixed(2)} nats · ` +
+      `${(100 * extra).toFixed(0)}% on extra tokens${header.off.length ? ` · ${header.off.length} switched off` : ""}`;
     const isStarred = starred.some((one) => same(one, [layer, head]));
     Object.assign(this.part(".star"), { textContent: isStarred ? "★ Starred" : "☆ Star", ariaPressed: `${isStarred}` });
-    for (const dot of this.root.querySelectorAll("circle")) dot.classList.toggle("selected", dot.dataset.slot === `${slot}`);
+    for (const dot of this.root.querySelectorAll("circle"))
+      dot.classList.toggle("selected", dot.dataset.slot === `${slot}`);
   }
 
   /** @param {Query} query */
   queryName(query) {
-    return Array.isArray(query) ? `patch (${query[0]}, ${query[1]})` : query ?? this.weights.header.readout;
+    return Array.isArray(query) ? `patch (${query[0]}, ${query[1]})` : (query ?? this.weights.header.readout);
   }
 
   plotDepth() {
-    const { header, slots } = this.weights, plot = this.part(".depth");
+    const { header, slots } = this.weights,
+      plot = this.part(".depth");
     const top = 1.04 * Math.max(header.uniform, ...header.stats.map((/** @type {number[]} */ one) => one[0])) || 1;
     const y = (/** @type {number} */ distance) => `${100 * (1 - distance / top)}%`;
     const add = (/** @type {string} */ tag, /** @type {object} */ attributes, text = "", parent = plot) => {
@@ -362,7 +407,8 @@ class Viewer {
       return parent.appendChild(element);
     };
     plot.replaceChildren();
-    const power = 10 ** Math.floor(Math.log10(top / 2)), step = power * ([1, 2, 5].find((n) => top / (n * power) < 4) ?? 10);
+    const power = 10 ** Math.floor(Math.log10(top / 2)),
+      step = power * ([1, 2, 5].find((n) => top / (n * power) < 4) ?? 10);
     for (let distance = 0; distance <= top; distance += step) {
       add("line", { x2: "100%", y1: y(distance), y2: y(distance) });
       add("text", { x: -6, y: y(distance), dy: 4, "text-anchor": "end" }, short(distance, 3));
@@ -370,13 +416,24 @@ class Viewer {
     add("line", { x2: "100%", y1: y(header.uniform), y2: y(header.uniform), class: "uniform" });
     slots.forEach(({ layer, head }, slot) => {
       if (head === null) {
-        const place = { x: `${100 * (layer + 0.5) / header.heads.length}%`, y: "100%", dy: 13, "text-anchor": "middle" };
+        const place = {
+          x: `${(100 * (layer + 0.5)) / header.heads.length}%`,
+          y: "100%",
+          dy: 13,
+          "text-anchor": "middle",
+        };
         if (header.heads.length <= 16 || layer % 2 === 0) add("text", place, `${layer}`);
         return;
       }
-      const [distance, , extra] = header.stats[slot], x = layer + 0.2 + 0.6 * (head + 0.5) / header.heads[layer];
+      const [distance, , extra] = header.stats[slot],
+        x = layer + 0.2 + (0.6 * (head + 0.5)) / header.heads[layer];
       const look = { r: header.heads.length > 16 ? 2.3 : 3.2, class: extra > header.constants.hollow ? "hollow" : "" };
-      const dot = add("circle", { cx: `${100 * x / header.heads.length}%`, cy: y(distance), "data-slot": slot, ...look });
+      const dot = add("circle", {
+        cx: `${(100 * x) / header.heads.length}%`,
+        cy: y(distance),
+        "data-slot": slot,
+        ...look,
+      });
       add("title", {}, `${slotName({ layer, head })}: ${distance.toFixed(1)} px`, dot);
       dot.onclick = () => this.select({ layer, head });
     });
@@ -390,7 +447,8 @@ class Viewer {
   }
 
   draw() {
-    const { weights } = this, { layer, head, query: pinned, direction, display } = this.selection;
+    const { weights } = this,
+      { layer, head, query: pinned, direction, display } = this.selection;
     const slot = weights.slot(layer, head);
     const follows = this.pointed && !this.reading && !Array.isArray(pinned) && weights.header.matrices.includes(slot);
     const query = follows ? this.pointed : pinned;
@@ -398,7 +456,10 @@ class Viewer {
     const maps = weights.slots.map((_, one) => weights.map(one, weights.header.complete ? query : pinned, direction));
     const topOf = (/** @type {HeadMap | null} */ map) => (map ? (display.clip ? map.maxWithoutSinks : map.max) : 0);
     const sharedTop = Math.max(...maps.map(topOf));
-    const scaleOf = (/** @type {HeadMap | null} */ map) => ({ top: display.scale === "shared" ? sharedTop : topOf(map), log: display.log });
+    const scaleOf = (/** @type {HeadMap | null} */ map) => ({
+      top: display.scale === "shared" ? sharedTop : topOf(map),
+      log: display.log,
+    });
     const map = weights.map(slot, query, direction);
     this.drawStage(map, scaleOf(map), query);
     this.drawThumbs(maps, scaleOf);
@@ -408,16 +469,23 @@ class Viewer {
   /** @param {number} which @param {ImageData} image */
   asCanvas(which, image) {
     const canvas = this.scratch[which];
-    if (canvas.width !== image.width || canvas.height !== image.height) Object.assign(canvas, { width: image.width, height: image.height });
+    if (canvas.width !== image.width || canvas.height !== image.height)
+      Object.assign(canvas, { width: image.width, height: image.height });
     canvas.getContext("2d")?.putImageData(image, 0, 0);
     return canvas;
   }
 
   /** @param {HeadMap | null} map @param {Scale} scale @param {Query} query */
   drawStage(map, scale, query) {
-    const { rows, cols, header: { box, colours, constants } } = this.weights, { display } = this.selection;
+    const {
+        rows,
+        cols,
+        header: { box, colours, constants },
+      } = this.weights,
+      { display } = this.selection;
     const { context, width, height } = surface(this.part(".map"));
-    const across = width * (box[2] - box[0]) / cols, down = height * (box[3] - box[1]) / rows;
+    const across = (width * (box[2] - box[0])) / cols,
+      down = (height * (box[3] - box[1])) / rows;
     context.translate(width * box[0], height * box[1]);
     if (map) {
       const factor = display.smooth ? Math.max(4, Math.floor(constants.smoothSide / Math.max(rows, cols))) : 1;
@@ -429,7 +497,8 @@ class Viewer {
     }
     if (map && display.outline) {
       const mask = massMask(map.values, constants.mass);
-      const held = (/** @type {number} */ row, /** @type {number} */ col) => (col >= 0 && col < cols && mask[row * cols + col]) || 0;
+      const held = (/** @type {number} */ row, /** @type {number} */ col) =>
+        (col >= 0 && col < cols && mask[row * cols + col]) || 0;
       for (let row = 0; row <= rows; row++) {
         for (let col = 0; col <= cols; col++) {
           if (held(row, col) !== held(row - 1, col)) context.rect(col * across, row * down, across, 0.01);
@@ -439,41 +508,77 @@ class Viewer {
       Object.assign(context, { strokeStyle: "#fff", lineWidth: 1.5 }).stroke();
     }
     if (Array.isArray(query)) {
-      Object.assign(context, { strokeStyle: QUERY_COLOUR, lineWidth: 2 }).strokeRect(query[1] * across, query[0] * down, across, down);
+      Object.assign(context, { strokeStyle: QUERY_COLOUR, lineWidth: 2 }).strokeRect(
+        query[1] * across,
+        query[0] * down,
+        across,
+        down,
+      );
     }
   }
 
   /** @param {(HeadMap | null)[]} maps @param {(map: HeadMap) => Scale} scaleOf */
   drawThumbs(maps, scaleOf) {
-    const { rows, cols, slots, header } = this.weights, { display, starred } = this.selection;
-    const lines = Math.max(...header.heads) + 1, depth = header.heads.length, frame = this.part(".thumbs");
-    const [left, top, right, bottom] = header.box, seen = (header.shape[0] * (right - left)) / (header.shape[1] * (bottom - top));
-    const shape = Math.min(2, Math.max(0.5, seen)), lane = (frame.clientWidth - LABELS.left) / depth, gap = lane > 28 ? 3 : 1;
+    const { rows, cols, slots, header } = this.weights,
+      { display, starred } = this.selection;
+    const lines = Math.max(...header.heads) + 1,
+      depth = header.heads.length,
+      frame = this.part(".thumbs");
+    const [left, top, right, bottom] = header.box,
+      seen = (header.shape[0] * (right - left)) / (header.shape[1] * (bottom - top));
+    const shape = Math.min(2, Math.max(0.5, seen)),
+      lane = (frame.clientWidth - LABELS.left) / depth,
+      gap = lane > 28 ? 3 : 1;
     frame.style.maxHeight = `${LABELS.top + lines * ((lane - gap) / shape + gap)}px`; // few heads leave more room for the plot
     const { context, height } = surface(this.part(".thumbs canvas"));
     const cell = (this.cell = { width: lane, height: (height - LABELS.top) / lines });
-    const down = cell.height - gap, across = down * shape;
-    const corner = (/** @type {number} */ layer, /** @type {number | null} */ head) =>
-      [LABELS.left + (layer + 0.5) * cell.width - across / 2, LABELS.top + ((head ?? -1) + 1.5) * cell.height - down / 2];
+    const down = cell.height - gap,
+      across = down * shape;
+    const corner = (/** @type {number} */ layer, /** @type {number | null} */ head) => [
+      LABELS.left + (layer + 0.5) * cell.width - across / 2,
+      LABELS.top + ((head ?? -1) + 1.5) * cell.height - down / 2,
+    ];
     const strip = new ImageData(cols, rows * slots.length);
-    maps.forEach((map, slot) => map
-      && paint(strip, fractions(map.values, scaleOf(map), header.constants.decades), header.colours[display.cmap], slot * rows * cols));
-    const source = this.asCanvas(1, strip), ink = getComputedStyle(this.part(".stats")).color;
+    maps.forEach(
+      (map, slot) =>
+        map &&
+        paint(
+          strip,
+          fractions(map.values, scaleOf(map), header.constants.decades),
+          header.colours[display.cmap],
+          slot * rows * cols,
+        ),
+    );
+    const source = this.asCanvas(1, strip),
+      ink = getComputedStyle(this.part(".stats")).color;
     Object.assign(context, { imageSmoothingEnabled: across * devicePixelRatio < cols, fillStyle: "#8883" });
     slots.forEach(({ layer, head }, slot) => {
       const [x, y] = corner(layer, head);
       if (maps[slot]) context.drawImage(source, 0, slot * rows, cols, rows, x, y, across, down);
       else context.fillRect(x, y, across, down);
     });
-    Object.assign(context, { font: `11px ${getComputedStyle(this.root).fontFamily}`, fillStyle: ink, textBaseline: "middle", textAlign: "center" });
-    for (let layer = 0; layer < depth; layer += cell.width < 15 ? 2 : 1) context.fillText(`${layer}`, corner(layer, 0)[0] + across / 2, 8);
+    Object.assign(context, {
+      font: `11px ${getComputedStyle(this.root).fontFamily}`,
+      fillStyle: ink,
+      textBaseline: "middle",
+      textAlign: "center",
+    });
+    for (let layer = 0; layer < depth; layer += cell.width < 15 ? 2 : 1)
+      context.fillText(`${layer}`, corner(layer, 0)[0] + across / 2, 8);
     context.textAlign = "right";
     context.fillText("layer", LABELS.left - 6, 8);
     for (let line = 0; line < lines; line += cell.height < 12 ? 2 : 1) {
-      context.fillText(["mean", "head 0"][line] ?? `${line - 1}`, LABELS.left - 4, LABELS.top + (line + 0.5) * cell.height);
+      context.fillText(
+        ["mean", "head 0"][line] ?? `${line - 1}`,
+        LABELS.left - 4,
+        LABELS.top + (line + 0.5) * cell.height,
+      );
     }
     Object.assign(context, { fillStyle: QUERY_COLOUR, textAlign: "left", shadowColor: "#000", shadowBlur: 3 });
-    for (const [mark, heads] of [["★", starred], ["✕", header.off]]) {
+    for (const [mark, heads] of [
+      ["★", starred],
+      ["✕", header.off],
+    ]) {
       for (const [layer, head] of heads) context.fillText(mark, corner(layer, head)[0] + 2, corner(layer, head)[1] + 8);
     }
     const [x, y] = corner(this.selection.layer, this.selection.head);
@@ -482,26 +587,51 @@ class Viewer {
 
   /** @param {HeadMap | null} map @param {Scale} scale @param {Query} query */
   drawWords(map, scale, query) {
-    const { cols, header: { colours, constants, complete } } = this.weights, { display, direction, query: pinned } = this.selection;
-    const ramp = new ImageData(256, 1), clipped = map && map.max > scale.top;
-    paint(ramp, Float32Array.from({ length: 256 }, (_, at) => at / 255), colours[display.cmap]);
+    const {
+        cols,
+        header: { colours, constants, complete },
+      } = this.weights,
+      { display, direction, query: pinned } = this.selection;
+    const ramp = new ImageData(256, 1),
+      clipped = map && map.max > scale.top;
+    paint(
+      ramp,
+      Float32Array.from({ length: 256 }, (_, at) => at / 255),
+      colours[display.cmap],
+    );
     this.part(".bar").getContext("2d").putImageData(ramp, 0, 0);
-    const shares = scale.log ? Array.from({ length: constants.decades + 1 }, (_, at) => 10 ** (at - constants.decades)) : [0, 0.5, 1];
-    const ticks = shares.map((share, at) => (scale.log && !at ? "≤ " : clipped && share === 1 ? "≥ " : "") + short(share * scale.top));
-    this.part(".ticks").replaceChildren(...ticks.map((text) => Object.assign(document.createElement("span"), { textContent: map ? text : "–" })));
-    this.part(".scale-name").textContent = `Attention ${direction} ${this.queryName(query)}${scale.log ? ", log scale" : ""}`
-      + `${display.scale === "shared" ? ", on a scale shared by all heads" : ""}${clipped ? `; clipped, the maximum is ${short(map.max)}` : ""}`;
+    const shares = scale.log
+      ? Array.from({ length: constants.decades + 1 }, (_, at) => 10 ** (at - constants.decades))
+      : [0, 0.5, 1];
+    const ticks = shares.map(
+      (share, at) => (scale.log && !at ? "≤ " : clipped && share === 1 ? "≥ " : "") + short(share * scale.top),
+    );
+    this.part(".ticks").replaceChildren(
+      ...ticks.map((text) => Object.assign(document.createElement("span"), { textContent: map ? text : "–" })),
+    );
+    this.part(".scale-name").textContent =
+      `Attention ${direction} ${this.queryName(query)}${scale.log ? ", log scale" : ""}` +
+      `${display.scale === "shared" ? ", on a scale shared by all heads" : ""}${clipped ? `; clipped, the maximum is ${short(map.max)}` : ""}`;
     const tip = this.part(".tip");
     tip.hidden = !(map && this.pointed);
-    if (map && this.pointed) tip.textContent = `(${this.pointed.join(", ")}) ${short(map.values[this.pointed[0] * cols + this.pointed[1]], 3)}`;
+    if (map && this.pointed)
+      tip.textContent = `(${this.pointed.join(", ")}) ${short(map.values[this.pointed[0] * cols + this.pointed[1]], 3)}`;
     const flattened = map && map.max > constants.flattenedBy * map.maxWithoutSinks;
-    let notice = Array.isArray(pinned) ? "Pinned. Point to read weights; click elsewhere to move the pin."
-      : complete ? "Point at a patch to make it the query; click to pin it. Arrow keys change the head."
-      : "Pointing moves this head's query. Click to pin it for all heads.";
+    let notice = Array.isArray(pinned)
+      ? "Pinned. Point to read weights; click elsewhere to move the pin."
+      : complete
+        ? "Point at a patch to make it the query; click to pin it. Arrow keys change the head."
+        : "Pointing moves this head's query. Click to pin it for all heads.";
     if (flattened && !display.clip) notice = "A few sink patches flatten this map.";
-    if (!map) notice = this.send ? "Fetching these weights…" : "This file holds one head in full, and the others for one query.";
+    if (!map)
+      notice = this.send
+        ? "Fetching these weights…"
+        : "This file holds one head in full, and the others for one query.";
     this.part(".notice span").textContent = notice;
-    Object.assign(this.part(".clip"), { hidden: !flattened && !display.clip, textContent: display.clip ? "Unclip sinks" : "Clip them" });
+    Object.assign(this.part(".clip"), {
+      hidden: !flattened && !display.clip,
+      textContent: display.clip ? "Unclip sinks" : "Clip them",
+    });
   }
 }
 

@@ -217,7 +217,8 @@ def test_importing_and_help_load_no_heavy_library():
 
 
 @pytest.mark.skipif(not torch.accelerator.is_available(), reason="needs a GPU")
-def test_the_gpu_agrees_with_the_cpu(module, model, trace):
+def test_the_gpu_agrees_with_the_cpu(module, model, trace, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     on_gpu = vitviz.load(module, device=torch.accelerator.current_accelerator())
     assert next(module.parameters()).is_cpu
     np.testing.assert_allclose(on_gpu.trace(trace.image).attention(-1), trace.attention(-1), atol=1e-4)

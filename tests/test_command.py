@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from support import ROOT, noise_picture, small_vit
+from test_images import FILES
 
 import vitviz
 from vitviz.cli.shared import parse_model
@@ -54,6 +55,17 @@ def test_side_files_hold_the_librarys_numbers(run, saved_model):
     assert vitviz.read_table("distance.csv").equals(vitviz.survey(model, "photos"))
     assert all(words in Path("distance.tex").read_text() for words in ("small, 6 pictures", "without renormalising"))
     assert vitviz.redo("distance.json").to_bytes("pdf") == Path("distance.pdf").read_bytes()
+
+
+def test_the_command_reads_every_kind_of_picture(run, saved_model):
+    Path("kinds").mkdir()
+    for name, (data, _, _) in FILES.items():
+        Path("kinds", f"{name} é猫.JPG").write_bytes(data)
+    assert run("distance", "kinds")[0] == 0
+    model, table = vitviz.load(saved_model), vitviz.read_table("distance.csv")
+    for name, (data, _, _) in FILES.items():
+        found = table[table["image"] == f"{name} é猫.JPG"]["distance"]
+        np.testing.assert_allclose(found, vitviz.head_stats(model.trace(data))["distance"], atol=1e-3)
 
 
 def test_a_saved_table_is_plotted_without_the_model(run, command):

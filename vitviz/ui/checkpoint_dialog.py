@@ -31,15 +31,18 @@ def add_checkpoint() -> None:
         size, mean, std = (
             column.text_input(label, placeholder=example)
             for column, label, example in zip(
-                st.columns(3), ("Trained size", "Mean", "Std"), ("224x224", "0.5", "0.5"), strict=True
+                st.columns(3), ("Trained size", "Mean", "Std"), ("e.g. 224x224", "e.g. 0.5", "e.g. 0.5"), strict=True
             )
         )
         arch = st.text_input(
             "Architecture arguments",
-            placeholder="num_heads=12 global_pool=avg",
+            placeholder="e.g. num_heads=12 global_pool=avg",
             help="What weights do not reveal.",
         )
-    if st.button("Add to the list", type="primary", disabled=not source) and source and not server.is_shared():
+    # While an upload is under way there is no file yet, and the name would land on the published weights.
+    look: Any
+    label, look = ("Add to the list", "primary") if weights else ("Add its published weights instead", "tertiary")
+    if st.button(label, type=look, disabled=not source) and source and not server.is_shared():
         with explained():
             file = weights and session.as_file(weights)
             options = load_options(session.as_file(labels) if labels else None, size, mean, std, arch.split())

@@ -12,6 +12,7 @@ import torch
 import vitviz
 from benchmarks import peers
 from benchmarks.race import race
+from vitviz.experiments.survey import has_bfloat16
 from vitviz.models import fast_linear
 
 BASE, DINO, TINY = "vit_base_patch16_224", "vit_small_patch14_reg4_dinov2", "vit_tiny_patch16_224"
@@ -97,7 +98,9 @@ def run(photos: list[Path], parts: list[str]) -> None:
     if "large" in parts:
         report("DINOv2-S at 1036 px", rollouts(DINO, 1036), photos[:1], forward_flops(5481, 384, 14) / rate, 1e-5)
     if "survey" in parts:
-        contenders = {"vitviz": partial(our_survey, BASE), "vitviz, bfloat16": partial(our_survey, BASE, "bfloat16")}
+        contenders = {"vitviz": partial(our_survey, BASE)}
+        if has_bfloat16(torch.device("cpu")):
+            contenders["vitviz, bfloat16"] = partial(our_survey, BASE, "bfloat16")
         contenders |= {
             f"usual recipe, batch {batch}": partial(peers.recipe_survey, BASE, batch) for batch in (1, 4, 16)
         }

@@ -1,5 +1,7 @@
 """Runs contenders in turn. Each has its own process, so that its peak memory is its own."""
 
+import ctypes
+import gc
 import multiprocessing
 import resource
 import statistics
@@ -22,6 +24,8 @@ def _prepare(make: Callable[[], Any]) -> None:
     global _work, _idle_bytes
     _work = make()
     if sys.platform == "linux":
+        gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)  # or the work would reuse, uncounted, what loading has freed
         Path("/proc/self/clear_refs").write_text("5")  # forgets the peak that loading made
     _idle_bytes = psutil.Process().memory_info().rss
 

@@ -1,6 +1,6 @@
 """Head statistics over many pictures, streamed in batches."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from vitviz.analysis.head_stats import STATISTICS, HeadMeter, head_columns
-from vitviz.analysis.tables import geometry
+from vitviz.analysis.tables import GEOMETRY, geometry
 from vitviz.errors import OutOfMemoryError, PictureError, VitvizError, tell
 from vitviz.files import unused_name
 from vitviz.folders import each_picture, sample
@@ -69,9 +69,9 @@ class Survey:
     precision: Precision = "float32"
     same_part: bool = True
     skipped: list[str] = field(default_factory=list)
-    done: int = 0
-    _names: set[str] = field(default_factory=set)
-    _parts: list[list[pd.DataFrame]] = field(default_factory=list)
+    _names: dict[str, None] = field(default_factory=dict)
+    # One buffer for each model: a small table for each batch would pin the freed activations around it in the heap.
+    _rows: defaultdict[str, bytearray] = field(default_factory=lambda: defaultdict(bytearray))
     _largest_batch: int = 2**16
 
     def __post_init__(self) -> None:
@@ -93,12 +93,23 @@ class Survey:
                 self._add(batch)
                 yield [one.source for one in batch]
 
+    @property
+    def done(self) -> int:
+        return len(self._names)
+
     def table(self) -> pd.DataFrame:
-        if not self._parts:
+        if not self._names:
             raise VitvizError(
                 self.skipped[0] if self.skipped else "There are no pictures to survey; give at least one."
             )
-        table = pd.concat([part for by_model in zip(*self._parts, strict=True) for part in by_model], ignore_index=True)
+        parts = []
+        for model in self.models:
+            columns = {"model": model.name, "image": pd.Index(list(self._names)).repeat(sum(model.heads))}
+            columns |= {name: np.tile(column, self.done) for name, column in head_columns(model.heads).items()}
+            numbers = np.frombuffer(self._rows[model.name]).reshape(-1, len(STATISTICS) + len(GEOMETRY))
+            parts.append(pd.DataFrame(columns | dict(zip((*STATISTICS, *GEOMETRY), numbers.T, strict=True))))
+        counts = {name: int for name in GEOMETRY if not name.startswith("patch")}
+        table = pd.concat(parts, ignore_index=True).astype(counts)
         table.attrs["skipped"] = list(self.skipped)
         return table
 
@@ -132,22 +143,17 @@ class Survey:
             pool.shutdown(cancel_futures=True)
 
     def _add(self, batch: list[_Ready]) -> None:
-        names = []
+        feeds = list(zip(*(one.feeds for one in batch), strict=True))
+        measured = [self._measured(model, list(own)) for model, own in zip(self.models, feeds, strict=True)]
+        for model, own, values in zip(self.models, feeds, measured, strict=True):
+            shape = torch.tensor(list(geometry(own[0].tokens).values()), dtype=torch.float64)
+            self._rows[model.name] += (
+                torch.cat([values.double(), shape.expand(*values.shape[:2], -1)], 2).numpy().tobytes()
+            )
         for one in batch:
-            names.append(unused_name(one.name, self._names))
-            self._names.add(names[-1])
+            self._names[unused_name(one.name, self._names)] = None
             for note in (*one.notes, *one.feeds[0].notes):
                 tell(note)
-        parts = []
-        for model, feeds in zip(self.models, zip(*(one.feeds for one in batch), strict=True), strict=True):
-            values = self._measured(model, list(feeds)).flatten(0, 1).double().numpy()
-            columns = {"model": model.name, "image": np.repeat(names, sum(model.heads))}
-            columns |= {name: np.tile(column, len(batch)) for name, column in head_columns(model.heads).items()}
-            parts.append(
-                pd.DataFrame(columns | dict(zip(STATISTICS, values.T, strict=True)) | geometry(feeds[0].tokens))
-            )
-        self._parts.append(parts)
-        self.done += len(batch)
 
     def _measured(self, model: Model, feeds: list[Feed]) -> Tensor:
         """[picture, head, statistic]"""

@@ -26,7 +26,7 @@ from vitviz.models.probe import not_finite
 Precision = Literal["float32", "bfloat16"]
 
 # On a CPU, a larger batch's activations fall out of cache and out of the allocator's reused memory.
-TOKENS_PER_BATCH = {"cpu": 1_000}
+TOKENS_PER_BATCH = {"cpu": 800}
 GPU_TOKENS_PER_BATCH = 16_000
 DECODERS = {"cpu": 1}
 GPU_DECODERS = 8

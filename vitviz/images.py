@@ -15,6 +15,7 @@ from vitviz.errors import PictureError, VitvizError, first_line
 from vitviz.files import InputFile, digest_of
 
 MAX_PIXELS = 256_000_000
+FIRST_FRAME = "only the first of its frames is used."
 DIM = 0.25
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP", "GIF", "TIFF", "PPM")
 FORMAT_NAMES = "JPEG, PNG, WebP, AVIF, HEIC, BMP, GIF or TIFF"
@@ -103,7 +104,7 @@ def _decode(stream: BinaryIO, name: str, notes: list[str]) -> Image.Image:
     _check_size(image.size, name)
     # An MPO's other frames are previews and depth maps of the one photo.
     if image.format != "MPO" and getattr(image, "is_animated", False):
-        notes.append("only the first of its frames is used.")
+        notes.append(FIRST_FRAME)
     image.load()
     ImageOps.exif_transpose(image, in_place=True)
     return image
@@ -119,7 +120,7 @@ def _decode_deep_tiff(stream: BinaryIO, header: bytes, name: str, notes: list[st
         return None
     _check_size((tags[Tag.ImageWidth], tags[Tag.ImageLength]), name)
     if tags.next:
-        notes.append("only the first of its frames is used.")
+        notes.append(FIRST_FRAME)
     stream.seek(0)
     values = cv2.imdecode(np.frombuffer(stream.read(), np.uint8), cv2.IMREAD_UNCHANGED)
     if values is None:

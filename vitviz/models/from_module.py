@@ -8,10 +8,10 @@ from typing import Any
 from PIL import Image
 from torch import Tensor, nn
 
-from vitviz.errors import UnsupportedModelError, VitvizError, first_line
+from vitviz.errors import VitvizError, first_line
 from vitviz.models import positions
 from vitviz.models.network import Network
-from vitviz.models.preprocessing import IMAGENET, OPENAI, Preprocessing, size_in_pixels
+from vitviz.models.preprocessing import IMAGENET, OPENAI, Preprocessing, pads_with_border, size_in_pixels
 from vitviz.tokens import MAX_TOKENS, Tokens, too_many_tokens
 
 LARGEST_PATCH = 64  # pixels; before the first pass, the real patch size is unknown
@@ -79,7 +79,7 @@ def adopt(module: nn.Module, size: tuple[int, int] | None, mean: Any, std: Any) 
     if library == "open_clip":
         keep_shape = own.get("resize_mode", "shortest") != "squash"
         if own.get("resize_mode") == "longest":
-            raise UnsupportedModelError("This model pads its pictures with a border, which vitviz cannot map back.")
+            raise pads_with_border()
         preprocessing = Preprocessing(
             built_for, preprocessing.mean, preprocessing.std, built_for, keep_shape, Image.Resampling.BICUBIC
         )

@@ -16,13 +16,13 @@ from PIL import Image
 from timm.data import infer_imagenet_subset, resolve_model_data_config
 from torch import Tensor, nn
 
-from vitviz.errors import UnsupportedModelError, VitvizError, did_you_mean, first_line
+from vitviz.errors import VitvizError, did_you_mean, first_line
 from vitviz.models import hub
 from vitviz.models.checkpoints import Checkpoint
 from vitviz.models.fitting import HEAD, fill, lone_head, trained_size, wrong_shape
 from vitviz.models.labels import imagenet_labels
 from vitviz.models.network import Network
-from vitviz.models.preprocessing import Preprocessing, per_channel
+from vitviz.models.preprocessing import Preprocessing, pads_with_border, per_channel
 from vitviz.tokens import Tokens
 
 PATCH_FILTERS = "patch_embed.proj.weight"
@@ -114,7 +114,7 @@ def trained(
 def adopt(module: Any) -> Network:
     config = resolve_model_data_config(module)
     if config["crop_mode"] == "border":
-        raise UnsupportedModelError("This model pads its pictures with a border, which vitviz cannot map back.")
+        raise pads_with_border()
     height, width = getattr(getattr(module, "patch_embed", None), "img_size", None) or config["input_size"][1:]
     channels = getattr(module, "in_chans", config["input_size"][0])
     mean, std = per_channel(config["mean"], channels), per_channel(config["std"], channels)

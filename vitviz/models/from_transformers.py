@@ -21,7 +21,7 @@ from vitviz.models import hub
 from vitviz.models.checkpoints import Checkpoint
 from vitviz.models.fitting import HEAD, check_fit, lone_head, trained_size, wrong_shape
 from vitviz.models.network import Network
-from vitviz.models.preprocessing import HALF, IMAGENET, OPENAI, Preprocessing, per_channel
+from vitviz.models.preprocessing import HALF, IMAGENET, OPENAI, Preprocessing, pads_with_border, per_channel
 from vitviz.models.private_copy import zero_weights
 from vitviz.tokens import Tokens
 
@@ -242,7 +242,7 @@ def _saved_preprocessing(folder: Path, config: Any) -> Preprocessing | None:
     resized = (shortest, shortest) if shortest else (saved.size["height"], saved.size["width"])
     size = (saved.crop_size["height"], saved.crop_size["width"]) if saved.do_center_crop else resized
     if size[0] > resized[0] or size[1] > resized[1]:
-        raise UnsupportedModelError("This model pads its pictures with a border, which vitviz cannot map back.")
+        raise pads_with_border()
     scale = 255 * saved.rescale_factor if saved.do_rescale else 255
     mean, std = (
         tuple(value / scale for value in per_channel(values, getattr(config, "num_channels", 3)))

@@ -9,7 +9,7 @@ import numpy as np
 from einops import rearrange
 from PIL import Image
 
-from vitviz.errors import VitvizError
+from vitviz.errors import UnsupportedModelError, VitvizError
 from vitviz.images import Box
 
 Size = None | int | str | tuple[int, int]
@@ -102,6 +102,10 @@ class Preprocessing:
         if not self.keep_shape:
             return least_height, least_width
         return max(least_height, least_width * height // width), max(least_width, least_height * width // height)
+
+
+def pads_with_border() -> UnsupportedModelError:
+    return UnsupportedModelError("This model pads its pictures with a border, which vitviz cannot map back.")
 
 
 def per_channel(values: Any, channels: int) -> tuple[float, ...]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import json
 import os
 import re
 import zipfile
@@ -48,7 +47,9 @@ class Export:
 
     def write(self, output: Path) -> list[Path]:
         folder = output.resolve().parent
-        files = self._files(output.name, lambda file: _relative(file.source, folder), earlier=_written_with(output))
+        files, recipe = self._files(
+            output.name, lambda file: _relative(file.source, folder), earlier=_written_with(output)
+        )
         paths = {
             output if suffix == self.format else output.with_suffix(f".{suffix}"): data
             for suffix, data in files.items()
@@ -56,7 +57,7 @@ class Export:
         # A file that already holds the very same bytes loses nothing.
         changed = {path: data for path, data in paths.items() if not (path.is_file() and path.read_bytes() == data)}
         check_replaceable(output, changed, self.inputs())
-        _check_recipe_is_free(output, Recipe.model_validate(json.loads(files["json"])))
+        _check_recipe_is_free(output, recipe)
         write_whole(changed)
         return list(paths)
 
@@ -74,14 +75,11 @@ class Export:
             return path
 
         carried = {*(shot.file for shot in self.sources.shots), *self.sources.table_files}
-        files = {
-            f"{stem}.{suffix}": data
-            for suffix, data in self._files(f"{stem}.{self.format}", locate, earlier={}).items()
-        }
+        files, _ = self._files(f"{stem}.{self.format}", locate, earlier={})
         stream = io.BytesIO()
         with zipfile.ZipFile(stream, "w") as archive:
-            for name, data in files.items():
-                archive.writestr(name, data, zipfile.ZIP_DEFLATED)
+            for suffix, data in files.items():
+                archive.writestr(f"{stem}.{suffix}", data, zipfile.ZIP_DEFLATED)
             for name, file in packed.items():
                 archive.writestr(name, file.read())
         return stream.getvalue()
@@ -90,8 +88,8 @@ class Export:
         weights = [choice.weights for choice, _ in self.sources.models if choice.weights]
         return [*(shot.file for shot in self.sources.shots), *self.sources.table_files, *weights]
 
-    def _files(self, name: str, locate: Locate, earlier: dict[str, str]) -> dict[str, bytes]:
-        """By suffix."""
+    def _files(self, name: str, locate: Locate, earlier: dict[str, str]) -> tuple[dict[str, bytes], Recipe]:
+        """The files by suffix, and the recipe that is one of them."""
         figure, sources = self.figure, self.sources
         caption = figure.caption + " Computed in bfloat16 where the hardware has it." * (
             sources.precision == "bfloat16"
@@ -116,7 +114,7 @@ class Export:
             heads_off=list(sources.heads_off),
             wrote=earlier | {suffix: digest_of(data) for suffix, data in files.items()},
         )
-        return files | {"json": recipe.to_bytes()}
+        return files | {"json": recipe.to_bytes()}, recipe
 
 
 def format_of(output: Path) -> Format:

@@ -58,8 +58,15 @@ class Sources:
     def sizes(self) -> list[Size]:
         return same_view([model for _, model in self.models], self.size, same_part=self.same_part)
 
+    @cached_property
+    def _pictures(self) -> dict[InputFile, Picture]:
+        return {}
+
     def picture(self, shot: Shot) -> Picture:
-        return open_picture(shot.file)
+        """Decoded once, however many models and passes use it; the traces keep it in memory anyway."""
+        if shot.file not in self._pictures:
+            self._pictures[shot.file] = open_picture(shot.file)
+        return self._pictures[shot.file]
 
     def run(self, function: Callable[..., Any], model: Model, shot: Shot, **options: Any) -> Any:
         """Every pass of a model over a picture comes through here, where the app can cache it."""

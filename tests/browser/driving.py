@@ -22,6 +22,11 @@ QUIET = [
     "--use-fake-device-for-media-stream",
     "--use-fake-ui-for-media-stream",
 ]
+# Counted in frames, so that a slow machine waits longer. A control may delay its rerun, and one rerun may start another.
+IDLE = """(idle) => {
+    idle.frames = document.querySelector('[data-test-script-state="notRunning"]') ? idle.frames + 1 : 0;
+    return idle.frames > 20;
+}"""
 
 
 @contextlib.contextmanager
@@ -58,9 +63,7 @@ class Tab:
         self.sidebar, self.dialog = page.get_by_test_id("stSidebar"), page.get_by_role("dialog")
 
     def settle(self):
-        for _ in range(2):  # one rerun may start another
-            self.page.wait_for_timeout(250)
-            self.page.locator('[data-test-script-state="notRunning"]').wait_for()
+        self.page.wait_for_function(IDLE, arg={"frames": 0})
 
     def go(self, name):
         self.page.get_by_role("link", name=name, exact=True).first.click()

@@ -146,8 +146,9 @@ def test_switching_a_head_off_and_measuring_faithfulness(visit, app, tiny):
     tab.page.locator(".scatterlayer .point").nth(4).click(force=True)
     expect(tab.page.get_by_text("Heads switched off (layer.head): 1.1.").first).to_be_visible()
     whole, ablated = (tiny.trace(ASSETS / "photographer.jpg", heads_off=off).logits for off in ([], [(1, 1)]))
-    fall = float(tab.page.get_by_test_id("glide-cell-3-0").text_content())
-    assert fall == pytest.approx((whole - ablated)[whole.argmax()], abs=1e-3)
+    fall = tab.page.get_by_test_id("glide-cell-3-0")
+    expect(fall).not_to_have_text("0")  # the table's text for screen readers follows its drawing
+    assert float(fall.text_content()) == pytest.approx((whole - ablated)[whole.argmax()], abs=1e-3)
     tab.click("Can the map be trusted?")
     tab.click("Measure on this picture")
     expect(tab.page.locator(".legend")).to_contain_text("Libra FullGrad+, gap")

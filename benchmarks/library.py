@@ -1,9 +1,9 @@
 """The library against its peers, on the same weights and pictures."""
 
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,12 @@ import vitviz
 from benchmarks import peers
 from benchmarks.race import race
 from vitviz.experiments.survey import has_bfloat16
-from vitviz.models import fast_linear
+from vitviz.models import fast_linear, kernels
 
 BASE, DINO, TINY = "vit_base_patch16_224", "vit_small_patch14_reg4_dinov2", "vit_tiny_patch16_224"
 
 
-def our_rollout(name: str, size: int | None = None, *, stock: bool = False) -> peers.Work:
-    if stock:
-        fast_linear.SMALLEST_PRODUCT = 2**62
+def our_rollout(name: str, size: int | None = None) -> peers.Work:
     model = vitviz.load(name, device="cpu")
     return lambda path: vitviz.rollout(model.trace(path, size=size))
 
@@ -34,30 +32,34 @@ def our_explanation(name: str, method: str) -> peers.Work:
     return partial(vitviz.explain, vitviz.load(name, device="cpu"), method=method)
 
 
+def with_stock_linear(make: Callable[[], peers.Work]) -> peers.Work:
+    fast_linear.SMALLEST_PACKED = 2**62
+    return make()
+
+
 def forward_flops(tokens: int, width: int, patch: int) -> float:
     """Twelve blocks' matrix products, and the patch embedding's."""
     return 12 * (24 * tokens * width**2 + 4 * tokens**2 * width) + 6 * tokens * width * patch**2
 
 
 def best_rate() -> float:
-    """FLOP/s of a large float32 product, by the faster of torch's two paths."""
-    matrix, rates = torch.randn(2048, 2048), []
-    for product in [torch.nn.functional.linear, fast_linear.as_convolution] * 8:
-        start = time.perf_counter()
-        product(matrix, matrix)
-        rates.append(2 * 2048**3 / (time.perf_counter() - start))
-    return max(rates)
+    """FLOP/s of a large float32 product, by the fastest of torch's kernels."""
+    matrix = torch.randn(2048, 2048)
+    products = [partial(linear, matrix, matrix) for linear in fast_linear.UNPACKED.values()]
+    products += [partial(pack(matrix, 2048), matrix, None) for pack in kernels.packers().values()]
+    return 2 * 2048**3 / min(timeit(product, number=1) for product in products * 8)
 
 
 def report(
     title: str,
-    contenders: dict[str, Callable[[], Any]],
+    contenders: Mapping[str, Callable[[], Any]],
     rounds: list[Any],
     floor: float,
     within: float,
     warm_up: Any = None,
 ) -> None:
-    results = race(contenders, rounds, warm_up)
+    stock = {"vitviz, stock linear": partial(with_stock_linear, contenders["vitviz"])}
+    results = race({**contenders, **stock}, rounds, warm_up)
     ours = results["vitviz"]
     print(f"\n{title} (floor {floor:.3g} s)")
     for name, result in results.items():
@@ -75,10 +77,7 @@ def report(
 
 def run(photos: list[Path], parts: list[str]) -> None:
     rate = best_rate()
-    print(
-        f"Best float32 rate: {rate / 1e9:.0f} GFLOP/s; linear layers through oneDNN: "
-        f"{fast_linear.convolution_is_faster()}"
-    )
+    print(f"Best float32 rate: {rate / 1e9:.0f} GFLOP/s; kernels, fastest first: {', '.join(fast_linear.ranking())}")
     base = forward_flops(197, 768, 16) / rate
 
     def rollouts(name: str, size: int | None) -> dict[str, Callable[[], Any]]:
@@ -90,8 +89,7 @@ def run(photos: list[Path], parts: list[str]) -> None:
         return {label: partial(make, name, size) for label, make in makers.items()}
 
     if "rollout" in parts:
-        contenders = rollouts(BASE, None) | {"vitviz, stock linear": partial(our_rollout, BASE, stock=True)}
-        report("ViT-B/16: trace and rollout", contenders, photos[:21], base, 1e-5, photos[-1])
+        report("ViT-B/16: trace and rollout", rollouts(BASE, None), photos[:21], base, 1e-5, photos[-1])
         report(
             "DINOv2-S at 518 px", rollouts(DINO, 518), photos[:7], forward_flops(1374, 384, 14) / rate, 1e-5, photos[-1]
         )

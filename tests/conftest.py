@@ -6,6 +6,7 @@ from support import noise_picture, small_vit
 
 import vitviz
 from vitviz.cli import main
+from vitviz.models import fast_linear
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
@@ -40,6 +41,14 @@ def tiny():
 @pytest.fixture(scope="session")
 def default_model():
     return vitviz.load(device="cpu")
+
+
+@pytest.fixture
+def use_kernel(monkeypatch):
+    """Sends even the smallest linear layer through the kernel of that name."""
+    monkeypatch.setattr(fast_linear, "SMALLEST_PACKED", 0)
+    monkeypatch.setattr(fast_linear, "SMALLEST_UNPACKED", 0)
+    return lambda name: monkeypatch.setattr(fast_linear, "ranking", lambda: [name, "stock"])
 
 
 @pytest.fixture

@@ -18,7 +18,6 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 import vitviz
 from vitviz.errors import UnsupportedModelError
-from vitviz.models import fast_linear
 
 HANDMADE = {"size": (32, 48), "mean": 0.5, "std": 0.5}
 
@@ -50,22 +49,6 @@ def test_pretrained_timm_model_matches_its_own_pipeline(tiny, shape):
         weights, logits = timm_attention(module, pixels)
     np.testing.assert_allclose([trace.attention(layer) for layer in range(12)], torch.cat(weights), atol=1e-4)
     np.testing.assert_allclose(trace.logits, logits[0], atol=1e-4)
-
-
-def test_the_convolution_is_a_linear_layer():
-    tokens, weight, bias = torch.randn(2, 50, 64).transpose(0, 1), torch.randn(96, 64), torch.randn(96)
-    torch.testing.assert_close(
-        fast_linear.as_convolution(tokens, weight, bias), tokens @ weight.T + bias, atol=1e-4, rtol=0
-    )
-
-
-def test_both_linear_paths_give_the_same_results(tiny, monkeypatch):
-    results = []
-    for faster in (False, True):
-        monkeypatch.setattr(fast_linear, "convolution_is_faster", lambda faster=faster: faster)
-        results.append((tiny.trace(ASSETS / "cat.jpg").logits, vitviz.explain(tiny, ASSETS / "cat.jpg")))
-    for stock, convolved in zip(*results, strict=True):
-        np.testing.assert_allclose(stock, convolved, atol=1e-3)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
@@ -192,7 +175,7 @@ def test_threads_get_their_own_results(model):
 @pytest.mark.parametrize("family", ["timm vit", "hf vit", "handmade plain"])
 def test_a_trace_outlives_its_model_whose_memory_is_freed(family):
     model = vitviz.load(FAMILIES[family].module(), **FAMILIES[family].options)
-    storages = [StorageWeakRef(weight.untyped_storage()) for weight in model.module.parameters()]
+    storages = [StorageWeakRef(weight.untyped_storage()) for weight in model.network.module.parameters()]
     trace = model.trace(noise_picture(64, 64), size=96)
     vitviz.explain(model, trace.image)
     del model

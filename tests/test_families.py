@@ -9,7 +9,9 @@ from support import noise_picture
 
 import vitviz
 from vitviz.experiments.libra import Libra
+from vitviz.models import capture, kernels
 from vitviz.models.capture import Capture, Enough
+from vitviz.models.fast_linear import FastLinear
 
 
 @pytest.fixture(scope="module", params=FAMILIES)
@@ -65,9 +67,9 @@ def test_changing_a_patch_changes_its_token(loaded, grid):
         marked[row * patch[0] : (row + 1) * patch[0], col * patch[1] : (col + 1) * patch[1]] = 255
         values = []
         for picture in (plain, marked):
-            trace, capture = model.trace(Image.fromarray(picture), size=size), FirstValues()
-            model.run(torch.tensor(trace.input)[None], capture)
-            values.append(capture.values)
+            trace, first = model.trace(Image.fromarray(picture), size=size), FirstValues()
+            model.run(torch.tensor(trace.input)[None], first)
+            values.append(first.values)
         change = trace.tokens.on_grid((values[0] - values[1]).norm(dim=1).numpy())
         assert trace.grid == (rows, cols)
         # A ResNet's token is centred on a corner of its cell, so a neighbour may change most.
@@ -80,6 +82,21 @@ def test_a_survey_equals_single_traces(loaded):
     columns = ["layer", "head", "distance", "distance_renormalized", "entropy", "extra_share"]
     singly = np.concatenate([vitviz.head_stats(model.trace(picture))[columns] for picture in pictures])
     np.testing.assert_allclose(vitviz.survey(model, pictures)[columns], singly, atol=2e-3)
+
+
+def test_packed_weights_and_fused_gradients_change_nothing(loaded, use_kernel, monkeypatch):
+    model, picture = loaded[2], noise_picture(90, 70)
+
+    def results():
+        methods = ("libra", "gradient_rollout") if model.labels else ()
+        return [model.trace(picture).attention(-1), *(vitviz.explain(model, picture, 1, method=m) for m in methods)]
+
+    expected = results()
+    monkeypatch.setattr(capture, "MOST_UNFUSED_WEIGHTS", 0)
+    monkeypatch.setattr(model.network, "linear", FastLinear(model.network.module.parameters()))
+    use_kernel(next(iter(kernels.packers()), "stock"))
+    for found, plain in zip(results(), expected, strict=True):
+        np.testing.assert_allclose(found, plain, atol=1e-3 * abs(plain).max())
 
 
 def test_libra_adds_up_to_the_logit(loaded):
@@ -101,4 +118,4 @@ def test_libra_adds_up_to_the_logit(loaded):
     for method in ("libra", "gradient_rollout"):
         assert vitviz.explain(model, picture, 1, method=method).shape == family.grid
     assert len(vitviz.head_effects(model, picture)) == sum(trace.heads)
-    assert all(weight.grad is None for weight in [*module.parameters(), *model.module.parameters()])
+    assert all(weight.grad is None for weight in [*module.parameters(), *model.network.module.parameters()])

@@ -1,16 +1,22 @@
 """One layer's attention, kept in its smallest form and read in blocks of rows."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
+from itertools import product
 from typing import Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 ALL = slice(None)
 BLOCK_WEIGHTS = {"cpu": 2**20}  # 4 MB stays in cache; half or twice that measured slower
 GPU_BLOCK_WEIGHTS = 2**26
+TILE_SIDE = 768
+VECTOR = 16  # long cuts are a multiple of it, so that rows fill whole SIMD registers
+LOG2_E = math.log2(math.e)  # torch takes powers of 2 twice as fast as powers of e
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +29,10 @@ class Attention(ABC):
     @abstractmethod
     def weights(self, rows: slice = ALL, heads: slice = ALL) -> Tensor:
         """[head, query, key], a new tensor that the caller may overwrite."""
+
+    @abstractmethod
+    def log2_weights(self, rows: slice, heads: slice) -> Tensor:
+        """The same in log₂, but for a constant in each row that makes its largest 0 or just less."""
 
     def _tensors(self) -> dict[str, Tensor]:
         return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
@@ -38,18 +48,21 @@ class Attention(ABC):
     def cpu(self) -> Self:
         return replace(self, **{name: tensor.cpu() for name, tensor in self._tensors().items()})
 
-    def blocks(self, rows: slice = ALL, *, all_heads: bool = False) -> Iterator[tuple[slice, slice, Tensor]]:
-        """(heads, rows, their weights), in pieces that fit in cache."""
+    def cuts(self, rows: slice = ALL, *, all_heads: bool = False) -> Iterator[tuple[slice, slice]]:
+        """(heads, rows), in pieces whose weights fit in cache."""
         heads, queries, keys = self.shape
         first, last, _ = rows.indices(queries)
         budget = BLOCK_WEIGHTS.get(self.device.type, GPU_BLOCK_WEIGHTS)
         # Tall blocks of few heads multiply faster than flat blocks of many.
         head_step = heads if all_heads else min(heads, max(2, budget // (keys * (last - first))))
-        row_step = max(1, budget // (keys * head_step))
-        for row in range(first, last, row_step):
-            for head in range(0, heads, head_step):
-                some_heads, some_rows = slice(head, head + head_step), slice(row, min(row + row_step, last))
-                yield some_heads, some_rows, self.weights(some_rows, some_heads)
+        for some_rows in even_parts(first, last, max(1, budget // (keys * head_step))):
+            for some_heads in even_parts(0, heads, head_step):
+                yield some_heads, some_rows
+
+    def blocks(self, rows: slice = ALL, *, all_heads: bool = False) -> Iterator[tuple[slice, slice, Tensor]]:
+        """(heads, rows, their weights)"""
+        for some_heads, some_rows in self.cuts(rows, all_heads=all_heads):
+            yield some_heads, some_rows, self.weights(some_rows, some_heads)
 
     def looks_at(self, mix: Tensor) -> Tensor:
         """[head, ..., key] from mixes of queries, [..., query]. Only the rows that they span are computed."""
@@ -71,6 +84,12 @@ class Attention(ABC):
         return result
 
 
+def even_parts(start: int, stop: int, longest: int) -> list[slice]:
+    step = math.ceil((stop - start) / math.ceil((stop - start) / longest))
+    step += -step % VECTOR if step > 4 * VECTOR else 0
+    return [slice(at, min(at + step, stop)) for at in range(start, stop, step)]
+
+
 def span(mix: Tensor) -> slice:
     """The shortest run of tokens that holds all of a mix's weight."""
     used = mix.nonzero()[:, -1]
@@ -86,16 +105,39 @@ class Factored(Attention):
     bias: Tensor | None = None
     mean: Tensor | None = None
     """[query, key] over heads, where it was kept."""
+    log_totals: Tensor | None = None
+    """[head, query]: the log of softmax's denominator, where it was kept. There is then no bias."""
 
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.query.shape[0], self.query.shape[1], self.key.shape[1]
 
     def weights(self, rows: slice = ALL, heads: slice = ALL) -> Tensor:
-        scores = self.query[heads, rows] @ self.key[heads].mT
-        if self.bias is not None:
-            scores += self.bias[heads, rows]
+        scores = self._scores(rows, heads, 1)
         return torch.softmax(scores, -1, out=scores)
+
+    def log2_weights(self, rows: slice, heads: slice) -> Tensor:
+        scores = self._scores(rows, heads, LOG2_E)
+        return scores.sub_(scores.amax(-1, keepdim=True))
+
+    def _scores(self, rows: slice, heads: slice, factor: float) -> Tensor:
+        query = self.query[heads, rows]
+        scores = (query if factor == 1 else query * factor) @ self.key[heads].mT
+        return scores if self.bias is None else scores.add_(self.bias[heads, rows], alpha=factor)
+
+    def looks_at(self, mix: Tensor) -> Tensor:
+        """With the totals known, no row need be whole, and square tiles multiply much faster than long rows."""
+        used, (heads, _, keys) = span(mix), self.shape
+        if self.log_totals is None or used.stop - used.start < TILE_SIDE:
+            return super().looks_at(mix)
+        # As one more channel, the totals are taken off within the product.
+        query = torch.cat([self.query, -self.log_totals[..., None]], -1).mul_(LOG2_E)
+        key = F.pad(self.key, (0, 1), value=1.0)
+        result = mix.new_zeros(heads, *mix.shape[:-1], keys)
+        tiles = even_parts(0, heads, 2), even_parts(used.start, used.stop, TILE_SIDE), even_parts(0, keys, TILE_SIDE)
+        for pair, rows, columns in product(*tiles):
+            result[pair, ..., columns] += mix[..., rows] @ (query[pair, rows] @ key[pair, columns].mT).exp2_()
+        return result
 
     def applied_keeping_mean(self, values: Tensor) -> tuple[Tensor, Self]:
         """weights · values. The mean costs little while the weights are at hand, and spares rollout a second walk."""
@@ -122,6 +164,9 @@ class Dense(Attention):
 
     def weights(self, rows: slice = ALL, heads: slice = ALL) -> Tensor:
         return self.matrix[heads, rows].clone()
+
+    def log2_weights(self, rows: slice, heads: slice) -> Tensor:
+        return self.matrix[heads, rows].log2()
 
 
 def join_heads(parts: list[Attention]) -> Attention:

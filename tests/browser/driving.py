@@ -22,7 +22,7 @@ QUIET = [
     "--use-fake-device-for-media-stream",
     "--use-fake-ui-for-media-stream",
 ]
-# Counted in frames, so that a slow machine waits longer. A control may delay its rerun, and one rerun may start another.
+# Counted in frames, so that a slow machine waits longer. A rerun may start late, or start another.
 IDLE = """(idle) => {
     idle.frames = document.querySelector('[data-test-script-state="notRunning"]') ? idle.frames + 1 : 0;
     return idle.frames > 20;

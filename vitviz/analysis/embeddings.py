@@ -18,7 +18,7 @@ from vitviz.models.positions import find_table
 def position_similarity(model: Model) -> np.ndarray:
     """[row, col, row, col]: the cosine between each two patches' position embeddings."""
     tokens = model.structure.tokens
-    table = find_table(model.module, tokens, model.network.table_grid(tokens), learned=True)
+    table = find_table(model.network.module, tokens, model.network.table_grid(tokens), learned=True)
     if table is None:
         raise VitvizError(f"{model.name} has no learned position embeddings.")
     unit = F.normalize(table.on_grid().cpu(), dim=-1)

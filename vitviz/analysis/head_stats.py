@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from vitviz.attention import Attention
+from vitviz.attention import LOG2_E, Attention
 from vitviz.tokens import Tokens
 from vitviz.trace import Trace
 
@@ -34,29 +34,41 @@ class HeadMeter:
         centres, is_patch = np.zeros((tokens.count, 2), np.float32), np.zeros(tokens.count, np.float32)
         centres[tokens.patches], is_patch[tokens.patches] = tokens.centres(), 1
         self._centres, self._is_patch = (torch.from_numpy(array).to(device) for array in (centres, is_patch))
-        self._kinds = torch.stack([self._is_patch, 1 - self._is_patch], 1)
+        self._patches, self._extras = (torch.nonzero(self._is_patch == kind)[:, 0] for kind in (1, 0))
         self._rows, self._distances = slice(0), torch.empty(0)
 
     def measure(self, attention: Attention) -> Tensor:
         """[head, statistic]"""
-        per_query = self._centres.new_empty(*attention.shape[:2], len(STATISTICS))
-        for heads, rows, weights in attention.blocks():
-            on_patches, on_extras = (weights @ self._kinds).unbind(-1)
-            distance = (weights * self._distances_from(rows)).sum(-1)
-            entropy = -weights.clamp_min(1e-30).log_().mul_(weights).sum(-1)
-            per_query[heads, rows] = torch.stack([distance, distance / on_patches, entropy, on_extras], -1)
-        # A query with no weight at all on patches has no renormalised distance; any other NaN must show.
-        of_patches = per_query[:, self._is_patch > 0]
-        means = of_patches.mean(1)
-        means[:, 1] = of_patches[..., 1].nanmean(1)
-        return means
+        return self.measure_and_apply(attention, self._centres.new_empty(*attention.shape[::2], 0))[0]
+
+    def measure_and_apply(self, attention: Attention, values: Tensor) -> tuple[Tensor, Tensor]:
+        """The statistics, and weights · values from the same walk. Rows are divided by their totals at the end."""
+        sums = values.new_empty(4, *attention.shape[:2])
+        output = values.new_empty(*attention.shape[:2], values.shape[-1])
+        for heads, rows in attention.cuts():
+            logs = attention.log2_weights(rows, heads)
+            weights = logs.exp2()
+            output[heads, rows] = weights @ values[heads]
+            sums[0, heads, rows] = logs.mul_(weights).nansum(-1)  # 0 · log 0 is 0
+            sums[1, heads, rows] = weights.index_select(-1, self._extras).sum(-1)
+            sums[2, heads, rows] = weights.index_fill_(-1, self._extras, 0).sum(-1)
+            sums[3, heads, rows] = weights.mul_(self._distances_from(rows)).sum(-1)
+        weighted_logs, on_extras, on_patches, distance = sums[..., self._patches]
+        total = on_extras + on_patches
+        means = [
+            (distance / total).mean(1),
+            (distance / on_patches).nanmean(1),  # a query with no weight on patches has none; other NaNs must show
+            (total.log() - weighted_logs / total / LOG2_E).mean(1),
+            (on_extras / total).mean(1),
+        ]
+        return torch.stack(means, 1), output.div_((sums[1] + sums[2])[..., None])
 
     def _distances_from(self, rows: slice) -> Tensor:
         if rows != self._rows:
             y, x = self._centres.T
             self._rows, self._distances = (
                 rows,
-                torch.hypot(y[rows, None] - y, x[rows, None] - x) * self._is_patch,
+                torch.hypot(y[rows, None] - y, x[rows, None] - x),
             )
         return self._distances
 

@@ -24,7 +24,7 @@ METHOD_NAMES = {"libra": "Libra FullGrad+", "gradient_rollout": "gradient-weight
 
 
 class KeepCalls(Capture):
-    gradients = True
+    gradients = unfuses = True
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)

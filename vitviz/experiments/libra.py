@@ -27,7 +27,7 @@ _passed: WeakSet[Model] = WeakSet()
 
 
 class Libra(ResidualWatcher):
-    gradients = constant_weights = True
+    gradients = constant_weights = unfuses = True
 
     def compute(self, operation: Operation, *args: Any, **kwargs: Any) -> Any:
         if operation is F.layer_norm:
@@ -58,7 +58,9 @@ def check_sum_rule(model: Model) -> None:
     """With every bias zeroed, each block's scores must add up to the logit, or some operation was missed."""
     if model in _passed:
         return
-    unbiased = model.with_zeros(name for name, _ in model.module.named_parameters() if re.search(r"bias|beta$", name))
+    unbiased = model.with_zeros(
+        name for name, _ in model.network.module.named_parameters() if re.search(r"bias|beta$", name)
+    )
     watcher = Libra()
     logits = unbiased.output(noise(model.network, 0), watcher)[0]
     logit = logits[logits.abs().argmax()]

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from vitviz.analysis.head_stats import STATISTICS, HeadMeter, head_columns
 from vitviz.analysis.tables import GEOMETRY, geometry
+from vitviz.attention import Factored
 from vitviz.errors import OutOfMemoryError, PictureError, VitvizError, tell
 from vitviz.files import unused_name
 from vitviz.folders import each_picture, sample
@@ -26,7 +27,7 @@ from vitviz.models.probe import not_finite
 Precision = Literal["float32", "bfloat16"]
 
 # On a CPU, a larger batch's activations fall out of cache and out of the allocator's reused memory.
-TOKENS_PER_BATCH = {"cpu": 800}
+TOKENS_PER_BATCH = {"cpu": 1600}
 GPU_TOKENS_PER_BATCH = 16_000
 DECODERS = {"cpu": 1}
 GPU_DECODERS = 8
@@ -161,7 +162,7 @@ class Survey:
         if len(feeds) > most:
             return torch.cat([self._measured(model, feeds[at : at + most]) for at in range(0, len(feeds), most)])
         device = model.network.device
-        capture = _Measure(HeadMeter(feeds[0].tokens, device), sum(model.structure.calls), len(feeds))
+        capture = _Measure(HeadMeter(feeds[0].tokens, device), sum(model.structure.calls))
         try:
             with torch.autocast(
                 device.type, torch.bfloat16, enabled=self.precision == "bfloat16" and has_bfloat16(device)
@@ -172,7 +173,7 @@ class Survey:
                 raise
             self._largest_batch = len(feeds) // 2
         else:
-            values = torch.cat(capture.values, 1).cpu()
+            values = torch.cat([layer.unflatten(0, (len(feeds), -1)) for layer in capture.values], 1).cpu()
             if values[..., 0].isnan().any():
                 raise not_finite()
             return values
@@ -180,14 +181,21 @@ class Survey:
 
 
 class _Measure(Capture):
-    def __init__(self, meter: HeadMeter, calls: int, pictures: int) -> None:
+    def __init__(self, meter: HeadMeter, calls: int) -> None:
         super().__init__()
-        self._meter, self._calls, self._pictures = meter, calls, pictures
+        self._meter, self._calls = meter, calls
         self.values: list[Tensor] = []
 
+    def attend(self, attention: Factored, values: Tensor) -> tuple[Tensor, Factored]:
+        with torch.autocast(attention.device.type, enabled=False):
+            statistics, output = self._meter.measure_and_apply(attention, values.float())
+        self.values.append(statistics)
+        return output.to(values.dtype), attention
+
     def heard(self, call: Call) -> None:
-        with torch.autocast(call.attention.device.type, enabled=False):
-            self.values.append(self._meter.measure(call.attention).unflatten(0, (self._pictures, -1)))
+        if len(self.values) < len(self.shapes):
+            with torch.autocast(call.attention.device.type, enabled=False):
+                self.values.append(self._meter.measure(call.attention))
         if len(self.values) == self._calls:
             raise Enough
 

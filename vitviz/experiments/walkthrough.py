@@ -91,7 +91,7 @@ def walk_through(model: Model, image: PictureSource, *, size: Size = None, crop:
     model.output(pixels, seen)
     blocks = [*seen.blocks, *(Block() for _ in range(trace.depth))][: trace.depth]
     native = model.structure.tokens
-    table = find_table(model.module, native, model.network.table_grid(native), learned=True)
+    table = find_table(model.network.module, native, model.network.table_grid(native), learned=True)
     without = model.with_zeros([table.name]).trace(picture, size=size, crop=crop) if table else None
     other = {CLS: "mean of patches", "mean of patches": CLS, "mean of tokens": CLS}.get(tokens.readout_name)
     if not model.labels or CLS not in tokens.extras or blocks[-1].output is None:

@@ -1,5 +1,6 @@
 """Sees each attention operation of a forward pass, in its own thread only, without touching the model."""
 
+import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from torch.overrides import TorchFunctionMode, redispatch_function
 
 from vitviz.attention import Attention, Dense, Factored
 from vitviz.errors import UnsupportedModelError
-from vitviz.models import fast_linear
+from vitviz.models.fast_linear import FastLinear
 from vitviz.tokens import MAX_TOKENS, too_many_tokens
 
 Operation = Callable[..., Any]
@@ -20,6 +21,7 @@ SOFTMAXES = {F.softmax, torch.softmax, Tensor.softmax, torch.special.softmax}
 SIGMOIDS = {torch.sigmoid, Tensor.sigmoid}
 SQUASHES = SOFTMAXES | SIGMOIDS | {F.log_softmax, torch.log_softmax, Tensor.log_softmax}
 PRODUCTS = {torch.matmul, Tensor.matmul, Tensor.__matmul__, torch.bmm, Tensor.bmm, torch.mm, Tensor.mm}
+MOST_UNFUSED_WEIGHTS = 2**21  # 8 MB a layer
 
 
 class Enough(Exception):
@@ -56,7 +58,10 @@ class Capture(TorchFunctionMode):
 
     gradients = False
     constant_weights = False
+    unfuses = False
+    """Small weights are computed whole and kept for the backward pass; fused attention would compute them again."""
     needs_every_token = False
+    linear = FastLinear()
 
     def __init__(self, off: Mapping[int, Collection[int]] | None = None) -> None:
         """`off` names, for each call by number, the heads whose output is zeroed."""
@@ -73,14 +78,15 @@ class Capture(TorchFunctionMode):
         if not self.needs_every_token:
             self._last_call, self._read = last_call, read
 
-    def keeps_mean(self, attention: Factored) -> bool:
-        return False
+    def attend(self, attention: Factored, values: Tensor) -> tuple[Tensor, Factored] | None:
+        """weights · values and the attention to report, for a subclass that gains from computing them itself."""
+        return None
 
     def heard(self, call: Call) -> None:
         """Called for each attention operation."""
 
     def apply(self, operation: Operation, *args: Any, **kwargs: Any) -> Any:
-        return (fast_linear.linear if operation is F.linear else operation)(*args, **kwargs)
+        return (self.linear if operation is F.linear else operation)(*args, **kwargs)
 
     def as_logits(self, output: Tensor) -> Tensor:
         """What went into a final softmax, log-softmax or sigmoid; any other output as it is."""
@@ -149,14 +155,21 @@ class Capture(TorchFunctionMode):
         if self.constant_weights:
             query, key = query.detach(), key.detach()
         lead = torch.broadcast_shapes(query.shape[:-2], key.shape[:-2])
-        attention, values = _factored(query, key, lead, attn_mask, is_causal, scale), value.expand(*lead, -1, -1)
+        size, values = (*lead, query.shape[-2], key.shape[-2]), value.expand(*lead, -1, -1)
+        bias = _bias(attn_mask, is_causal, size, query.device)
+        scale = query.shape[-1] ** -0.5 if scale is None else scale
         # Dropout is left out: hand-written modules often pass it even in eval mode.
-        if len(self.shapes) == self._last_call and attention.bias is None:
+        is_last = len(self.shapes) == self._last_call and bias is None
+        if self.unfuses and not is_last and math.prod(size) <= MOST_UNFUSED_WEIGHTS:
+            scores = query * scale @ key.mT
+            weights = (scores if bias is None else scores + bias).softmax(-1)
+            return self._whole(weights, values) @ values
+        attention = _factored(query, key, lead, bias, scale)
+        if is_last:
             output = F.scaled_dot_product_attention(query[..., self._read, :], key, value, scale=scale)
             output = self._padded(output, query.shape[-2])
-        elif self.keeps_mean(attention):
-            output, attention = attention.applied_keeping_mean(fold(values))
-            output = output.view(*lead, *output.shape[1:])
+        elif attended := self.attend(attention, fold(values)):
+            output, attention = attended[0].reshape(*lead, *attended[0].shape[1:]), attended[1]
         else:
             output = F.scaled_dot_product_attention(query, key, value, attn_mask, is_causal=is_causal, scale=scale)
         return self._report(Call(attention, (query, key, value), values, output))
@@ -188,9 +201,11 @@ class Capture(TorchFunctionMode):
             ):
                 del self._softmaxes[index]
                 operand = operand.detach() if self.constant_weights else operand
-                attention = Dense(fold(operand.detach().float()))
-                return self._report(Call(attention, (operand, values), values.movedim(key_axis, -2), operand))
+                return self._whole(operand, values.movedim(key_axis, -2))
         return operand
+
+    def _whole(self, weights: Tensor, values: Tensor) -> Tensor:
+        return self._report(Call(Dense(fold(weights.detach().float())), (weights, values), values, weights))
 
     def _report(self, call: Call) -> Tensor:
         off = list(self._off.get(len(self.shapes), ()))
@@ -203,17 +218,17 @@ class Capture(TorchFunctionMode):
         return call.result * on.view(*call.result.shape[:-2], 1, 1)
 
 
-def _factored(
-    query: Tensor, key: Tensor, lead: torch.Size, mask: Tensor | None, is_causal: bool, scale: float | None
-) -> Factored:
-    size = (query.shape[-2], key.shape[-2])
-    bias = torch.ones(size, dtype=torch.bool, device=query.device).tril() if is_causal else mask
-    if bias is not None:
-        bias = torch.where(bias, 0.0, -torch.inf) if bias.dtype == torch.bool else bias.detach().float()
-        bias = fold(bias.expand(*lead, *size))
+def _bias(mask: Tensor | None, is_causal: bool, size: tuple[int, ...], device: torch.device) -> Tensor | None:
+    mask = torch.ones(size[-2:], dtype=torch.bool, device=device).tril() if is_causal else mask
+    if mask is None:
+        return None
+    return (torch.where(mask, 0.0, -torch.inf) if mask.dtype == torch.bool else mask).expand(size)
+
+
+def _factored(query: Tensor, key: Tensor, lead: torch.Size, bias: Tensor | None, scale: float) -> Factored:
     # Copies, because a view would keep the whole of qkv alive.
     query, key = (
         fold(part.detach().expand(*lead, -1, -1).to(torch.float32, memory_format=torch.contiguous_format, copy=True))
         for part in (query, key)
     )
-    return Factored(query.mul_(query.shape[-1] ** -0.5 if scale is None else scale), key, bias)
+    return Factored(query.mul_(scale), key, None if bias is None else fold(bias.detach().float()))

@@ -1,15 +1,15 @@
-"""A linear layer as a 1×1 convolution, which torch hands to oneDNN instead of MKL.
+"""Linear layers on a CPU, by whichever kernel this machine runs fastest.
 
-Some CPUs run that much faster. The two are timed once per machine and the answer is kept on disk: they
-round differently, and a figure must come out the same, byte for byte, each time that it is rebuilt.
+The kernels are timed once and their ranking is kept on disk: they round differently, and a figure must come
+out the same, byte for byte, each time that it is rebuilt.
 """
 
 import contextlib
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from pathlib import Path
-from statistics import median
 from timeit import timeit
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -17,51 +17,100 @@ from torch import Tensor
 
 from vitviz.errors import VitvizError
 from vitviz.files import digest_of, write_whole
+from vitviz.models import kernels
 
-SMALLEST_PRODUCT = 2**25  # multiplications; below this the convolution's set-up costs more than it saves
+# Multiplications, below which a kernel's set-up costs more than it saves.
+SMALLEST_PACKED, SMALLEST_UNPACKED = 2**22, 2**25
 LEAST_GAIN = 1.05
-
-
-def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    suits = (
-        input.is_cpu
-        and type(weight) in (Tensor, torch.nn.Parameter)
-        and weight.ndim == 2
-        and input.dtype == weight.dtype == torch.float32
-        and input.numel() * len(weight) >= SMALLEST_PRODUCT
-        and not torch.is_autocast_enabled("cpu")
-    )
-    return (as_convolution if suits and convolution_is_faster() else F.linear)(input, weight, bias)
+MOST_PACKED_BYTES = 2**29
 
 
 def as_convolution(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    # Tokens as one row of channels-last pixels: the same memory, so nothing is copied.
-    pixels = input.reshape(1, 1, -1, input.shape[-1]).permute(0, 3, 1, 2)
-    output = F.conv2d(pixels, weight[:, :, None, None], bias).permute(0, 2, 3, 1)
-    return output.reshape(*input.shape[:-1], -1).contiguous()
+    """torch hands a convolution to oneDNN, and a linear layer to MKL."""
+    return kernels.on_pixels(input, lambda pixels: F.conv2d(pixels, weight[:, :, None, None], bias))
+
+
+UNPACKED: dict[str, Callable[..., Tensor]] = {"stock": F.linear, "convolution": as_convolution}
+
+
+class FastLinear:
+    """F.linear. It keeps a packed copy of each of its `own` weights, so nobody else may be able to change those."""
+
+    def __init__(self, own: Iterable[Tensor] = ()) -> None:
+        self._own = {weight.data_ptr(): weight for weight in own if weight.is_cpu and weight.ndim == 2}
+        if sum(weight.nbytes for weight in self._own.values()) > MOST_PACKED_BYTES:
+            self._own = {}
+        self._packed: dict[Any, tuple[int, kernels.Product]] = {}
+
+    @property
+    def most_bytes(self) -> int:
+        """Once it has run forward and back."""
+        return 2 * sum(weight.nbytes for weight in self._own.values())
+
+    def __call__(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        work = input.numel() * len(weight)
+        suits = (
+            work >= SMALLEST_PACKED
+            and input.is_cpu
+            and type(weight) in (Tensor, torch.nn.Parameter)
+            and weight.ndim == 2
+            and input.dtype == weight.dtype == torch.float32
+            and (bias is None or (bias.shape == weight.shape[:1] and not bias.requires_grad))
+            and not torch.is_autocast_enabled("cpu")
+        )
+        if suits and weight.data_ptr() in self._own and ranking()[0] not in UNPACKED:
+            if input.requires_grad:
+                return _Frozen.apply(input, self, weight, bias)
+            return self.packed_product(input, weight, bias)
+        name = next(name for name in ranking() if name in UNPACKED) if suits and work >= SMALLEST_UNPACKED else "stock"
+        return UNPACKED[name](input, weight, bias)
+
+    def packed_product(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        key, tokens = (weight.data_ptr(), weight.shape, weight.stride()), input.shape[:-1].numel()
+        packed_for, product = self._packed.get(key, (0, None))
+        if product is None or packed_for != tokens:
+            product = kernels.packers()[ranking()[0]](weight, tokens)
+            self._packed[key] = tokens, product
+        return product(input, bias)
+
+
+class _Frozen(torch.autograd.Function):
+    """A linear layer with a gradient for its input alone."""
+
+    @staticmethod
+    def forward(context: Any, input: Tensor, linear: FastLinear, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.linear, context.weight = linear, weight
+        return linear.packed_product(input, weight, bias).detach()  # not a view, so that the model may write to it
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        weight, width = context.weight, context.weight.shape[1]
+        # Where attention is held constant, only the values' third of a joint q, k and v has a gradient.
+        first = 2 * width if len(weight) == 3 * width and not gradient[..., : 2 * width].count_nonzero() else 0
+        return context.linear.packed_product(gradient[..., first:], weight[first:].T, None), None, None, None
 
 
 @cache
-def convolution_is_faster() -> bool:
-    machine = f"{torch.__version__} {sorted(torch.cpu.get_capabilities().items())} {torch.get_num_threads()}"
-    memo = Path(torch.hub.get_dir()).parent / "vitviz" / f"linear-{digest_of(machine.encode())[:16]}"
+def ranking() -> list[str]:
+    """The kernels' names, the fastest first."""
+    names = [*UNPACKED, *kernels.packers()]
+    machine = f"{torch.__version__} {sorted(torch.cpu.get_capabilities().items())} {torch.get_num_threads()} {names}"
+    memo = Path(torch.hub.get_dir()).parent / "vitviz" / f"kernels-{digest_of(machine.encode())[:16]}"
     with contextlib.suppress(OSError):
-        return memo.read_bytes() == b"convolution"
-    faster = measured_gain() > LEAST_GAIN
+        return memo.read_text("ascii").splitlines()
+    seconds = measured_seconds()
+    names.sort(key=lambda name: seconds[name] * (1 if name == "stock" else LEAST_GAIN))
     with contextlib.suppress(VitvizError):
-        write_whole({memo: b"convolution" if faster else b"linear"})
-    return faster
+        write_whole({memo: "\n".join(names).encode()})
+    return names
 
 
-def measured_gain() -> float:
-    """Stock time over convolution time on a ViT-B block's four products, or 0 if their results differ."""
-    dice = torch.Generator().manual_seed(0)
-    shapes = [(2304, 768), (768, 768), (3072, 768), (768, 3072)] * 2  # twice, so that they leave the cache
-    products = [(torch.randn(197, shape[1], generator=dice), torch.randn(shape, generator=dice)) for shape in shapes]
-    if not torch.allclose(as_convolution(*products[0]), F.linear(*products[0]), atol=1e-3):
-        return 0
-
-    def seconds(candidate: Callable[..., Tensor]) -> float:
-        return timeit(lambda: [candidate(*product) for product in products], number=1)
-
-    return median(seconds(F.linear) / seconds(as_convolution) for _ in range(11))
+def measured_seconds() -> dict[str, float]:
+    """Each kernel's best time for the products of two ViT-B blocks, which are too large for the cache."""
+    weights = [torch.ones(shape) for shape in [(2304, 768), (768, 768), (3072, 768), (768, 3072)] * 2]
+    products = [(torch.ones(197, weight.shape[1]), weight) for weight in weights]
+    work = {name: [partial(linear, *product) for product in products] for name, linear in UNPACKED.items()}
+    for name, pack in kernels.packers().items():
+        work[name] = [partial(pack(weight, len(input)), input, None) for input, weight in products]
+    rounds = [{name: sum(timeit(one, number=1) for one in work[name]) for name in work} for _ in range(7)]
+    return {name: min(seconds[name] for seconds in rounds) for name in work}

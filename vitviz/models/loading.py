@@ -17,6 +17,7 @@ from vitviz.models import from_module, hub
 from vitviz.models.catalog import CATALOG, DEFAULT_MODEL
 from vitviz.models.checkpoints import Checkpoint, read_checkpoint
 from vitviz.models.choice import HUB_PREFIX
+from vitviz.models.fast_linear import FastLinear
 from vitviz.models.fitting import fill
 from vitviz.models.labels import Labels, read_labels
 from vitviz.models.model import Model, snap_note
@@ -62,6 +63,8 @@ def load(
     network.preprocessing = network.preprocessing.normalised(mean, std)
     _move(network, device)
     structure = _probed(network)
+    if not isinstance(model, nn.Module):  # a user's module may be trained on, or edited, after this
+        network.linear = FastLinear(own=network.module.parameters())
     names = _labels(network, structure, names, checkpoint.labels() if checkpoint else None)
     if checkpoint and names is None:
         network.notes.append(f"{checkpoint.name} has no classifier that fits, so no predictions are shown.")

@@ -12,11 +12,12 @@ from typing import TypeVar
 import numpy as np
 import torch
 from cachetools import LRUCache
-from torch import Tensor, nn
+from torch import Tensor
 
 from vitviz.attention import Attention, Factored, join_heads, span
 from vitviz.errors import VitvizError, first_line, tell
 from vitviz.images import Box, Picture, PictureSource, open_picture
+from vitviz.models import kernels
 from vitviz.models.capture import Call, Capture
 from vitviz.models.network import Network
 from vitviz.models.preprocessing import Size, cropped, size_in_pixels
@@ -50,8 +51,16 @@ class _KeepAttention(Capture):
         super().__init__(off)
         self.attentions: list[Attention] = []
 
-    def keeps_mean(self, attention: Factored) -> bool:
-        return attention.query.is_cpu and attention.shape[1] == attention.shape[2] <= MOST_TOKENS_WITH_MEAN
+    def attend(self, attention: Factored, values: Tensor) -> tuple[Tensor, Factored] | None:
+        """Keeps what will shorten rollout's walk over the weights: their mean, or else their rows' totals."""
+        if not values.is_cpu or values.dtype != torch.float32 or values.shape != attention.query.shape:
+            return None
+        if attention.shape[1] <= MOST_TOKENS_WITH_MEAN:
+            return attention.applied_keeping_mean(values)
+        if attention.bias is not None or not kernels.has_log_totals():
+            return None
+        output, log_totals = kernels.attention_and_log_totals(attention.query, attention.key, values)
+        return output, replace(attention, log_totals=log_totals)
 
     def heard(self, call: Call) -> None:
         self.attentions.append(call.attention.cpu())
@@ -68,11 +77,6 @@ class Model:
         return f"<Model {self.name!r}: {len(self.heads)} layers, input {self.size}, on {self.network.device}>"
 
     @property
-    def module(self) -> nn.Module:
-        """vitviz's own copy: float32, in eval mode."""
-        return self.network.module
-
-    @property
     def size(self) -> tuple[int, int]:
         return self.network.preprocessing.size
 
@@ -87,14 +91,13 @@ class Model:
 
     @property
     def nbytes(self) -> int:
-        return sum(weight.nbytes for weight in self.module.parameters())
+        return sum(weight.nbytes for weight in self.network.module.parameters()) + self.network.linear.most_bytes
 
     @cached_property
     def digest(self) -> str:
         """SHA-256 of the weights, whatever their names, their order and the file that they came from."""
-        parts = (
-            hashlib.sha256(w.cpu().contiguous().numpy().data).digest() for w in self.module.parameters() if w.numel()
-        )
+        weights = (weight.cpu().contiguous().numpy() for weight in self.network.module.parameters() if weight.numel())
+        parts = (hashlib.sha256(weight.data).digest() for weight in weights)
         return hashlib.sha256(b"".join(sorted(parts))).hexdigest()
 
     @property

@@ -14,11 +14,16 @@ from vitviz.errors import OutOfMemoryError, UnsupportedModelError
 from vitviz.models import positions
 from vitviz.models.capture import Capture, Enough
 from vitviz.models.checkpoints import WeightSet
+from vitviz.models.fast_linear import FastLinear
 from vitviz.models.preprocessing import Preprocessing
 from vitviz.models.private_copy import private_copy
 from vitviz.tokens import Tokens
 
 OUTPUT_NAMES = ("logits", "image_embeds", "pooler_output", "last_hidden_state")
+
+# glibc hands large blocks back to the system until it has seen a larger one freed, up to 32 MB. Without
+# this, each layer's activations would be fresh pages, and the faults take a tenth of a pass.
+torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
 
 
 @dataclass(eq=False)
@@ -36,6 +41,7 @@ class Network:
     weight_set: str | None = None
     weight_sets: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
+    linear: FastLinear = field(default_factory=FastLinear)
 
     @property
     def device(self) -> torch.device:
@@ -53,6 +59,7 @@ class Network:
 
     def run(self, pixels: Tensor, capture: Capture) -> Tensor | None:
         """The model's output, or None if `capture` ended the pass early."""
+        capture.linear = self.linear
         try:
             with (
                 memory_errors_explained(),

@@ -1,0 +1,87 @@
+"""Each faster path gives what the plain one gives, whichever of them this machine would choose."""
+
+import numpy as np
+import pytest
+import torch
+from support import ASSETS, noise_picture, small_vit, timm_attention
+
+import vitviz
+from vitviz.analysis.rollout import rollout_by_depth
+from vitviz.models import fast_linear, kernels
+
+CAT = ASSETS / "cat.jpg"
+
+
+def results(model):
+    """Two sizes in turn, since a weight is packed for one."""
+    logits = [model.trace(CAT, size=size).logits for size in (None, (160, 256), None)]
+    maps = [vitviz.explain(model, CAT, method=method) for method in ("libra", "gradient_rollout")]
+    return [*logits, *maps, vitviz.survey(model, [CAT, ASSETS / "coffee.jpg"])["distance"]]
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+def test_this_torch_has_every_private_kernel():
+    assert len(kernels.packers()) == 2 and kernels.has_log_totals()
+
+
+@pytest.mark.parametrize("name", kernels.packers())
+@pytest.mark.parametrize("biased", [True, False])
+def test_a_packed_weight_gives_the_product(name, biased):
+    tokens, weight, bias = torch.randn(2, 25, 61).transpose(0, 1), torch.randn(61, 37).T, torch.randn(37)
+    found = kernels.packers()[name](weight, 50)(tokens, bias if biased else None)
+    torch.testing.assert_close(found, tokens @ weight.T + bias * biased, atol=1e-4, rtol=0)
+    assert found.is_contiguous()
+
+
+@pytest.mark.parametrize("name", ["convolution", *kernels.packers()])
+def test_each_kernel_gives_the_stock_results(name, use_kernel):
+    use_kernel("stock")
+    model = vitviz.load("vit_tiny_patch16_224", device="cpu")
+    expected = results(model)
+    use_kernel(name)
+    for found, stock in zip(results(model), expected, strict=True):
+        np.testing.assert_allclose(found, stock, atol=1e-3 * abs(stock).max())
+    assert bool(model.network.linear._packed) == (name in kernels.packers())
+
+
+@pytest.mark.parametrize("name", kernels.packers())
+def test_an_edit_to_a_users_module_is_never_missed(name, use_kernel):
+    use_kernel(name)
+    module, picture = small_vit(), noise_picture(64, 64)
+    model = vitviz.load(module)
+    before = model.trace(picture)
+    module.blocks[0].attn.proj.weight.data[:, :16] = 0
+    after = model.trace(picture).logits
+    np.testing.assert_allclose(after, module(torch.tensor(before.input)[None])[0].detach(), atol=1e-4)
+    assert abs(after - before.logits).max() > 0.01
+
+
+def test_a_kernel_that_is_wrong_or_gone_is_left_out(monkeypatch):
+    monkeypatch.setattr(kernels, "packed_convolution", lambda weight, _: lambda input, _: input @ weight.T)
+    monkeypatch.setattr(kernels, "packed_product", lambda *_: torch.ops.mkldnn.gone)
+    assert kernels.packers.__wrapped__() == {}
+
+
+def test_the_ranking_is_timed_once_for_a_machine(monkeypatch, tmp_path):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    for fastest in ("convolution", "stock"):
+        seconds = dict.fromkeys([*fast_linear.UNPACKED, *kernels.packers()], 2.0) | {fastest: 1.0}
+        monkeypatch.setattr(fast_linear, "measured_seconds", seconds.copy)
+        assert fast_linear.ranking.__wrapped__()[:2] == ["convolution", "stock"]
+
+
+@pytest.mark.parametrize("sharpness", [1, 6])
+def test_rollout_of_many_tokens_equals_the_matrix_product(sharpness):
+    module = small_vit(img_size=(160, 172), patch_size=4)
+    for block in module.blocks:
+        block.attn.qkv.weight.data[:96] *= sharpness  # at 6, scores pass what exp can hold
+    trace = vitviz.load(module).trace(noise_picture(200, 200))
+    assert trace.layers[0].log_totals is not None
+    with torch.no_grad():
+        weights, logits = timm_attention(module, trace.input)
+    product, stages = torch.eye(1721), []
+    for layer in weights:
+        product = (layer[0].mean(0) @ product + product) / 2
+        stages.append(product[0, 1:].view(40, 43))
+    np.testing.assert_allclose(trace.logits, logits[0], atol=1e-4 * sharpness**2)
+    np.testing.assert_allclose(rollout_by_depth(trace), stages, rtol=2e-4 * sharpness**2, atol=1e-7)

@@ -1,0 +1,67 @@
+"""The private CPU kernels of torch that vitviz uses. None is used before it has agreed with its public twin."""
+
+from collections.abc import Callable
+from functools import cache
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Product = Callable[[Tensor, Tensor | None], Tensor]
+"""(input [..., channel], bias) → input · weightᵀ + bias, for one weight."""
+Packer = Callable[[Tensor, int], Product]
+"""Lays a weight out for a number of tokens. With another number, the product is right but may be much slower."""
+
+ONE_BY_ONE = ([0, 0], [1, 1], [1, 1], 1)  # padding, stride, dilation, groups
+NO_ACTIVATION: tuple[str, list[float], str] = ("none", [], "")
+
+
+def on_pixels(tokens: Tensor, convolve: Callable[[Tensor], Tensor]) -> Tensor:
+    """Tokens as one row of channels-last pixels: the same memory, so nothing is copied."""
+    pixels = tokens.reshape(1, 1, -1, tokens.shape[-1]).contiguous().permute(0, 3, 1, 2)
+    return convolve(pixels).permute(0, 2, 3, 1).reshape(*tokens.shape[:-1], -1).contiguous()
+
+
+def packed_convolution(weight: Tensor, tokens: int) -> Product:
+    filters, size = weight.contiguous()[:, :, None, None], [1, weight.shape[1], 1, tokens]
+    packed = torch.ops.mkldnn._reorder_convolution_weight(filters, *ONE_BY_ONE, size)
+    return lambda input, bias: on_pixels(
+        input, lambda pixels: torch.ops.mkldnn._convolution_pointwise(pixels, packed, bias, *ONE_BY_ONE, *NO_ACTIVATION)
+    )
+
+
+def packed_product(weight: Tensor, tokens: int) -> Product:
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), tokens)
+    return lambda input, bias: torch.ops.mkldnn._linear_pointwise(input.contiguous(), packed, bias, *NO_ACTIVATION)
+
+
+def attention_and_log_totals(query: Tensor, key: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    """softmax(query · key) · values, and each row's log Σ exp(query · key). All are [head, token, ...]."""
+    flash = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+    output, log_totals = flash(query[None], key[None], values.contiguous()[None], scale=1.0)
+    return output[0], log_totals[0].contiguous()
+
+
+@cache
+def packers() -> dict[str, Packer]:
+    input, weight, bias = _noise(50, 64), _noise(96, 64), _noise(96)
+    known = {"packed convolution": packed_convolution, "packed product": packed_product}
+    expected = F.linear(input, weight, bias)
+    return {name: pack for name, pack in known.items() if _gives(expected, lambda: pack(weight, 50)(input, bias))}  # noqa: B023 - called at once
+
+
+@cache
+def has_log_totals() -> bool:
+    query, key, values = _noise(3, 2, 50, 16)
+    return _gives((query @ key.mT).logsumexp(-1), lambda: attention_and_log_totals(query, key, values)[1])
+
+
+def _noise(*shape: int) -> Tensor:
+    return torch.randn(shape, dtype=torch.float32, device="cpu", generator=torch.Generator().manual_seed(sum(shape)))
+
+
+def _gives(expected: Tensor, kernel: Callable[[], Tensor]) -> bool:
+    try:
+        return torch.allclose(kernel(), expected, atol=1e-4)
+    except (AttributeError, RuntimeError):  # another build of torch, such as Apple's, or a later one
+        return False

@@ -1,5 +1,7 @@
 """The vitviz command. Each command imports what it needs, so that --help is instant."""
 
+import atexit
+import gc
 import sys
 import warnings
 from typing import Any
@@ -41,6 +43,9 @@ def _printable(text: str) -> str:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Walking the million objects of torch and transformers for garbage, as they load and at exit, costs a second.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.showwarning = _as_one_line
         warnings.simplefilter("default", VitvizWarning)

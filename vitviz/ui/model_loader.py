@@ -26,9 +26,14 @@ _importing = threading.Lock()  # torch and transformers do not survive being imp
 
 @cache
 def _import_libraries() -> None:
-    for name in LIBRARIES:
-        import_module(name)
-    gc.freeze()  # Streamlit collects garbage after each rerun, and would walk their million objects every time
+    # Their million objects are not garbage, but each collection would walk them, and Streamlit collects on every rerun.
+    gc.disable()
+    try:
+        for name in LIBRARIES:
+            import_module(name)
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 def loaded(choice: ModelChoice) -> "Model":

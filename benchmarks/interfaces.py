@@ -81,15 +81,43 @@ def visited(browser: Any, script: Path) -> Iterator[tuple[Any, Any, float]]:
     tab.page.context.close()
 
 
-def rerun_ms(tab: Any, controls: list[tuple[Any, str]], selector: str) -> float:
-    times = []
-    for control, key in controls * (10 // len(controls)):
-        control.focus()
-        tab.page.evaluate(f"window.timing = ({RERUN})({selector!r}); 0")
-        tab.page.keyboard.press(key)
-        times.append(tab.page.evaluate("window.timing"))
-        tab.settle()
-    return statistics.median(times)
+def rerun_ms(tab: Any, control: Any, key: str, selector: str) -> float:
+    control.focus()
+    tab.page.evaluate(f"window.timing = ({RERUN})({selector!r}); 0")
+    tab.page.keyboard.press(key)
+    taken = tab.page.evaluate("window.timing")
+    tab.settle()
+    return taken
+
+
+def view_options(tab: Any, bare: Any) -> None:
+    """Each change takes turns with one in the empty app, since a shared machine's speed drifts."""
+
+    def slid(tab: Any, index: int = 0) -> list[tuple[Any, str]]:
+        return [(tab.page.get_by_role("slider").nth(index), key) for key in ["ArrowLeft"] * 4 + ["ArrowRight"] * 4] * 2
+
+    def chosen(*names: str) -> list[tuple[Any, str]]:
+        return [(tab.page.get_by_role("radio", name=name, exact=True), "Space") for name in names] * 8
+
+    for name, opened_by, changes, selector in (
+        ("Heads: layer", None, slid(tab), ".sheet"),
+        ("Heads: scale", "Display", chosen("Shared", "Each map its own"), ".sheet"),
+        ("Rollout: layer range", "Method", slid(tab, 1), ".sheet"),
+        ("Rollout: joining heads", "Method", chosen("Max", "Mean"), ".sheet"),
+        ("Distance: layout", None, chosen("Heatmap", "Shared axes"), ".legend"),
+        ("Compare: map", None, chosen("Last layer", "Rollout"), ".sheet"),
+        ("How it works: layer", "3 One block", slid(tab, 2), ".values"),
+    ):
+        tab.go(name.partition(":")[0])
+        if opened_by:
+            tab.click(opened_by)
+        pairs = [
+            (rerun_ms(tab, *change, selector), rerun_ms(bare, *plain, "[data-testid=stMarkdown]"))
+            for change, plain in zip(changes, slid(bare), strict=True)
+        ]
+        ours, empty = np.median(pairs, 0)
+        print(f"{name}: {ours:.0f} ms, {ours / empty:.2f}× an empty app's rerun of {empty:.0f} ms", flush=True)
+        tab.page.keyboard.press("Escape")
 
 
 def page(browser: Any, large: Path, scratch: Path) -> None:
@@ -101,11 +129,6 @@ def page(browser: Any, large: Path, scratch: Path) -> None:
     bare, ours = map(statistics.median, paints.values())
     print(f"\nStart to first paint: {ours:.2f} s, {ours / bare:.2f}× an empty app's")
 
-    def slid(tab: Any, index: int = 0) -> list[tuple[Any, str]]:
-        return [(tab.page.get_by_role("slider").nth(index), key) for key in ["ArrowLeft"] * 5 + ["ArrowRight"] * 5]
-
-    with visited(browser, empty) as (tab, _, _):
-        bare = rerun_ms(tab, slid(tab), "[data-testid=stMarkdown]")
     with visited(browser, HOME / "app.py") as (tab, _, paint):
         print(f"Start to the explorer: {paint + seconds(tab.explorer.wait_for):.1f} s")
         tab.settle()
@@ -114,20 +137,8 @@ def page(browser: Any, large: Path, scratch: Path) -> None:
             f"Explorer, pointer to drawn canvas: median {np.median(times):.1f} ms, 95% "
             f"{np.quantile(times, 0.95):.1f} ms"
         )
-        tab.go("Heads")
-        options = {"Heads: layer": rerun_ms(tab, slid(tab), ".sheet")}
-        tab.go("Rollout")
-        tab.click("Method")
-        options["Rollout: layer range"] = rerun_ms(tab, slid(tab, 1), ".sheet")
-        tab.page.keyboard.press("Escape")
-        tab.go("Distance")
-        layouts = [(tab.page.get_by_role("radio", name=name), "Space") for name in ("Heatmap", "Shared axes")]
-        options["Distance: layout"] = rerun_ms(tab, layouts, ".legend")
-        tab.go("How it works")
-        tab.click("3 One block")
-        options["How it works: layer"] = rerun_ms(tab, slid(tab, 3)[::-1], ".values")
-        for name, ms in options.items():
-            print(f"{name}: {ms:.0f} ms, {ms / bare:.2f}× an empty app's rerun of {bare:.0f} ms")
+        with visited(browser, empty) as (bare_tab, _, _):
+            view_options(tab, bare_tab)
         tab.go("Explore")
         tab.sidebar.locator("input[type=file]").set_input_files(large)
         print(f"48-megapixel upload to the explorer: {seconds(tab.page.get_by_alt_text(large.name).wait_for):.1f} s")

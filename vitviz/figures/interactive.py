@@ -80,7 +80,9 @@ def depth_figure(plot: DepthPlot, layout: Layout = "shared") -> go.Figure:
             }
         )
     y = _head_axis(plot.table) if layout == "heatmap" else _axis(quantity, range=[-0.02 * plot.top, plot.top])
-    return _figure(data, 520, yaxis=y, showlegend=True, **axes)
+    # Room for the labels from the start, or Plotly would measure them and draw everything again.
+    margin = {"l": 84, "r": 120 if layout == "heatmap" else 8, "t": 44, "b": 72}
+    return _figure(data, 520, margin=margin, yaxis=y, showlegend=True, **axes)
 
 
 def _dots(plot: DepthPlot, model: Any, among: list[Any]) -> list[dict[str, Any]]:

@@ -19,18 +19,18 @@ Head = tuple[int, int | None]
 """(layer, head), where a head of None is the layer's mean."""
 Look = Literal["heatmap", "brightness"]
 
-REMEMBERED_PER_TRACE = 128
+MOST_REMEMBERED = 128
 
-_remembered: WeakKeyDictionary[Trace, dict[Any, Any]] = WeakKeyDictionary()
+_remembered: WeakKeyDictionary[object, dict[Any, Any]] = WeakKeyDictionary()
 
 
-def remembered(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
-    """A change of colours should not walk the weights again. The results go when the trace does."""
-    results, key = _remembered.setdefault(trace, {}), (function, args, *kwargs.items())
+def remembered(function: Any, subject: object, *args: Any, **kwargs: Any) -> Any:
+    """A change of colours should not walk the weights again. The results go when their subject, a trace say, does."""
+    results, key = _remembered.setdefault(subject, {}), (function, args, *kwargs.items())
     if (result := results.get(key)) is None:
-        if len(results) >= REMEMBERED_PER_TRACE:
+        if len(results) >= MOST_REMEMBERED:
             results.clear()
-        result = results[key] = function(trace, *args, **kwargs)
+        result = results[key] = function(subject, *args, **kwargs)
     return result
 
 

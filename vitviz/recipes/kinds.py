@@ -1,6 +1,6 @@
 """Each kind of figure: its options, as a recipe stores them, and how it is made from its sources."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import pandas as pd
 from pydantic import Field
@@ -110,17 +110,18 @@ class Depth(Options):
     """One picture, as the other views see it, in place of a survey."""
 
     def plot(self, sources: Sources) -> DepthPlot:
-        if self.from_trace:
-            table = pd.concat(
-                [maps.remembered(table_of, trace) for row in sources.traces for trace in row],
-                ignore_index=True,
-            )
-        else:
-            table = sources.table()
-        return DepthPlot(table, self.statistic, self.relative_depth, self.relative_distance)
+        options = self.statistic, self.relative_depth, self.relative_distance
+        if not self.from_trace:
+            return maps.remembered(_survey_plot, sources, *options)
+        tables = [maps.remembered(table_of, trace) for row in sources.traces for trace in row]
+        return DepthPlot(pd.concat(tables, ignore_index=True), *options)
 
     def draw(self, sources: Sources, page: Page) -> PrintFigure:
         return draw_depth(self.plot(sources), self.layout, page)
+
+
+def _survey_plot(sources: Sources, *options: Any) -> DepthPlot:
+    return DepthPlot(sources.table(), *options)
 
 
 class Embeddings(Options):

@@ -100,8 +100,8 @@ class Sources:
 
     def table(self) -> pd.DataFrame:
         """Afterwards `shots` holds only the pictures that could be read."""
-        if self.table_files:
-            return pd.concat(map(read_table, self.table_files), ignore_index=True)
+        if self.surveyed is None and self.table_files:
+            self.surveyed = pd.concat(map(read_table, self.table_files), ignore_index=True)
         if self.surveyed is None:
             survey = Survey([model for _, model in self.models], self.size, self.precision, self.same_part)
             used = {

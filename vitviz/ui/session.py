@@ -63,7 +63,8 @@ class Session:
     """The explorer's, as `Selection` takes it."""
     pins_centre: bool = False
     survey: Any = None
-    tables: list[InputFile] = field(default_factory=list)
+    tables: Any = None
+    """The `Sources` of the saved tables."""
     pages: dict[str, Any] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     """To be shown once."""

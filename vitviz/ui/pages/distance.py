@@ -53,14 +53,14 @@ def _saved_tables() -> Sources | None:
     key = f"tables_{state.uploads}"
 
     def keep() -> None:
-        state.tables = state.take_uploads(st.session_state.get(key) or [])
+        files = state.take_uploads(st.session_state.get(key) or [])
+        state.tables = Sources([], [], table_files=files) if files else None
 
     label = "CSV tables from earlier surveys; several are joined"
     st.file_uploader(label, ["csv"], True, key, on_change=keep, max_upload_size=server.PICTURE_MEGABYTES)
-    if not state.tables:
-        return None
-    st.caption(plain(", ".join(file.name for file in state.tables)))
-    return Sources([], [], table_files=state.tables)
+    if state.tables:
+        st.caption(plain(", ".join(file.name for file in state.tables.table_files)))
+    return state.tables
 
 
 def _plot(sources: Sources, *, from_trace: bool) -> None:

@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from families import FAMILIES
-from support import made_trace, noise_picture, small_vit
+from support import made_trace, noise_picture, random_trace, small_vit
 
 import vitviz
 from vitviz import attention
@@ -52,6 +54,15 @@ def test_head_stats_equal_a_plain_computation(oblong):
         )
         assert row[3:] == pytest.approx(expected, abs=1e-4)
         assert patch_distance(oblong, row.layer, (1, 2))[row.head] == pytest.approx(renormalised[7], abs=1e-4)
+
+
+def test_head_stats_of_masked_rows():
+    bias = torch.zeros(2, 5, 5)
+    bias[0], bias[1, :, :4] = torch.finfo().min, -torch.inf  # head 0 is masked all over, so it is uniform
+    masked = attention.Factored(torch.zeros(2, 5, 4), torch.zeros(2, 5, 4), bias)
+    table = vitviz.head_stats(replace(random_trace(1, 2, (2, 2)), layers=(masked,)))
+    np.testing.assert_allclose(table[["entropy", "extra_share"]], [[np.log(5), 0.2], [0, 0]], atol=1e-6)
+    np.testing.assert_allclose(table["distance_renormalized"], 4 * (2 + 2**0.5), atol=1e-5)
 
 
 def test_maps_are_rows_and_columns(oblong):

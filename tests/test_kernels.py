@@ -56,6 +56,22 @@ def test_an_edit_to_a_users_module_is_never_missed(name, use_kernel):
     assert abs(after - before.logits).max() > 0.01
 
 
+@pytest.mark.parametrize("name", kernels.packers())
+def test_an_edit_to_packed_weights_is_followed(name, use_kernel, saved_model):
+    use_kernel(name)
+    with torch.inference_mode():
+        model = vitviz.load(saved_model, device="cpu")
+    picture, twin = noise_picture(64, 64), small_vit()
+    pixels = torch.tensor(model.trace(picture).input)[None]
+    for edit, module in (
+        (lambda module: module.blocks[0].attn.proj.weight.detach().zero_(), lambda: model.network.module),
+        (lambda module: module.blocks[1].attn.proj.weight.data.zero_(), lambda: model.module),
+    ):
+        edit(module())
+        edit(twin)
+        np.testing.assert_allclose(model.trace(picture).logits, twin(pixels)[0].detach(), atol=1e-4)
+
+
 def test_a_kernel_that_is_wrong_or_gone_is_left_out(monkeypatch):
     monkeypatch.setattr(kernels, "packed_convolution", lambda weight, _: lambda input, _: input @ weight.T)
     monkeypatch.setattr(kernels, "packed_product", lambda *_: torch.ops.mkldnn.gone)
@@ -85,3 +101,10 @@ def test_rollout_of_many_tokens_equals_the_matrix_product(sharpness):
         stages.append(product[0, 1:].view(40, 43))
     np.testing.assert_allclose(trace.logits, logits[0], atol=1e-4 * sharpness**2)
     np.testing.assert_allclose(rollout_by_depth(trace), stages, rtol=2e-4 * sharpness**2, atol=1e-7)
+
+
+def test_rollout_adds_up_when_training_has_diverged():
+    module = small_vit(img_size=(160, 172), patch_size=4, class_token=False, global_pool="avg")
+    model = vitviz.load(module)
+    module.blocks[0].attn.qkv.weight.data[:96] *= 3000
+    assert vitviz.rollout(model.trace(noise_picture(200, 200))).sum() == pytest.approx(1, abs=1e-4)

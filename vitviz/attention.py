@@ -84,8 +84,8 @@ class Attention(ABC):
         return result
 
 
-def even_parts(start: int, stop: int, longest: int) -> list[slice]:
-    step = math.ceil((stop - start) / math.ceil((stop - start) / longest))
+def even_parts(start: int, stop: int, about: int) -> list[slice]:
+    step = math.ceil((stop - start) / math.ceil((stop - start) / about))
     step += -step % VECTOR if step > 4 * VECTOR else 0
     return [slice(at, min(at + step, stop)) for at in range(start, stop, step)]
 
@@ -113,23 +113,22 @@ class Factored(Attention):
         return self.query.shape[0], self.query.shape[1], self.key.shape[1]
 
     def weights(self, rows: slice = ALL, heads: slice = ALL) -> Tensor:
-        scores = self._scores(rows, heads, 1)
+        scores = self._scores(rows, heads)
         return torch.softmax(scores, -1, out=scores)
 
     def log2_weights(self, rows: slice, heads: slice) -> Tensor:
-        scores = self._scores(rows, heads, LOG2_E)
-        return scores.sub_(scores.amax(-1, keepdim=True))
+        scores = self._scores(rows, heads)
+        return scores.sub_(scores.amax(-1, keepdim=True)).mul_(LOG2_E)
 
-    def _scores(self, rows: slice, heads: slice, factor: float) -> Tensor:
-        query = self.query[heads, rows]
-        scores = (query if factor == 1 else query * factor) @ self.key[heads].mT
-        return scores if self.bias is None else scores.add_(self.bias[heads, rows], alpha=factor)
+    def _scores(self, rows: slice, heads: slice) -> Tensor:
+        scores = self.query[heads, rows] @ self.key[heads].mT
+        return scores if self.bias is None else scores.add_(self.bias[heads, rows])
 
     def looks_at(self, mix: Tensor) -> Tensor:
-        """With the totals known, no row need be whole, and square tiles multiply much faster than long rows."""
         used, (heads, _, keys) = span(mix), self.shape
         if self.log_totals is None or used.stop - used.start < TILE_SIDE:
             return super().looks_at(mix)
+        # With the totals known, no row need be whole, and square tiles multiply much faster than long rows.
         # As one more channel, the totals are taken off within the product.
         query = torch.cat([self.query, -self.log_totals[..., None]], -1).mul_(LOG2_E)
         key = F.pad(self.key, (0, 1), value=1.0)

@@ -18,7 +18,7 @@ STATISTICS = ("distance", "distance_renormalized", "entropy", "extra_share")
 def head_stats(trace: Trace) -> pd.DataFrame:
     """A row for each head. Distances are in input pixels and entropy in nats; see docs/methods.md."""
     meter = HeadMeter(trace.tokens, torch.device("cpu"))
-    values = torch.cat([meter.measure(layer) for layer in trace.layers]).double().numpy()
+    values = torch.cat([meter.measure(layer)[0] for layer in trace.layers]).double().numpy()
     return pd.DataFrame(head_columns(trace.heads) | dict(zip(STATISTICS, values.T, strict=True)))
 
 
@@ -37,31 +37,28 @@ class HeadMeter:
         self._patches, self._extras = (torch.nonzero(self._is_patch == kind)[:, 0] for kind in (1, 0))
         self._rows, self._distances = slice(0), torch.empty(0)
 
-    def measure(self, attention: Attention) -> Tensor:
-        """[head, statistic]"""
-        return self.measure_and_apply(attention, self._centres.new_empty(*attention.shape[::2], 0))[0]
-
-    def measure_and_apply(self, attention: Attention, values: Tensor) -> tuple[Tensor, Tensor]:
-        """The statistics, and weights · values from the same walk. Rows are divided by their totals at the end."""
-        sums = values.new_empty(4, *attention.shape[:2])
-        output = values.new_empty(*attention.shape[:2], values.shape[-1])
+    def measure(self, attention: Attention, values: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
+        """[head, statistic]; and, given values, weights · values from the same walk."""
+        weighted_logs, on_extras, on_patches, distance = self._centres.new_empty(4, *attention.shape[:2])
+        output = None if values is None else values.new_empty(*attention.shape[:2], values.shape[-1])
         for heads, rows in attention.cuts():
             logs = attention.log2_weights(rows, heads)
-            weights = logs.exp2()
-            output[heads, rows] = weights @ values[heads]
-            sums[0, heads, rows] = logs.mul_(weights).nansum(-1)  # 0 · log 0 is 0
-            sums[1, heads, rows] = weights.index_select(-1, self._extras).sum(-1)
-            sums[2, heads, rows] = weights.index_fill_(-1, self._extras, 0).sum(-1)
-            sums[3, heads, rows] = weights.mul_(self._distances_from(rows)).sum(-1)
-        weighted_logs, on_extras, on_patches, distance = sums[..., self._patches]
+            weights = logs.exp2()  # rows are divided by their totals at the end
+            if output is not None and values is not None:
+                output[heads, rows] = weights @ values[heads]
+            weighted_logs[heads, rows] = logs.mul_(weights).nansum(-1)  # 0 · log 0 is 0
+            on_extras[heads, rows] = weights.index_select(-1, self._extras).sum(-1)
+            on_patches[heads, rows] = weights.index_fill_(-1, self._extras, 0).sum(-1)
+            distance[heads, rows] = weights.mul_(self._distances_from(rows)).sum(-1)
         total = on_extras + on_patches
-        means = [
-            (distance / total).mean(1),
-            (distance / on_patches).nanmean(1),  # a query with no weight on patches has none; other NaNs must show
-            (total.log() - weighted_logs / total / LOG2_E).mean(1),
-            (on_extras / total).mean(1),
+        entropy = total.log() - weighted_logs / total / LOG2_E
+        of_patches = torch.stack([distance / total, distance / on_patches, entropy, on_extras / total], -1)[
+            :, self._patches
         ]
-        return torch.stack(means, 1), output.div_((sums[1] + sums[2])[..., None])
+        # A query with no weight at all on patches has no renormalised distance; any other NaN must show.
+        means = of_patches.mean(1)
+        means[:, 1] = of_patches[..., 1].nanmean(1)
+        return means, None if output is None else output.div_(total[..., None])
 
     def _distances_from(self, rows: slice) -> Tensor:
         if rows != self._rows:

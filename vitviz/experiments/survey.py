@@ -14,7 +14,7 @@ from torch import Tensor
 
 from vitviz.analysis.head_stats import STATISTICS, HeadMeter, head_columns
 from vitviz.analysis.tables import GEOMETRY, geometry
-from vitviz.attention import Factored
+from vitviz.attention import Attention, Factored
 from vitviz.errors import OutOfMemoryError, PictureError, VitvizError, tell
 from vitviz.files import unused_name
 from vitviz.folders import each_picture, sample
@@ -186,18 +186,21 @@ class _Measure(Capture):
         self._meter, self._calls = meter, calls
         self.values: list[Tensor] = []
 
-    def attend(self, attention: Factored, values: Tensor) -> tuple[Tensor, Factored]:
-        with torch.autocast(attention.device.type, enabled=False):
-            statistics, output = self._meter.measure_and_apply(attention, values.float())
-        self.values.append(statistics)
-        return output.to(values.dtype), attention
+    def attend(self, attention: Factored, values: Tensor) -> tuple[Tensor, Factored] | None:
+        output = self._measure(attention, values.float())
+        return None if output is None else (output.to(values.dtype), attention)
 
     def heard(self, call: Call) -> None:
-        if len(self.values) < len(self.shapes):
-            with torch.autocast(call.attention.device.type, enabled=False):
-                self.values.append(self._meter.measure(call.attention))
+        if len(self.values) < len(self.shapes):  # this one did not come through `attend`
+            self._measure(call.attention, None)
         if len(self.values) == self._calls:
             raise Enough
+
+    def _measure(self, attention: Attention, values: Tensor | None) -> Tensor | None:
+        with torch.autocast(attention.device.type, enabled=False):
+            statistics, output = self._meter.measure(attention, values)
+        self.values.append(statistics)
+        return output
 
 
 def has_bfloat16(device: torch.device) -> bool:

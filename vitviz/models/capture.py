@@ -1,6 +1,5 @@
 """Sees each attention operation of a forward pass, in its own thread only, without touching the model."""
 
-import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -154,24 +153,26 @@ class Capture(TorchFunctionMode):
             key, value = (part.repeat_interleave(query.shape[-3] // part.shape[-3], -3) for part in (key, value))
         if self.constant_weights:
             query, key = query.detach(), key.detach()
-        lead = torch.broadcast_shapes(query.shape[:-2], key.shape[:-2])
-        size, values = (*lead, query.shape[-2], key.shape[-2]), value.expand(*lead, -1, -1)
-        bias = _bias(attn_mask, is_causal, size, query.device)
         scale = query.shape[-1] ** -0.5 if scale is None else scale
         # Dropout is left out: hand-written modules often pass it even in eval mode.
-        is_last = len(self.shapes) == self._last_call and bias is None
-        if self.unfuses and not is_last and math.prod(size) <= MOST_UNFUSED_WEIGHTS:
-            scores = query * scale @ key.mT
-            weights = (scores if bias is None else scores + bias).softmax(-1)
-            return self._whole(weights, values) @ values
-        attention = _factored(query, key, lead, bias, scale)
-        if is_last:
+        mask = _causal_mask(query, key) if is_causal else attn_mask
+        return self._attention(query, key, value, mask, scale)
+
+    def _attention(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float) -> Tensor:
+        lead = torch.broadcast_shapes(query.shape[:-2], key.shape[:-2])
+        values, is_last = value.expand(*lead, -1, -1), len(self.shapes) == self._last_call
+        is_small = lead.numel() * query.shape[-2] * key.shape[-2] <= MOST_UNFUSED_WEIGHTS
+        if self.unfuses and is_small and mask is None and not is_last:
+            return self._whole((query * scale @ key.mT).softmax(-1), values) @ values
+        attention = _factored(query, key, lead, mask, scale)
+        if is_last and mask is None:
             output = F.scaled_dot_product_attention(query[..., self._read, :], key, value, scale=scale)
             output = self._padded(output, query.shape[-2])
         elif attended := self.attend(attention, fold(values)):
-            output, attention = attended[0].reshape(*lead, *attended[0].shape[1:]), attended[1]
+            output, attention = attended
+            output = output.reshape(*lead, *output.shape[1:])
         else:
-            output = F.scaled_dot_product_attention(query, key, value, attn_mask, is_causal=is_causal, scale=scale)
+            output = F.scaled_dot_product_attention(query, key, value, mask, scale=scale)
         return self._report(Call(attention, (query, key, value), values, output))
 
     def _padded(self, read: Tensor, tokens: int) -> Tensor:
@@ -218,17 +219,18 @@ class Capture(TorchFunctionMode):
         return call.result * on.view(*call.result.shape[:-2], 1, 1)
 
 
-def _bias(mask: Tensor | None, is_causal: bool, size: tuple[int, ...], device: torch.device) -> Tensor | None:
-    mask = torch.ones(size[-2:], dtype=torch.bool, device=device).tril() if is_causal else mask
-    if mask is None:
-        return None
-    return (torch.where(mask, 0.0, -torch.inf) if mask.dtype == torch.bool else mask).expand(size)
+def _causal_mask(query: Tensor, key: Tensor) -> Tensor:
+    return torch.ones(query.shape[-2], key.shape[-2], dtype=torch.bool, device=query.device).tril()
 
 
-def _factored(query: Tensor, key: Tensor, lead: torch.Size, bias: Tensor | None, scale: float) -> Factored:
+def _factored(query: Tensor, key: Tensor, lead: torch.Size, mask: Tensor | None, scale: float) -> Factored:
+    bias = None
+    if mask is not None:
+        bias = torch.where(mask, 0.0, -torch.inf) if mask.dtype == torch.bool else mask.detach().float()
+        bias = fold(bias.expand(*lead, query.shape[-2], key.shape[-2]))
     # Copies, because a view would keep the whole of qkv alive.
     query, key = (
         fold(part.detach().expand(*lead, -1, -1).to(torch.float32, memory_format=torch.contiguous_format, copy=True))
         for part in (query, key)
     )
-    return Factored(query.mul_(scale), key, None if bias is None else fold(bias.detach().float()))
+    return Factored(query.mul_(scale), key, bias)

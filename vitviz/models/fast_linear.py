@@ -34,18 +34,21 @@ UNPACKED: dict[str, Callable[..., Tensor]] = {"stock": F.linear, "convolution": 
 
 
 class FastLinear:
-    """F.linear. It keeps a packed copy of each of its `own` weights, so nobody else may be able to change those."""
+    """F.linear. It keeps a packed copy of each of its `own` weights, and would miss a write to their `.data`."""
 
     def __init__(self, own: Iterable[Tensor] = ()) -> None:
         self._own = {weight.data_ptr(): weight for weight in own if weight.is_cpu and weight.ndim == 2}
         if sum(weight.nbytes for weight in self._own.values()) > MOST_PACKED_BYTES:
             self._own = {}
-        self._packed: dict[Any, tuple[int, kernels.Product]] = {}
+        self._packed: dict[Any, tuple[Any, kernels.Product]] = {}
 
     @property
     def most_bytes(self) -> int:
         """Once it has run forward and back."""
         return 2 * sum(weight.nbytes for weight in self._own.values())
+
+    def disown(self) -> None:
+        self._own, self._packed = {}, {}
 
     def __call__(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         work = input.numel() * len(weight)
@@ -67,10 +70,10 @@ class FastLinear:
 
     def packed_product(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         key, tokens = (weight.data_ptr(), weight.shape, weight.stride()), input.shape[:-1].numel()
-        packed_for, product = self._packed.get(key, (0, None))
-        if product is None or packed_for != tokens:
+        packed_for, product = self._packed.get(key, (None, None))
+        if product is None or packed_for != (tokens, weight._version):
             product = kernels.packers()[ranking()[0]](weight, tokens)
-            self._packed[key] = tokens, product
+            self._packed[key] = (tokens, weight._version), product
         return product(input, bias)
 
 

@@ -28,6 +28,7 @@ from vitviz.models.private_copy import private_copy
 from vitviz.models.probe import Structure, probe
 
 
+@torch.inference_mode(False)
 def load(
     model: str | os.PathLike[str] | nn.Module = DEFAULT_MODEL,
     *,

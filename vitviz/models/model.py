@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 from cachetools import LRUCache
-from torch import Tensor
+from torch import Tensor, nn
 
 from vitviz.attention import Attention, Factored, join_heads, span
 from vitviz.errors import VitvizError, first_line, tell
@@ -30,6 +30,7 @@ Item = TypeVar("Item")
 
 MAX_DENSE_BYTES = 8 * 2**30
 MOST_TOKENS_WITH_MEAN = 1600  # 10 MB a layer
+MOST_LOG_TOTAL = 500  # the rounding of a larger one would show in the weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,7 @@ class _KeepAttention(Capture):
         if attention.bias is not None or not kernels.has_log_totals():
             return None
         output, log_totals = kernels.attention_and_log_totals(attention.query, attention.key, values)
-        return output, replace(attention, log_totals=log_totals)
+        return output, replace(attention, log_totals=log_totals if log_totals.abs().max() < MOST_LOG_TOTAL else None)
 
     def heard(self, call: Call) -> None:
         self.attentions.append(call.attention.cpu())
@@ -75,6 +76,12 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model {self.name!r}: {len(self.heads)} layers, input {self.size}, on {self.network.device}>"
+
+    @property
+    def module(self) -> nn.Module:
+        """vitviz's own copy: float32, in eval mode. Its weights may now be edited, so packed ones are given up."""
+        self.network.linear.disown()
+        return self.network.module
 
     @property
     def size(self) -> tuple[int, int]:

@@ -32,7 +32,7 @@ def _size(value: Any) -> int:
     return len(value) if isinstance(value, bytes) else getattr(value, "nbytes", 0)
 
 
-models = ByteCache(2 * 2**30)
+models = ByteCache(3 * 2**30)
 pictures = ByteCache(256 * 2**20)
 results = ByteCache(2**30)
 

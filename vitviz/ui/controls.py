@@ -1,6 +1,6 @@
 """Controls that several pages share, so that they use the same words and keep the same values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, get_args
 
 import streamlit as st
@@ -8,11 +8,17 @@ import streamlit as st
 from vitviz.figures.options import Colormap, Display
 from vitviz.figures.sheets import Sheet
 from vitviz.ui import session
+from vitviz.ui.words import explained
 
 Value = TypeVar("Value")
 
 KEPT: dict[str, Any] = {"persist_state": "session"}
 PLOT = {"displayModeBar": False}
+
+
+def reruns_alone(view: Callable[..., None]) -> Callable[..., None]:
+    """Its options skip the sidebar and the menu. They cannot interrupt a run, so keep long waits outside it."""
+    return st.fragment(explained()(view))
 
 
 def toolbar() -> Any:

@@ -4,7 +4,6 @@ import warnings
 from functools import partial
 from importlib import import_module
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -12,9 +11,6 @@ from streamlit.delta_generator import DeltaGenerator
 from vitviz.errors import VitvizWarning
 from vitviz.ui import link, model_picker, picture_picker, session
 from vitviz.ui.words import explained
-
-if TYPE_CHECKING:
-    from vitviz.recipes.sources import Sources
 
 PAGES = {
     "explore": ("Explore", "Point at a patch and see every head answer."),
@@ -44,6 +40,7 @@ def run() -> None:
         waiting.progress(0, "Starting…")
     st.set_page_config(page_icon=ICON)  # after the first paint, since it imports NumPy
     state = session.current()
+    state.begin_run()
     state.pages = {
         name: st.Page(
             partial(_page, name, waiting),
@@ -69,14 +66,4 @@ def _page(name: str, waiting: DeltaGenerator) -> None:
         waiting.empty()
         with st.sidebar:
             model_picker.show_result(sources)
-        _view(name, sources)
-
-
-@st.fragment
-def _view(name: str, sources: "Sources") -> None:
-    """A view's own options rerun it alone, without the sidebar and the menu."""
-    state = session.current()
-    state.begin_run()
-    link.write(state)
-    with explained():
         import_module(f"vitviz.ui.pages.{name}").show(sources)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
@@ -16,6 +16,9 @@ from vitviz.models.catalog import CATALOG
 from vitviz.models.choice import HUB_PREFIX, ModelChoice
 from vitviz.ui import link, server
 from vitviz.ui.caches import ByteCache
+
+if TYPE_CHECKING:
+    from vitviz.recipes.sources import Sources
 
 FIRST_SAMPLE = "photographer.jpg"
 MOST_OFFERED = 500
@@ -63,8 +66,7 @@ class Session:
     """The explorer's, as `Selection` takes it."""
     pins_centre: bool = False
     survey: Any = None
-    tables: Any = None
-    """The `Sources` of the saved tables."""
+    tables: "Sources | None" = None
     pages: dict[str, Any] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     """To be shown once."""

@@ -1,7 +1,7 @@
 """Choosing a survey's pictures, starting it, and watching it."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import streamlit as st
 
@@ -23,7 +23,6 @@ def show(sources: Sources) -> Sources | None:
     run: SurveyRun | None = session.current().survey
     if run and run.worker.is_alive():
         _watch(run)
-        return None
     result = run.worker.result if run else None
     outdated = result is not None and _setting(result) != _setting(sources)
     with st.expander("Pictures to survey", expanded=result is None or outdated):
@@ -76,9 +75,11 @@ def _start(sources: Sources, last: SurveyRun | None) -> None:
     st.rerun()
 
 
-@st.fragment(run_every=0.3)
-def _watch(run: SurveyRun) -> None:
-    if not run.worker.is_alive():
-        st.rerun()
-    st.progress(*run.progress())
+def _watch(run: SurveyRun) -> NoReturn:
+    """Any click interrupts this loop; the survey goes on."""
+    bar = st.empty()
     st.button("Stop, and keep what is done", on_click=run.stop, disabled=run.worker.stopping.is_set())
+    while run.worker.is_alive():
+        bar.progress(*run.progress())
+        run.worker.join(0.3)
+    st.rerun()

@@ -19,20 +19,26 @@ def show(sources: Sources) -> None:
         first = list(dict.fromkeys([state.picture, *reversed(state.pictures)]))[:3]
         pictures = controls.several("Pictures", list(state.every_picture()), first, "sheet_rows", max_selections=10)
         models = controls.models_to_compare()
+    same_part = controls.same_part() if len(models) > 1 else True
+    _sheet(replace(with_models(sources, models), shots=shots_of(pictures), same_part=same_part))
+
+
+@controls.reruns_alone
+def _sheet(sources: Sources) -> None:
     with controls.toolbar():
         shown = controls.choose("Map", MAPS, "compare_map", label_visibility="collapsed")
         display = controls.display()
-        same_part = controls.same_part() if len(models) > 1 else True
+        kind = (
+            LayerMeans(display=display)
+            if shown == "attention"
+            else Rollout.checked({"look": shown, "display": display})
+        )
         st.space("stretch")
-        button = st.container(width="content")
-    kind = LayerMeans(display=display) if shown == "attention" else Rollout.checked({"look": shown, "display": display})
-    chosen = replace(with_models(sources, models), shots=shots_of(pictures), same_part=same_part)
-    with button:
-        export_button("compare", lambda: (kind, chosen))
+        export_button("compare", lambda: (kind, sources))
     st.caption(
         "A row for each picture and a column for each model. To compare their attention distance, use "
         "the Distance page."
     )
-    sheet = kind.sheet(chosen)
+    sheet = kind.sheet(sources)
     gallery.show_sheet(sheet, tallest=26)
     controls.offer_clipping(sheet)

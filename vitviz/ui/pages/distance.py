@@ -63,6 +63,7 @@ def _saved_tables() -> Sources | None:
     return state.tables
 
 
+@controls.reruns_alone
 def _plot(sources: Sources, *, from_trace: bool) -> None:
     with controls.toolbar():
         statistic: Any = st.selectbox(

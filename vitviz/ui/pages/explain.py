@@ -52,6 +52,7 @@ def _pick_method() -> Any:
     )
 
 
+@controls.reruns_alone
 def _patches(sources: CachedSources) -> None:
     with controls.toolbar():
         targets: list[int | str] = [_pick_class(sources, "Class", 0), _pick_class(sources, "Beside", 1)]

@@ -8,6 +8,7 @@ from vitviz.ui import controls, gallery
 from vitviz.ui.export_dialog import export_button
 
 
+@controls.reruns_alone
 def show(sources: Sources) -> None:
     trace = sources.traces[0][0]
     readout = trace.tokens.readout_name

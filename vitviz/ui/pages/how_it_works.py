@@ -33,6 +33,7 @@ class Place:
     token: int
 
 
+@controls.reruns_alone
 def show(sources: Sources) -> None:
     trace = sources.traces[0][0]
     step = controls.choose("Step", STEPS, "step", label_visibility="collapsed")

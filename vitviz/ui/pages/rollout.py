@@ -12,6 +12,7 @@ from vitviz.ui.controls import KEPT
 from vitviz.ui.export_dialog import export_button
 
 
+@controls.reruns_alone
 def show(sources: Sources) -> None:
     trace = sources.traces[0][0]
     with controls.toolbar():

@@ -7,6 +7,7 @@ from support import lively, noise_picture, small_vit
 import vitviz
 from vitviz.experiments import survey as surveying
 from vitviz.experiments.survey import Survey
+from vitviz.models.rounded_linear import RoundedLinear
 
 
 def test_a_nested_folder_with_a_broken_file(model, photos):
@@ -80,6 +81,18 @@ def test_bfloat16_is_close_and_not_the_same(model, photos, monkeypatch):
         vitviz.survey(model, photos, precision=precision)["distance"] for precision in ("float32", "bfloat16")
     )
     assert 0 < abs(exact - rough).max() < 0.5
+
+
+def test_bfloat16_does_not_round_what_all_tokens_share():
+    torch.manual_seed(0)
+    layer, shared, rounded = torch.nn.Linear(64, 32), 100 * torch.randn(64), RoundedLinear()
+    with torch.no_grad():
+        for tokens in shared + torch.randn(2, 50, 64):
+            exact = tokens.double() @ layer.weight.double().T + layer.bias
+            plain = tokens.bfloat16() @ layer.weight.bfloat16().T + layer.bias
+            error = (rounded(tokens, layer.weight, layer.bias) - exact).abs().max()
+            assert 1e-3 < error < (plain - exact).abs().max() / 20
+        assert (rounded(tokens, 2 * layer.weight) - 2 * (exact - layer.bias)).abs().max() < 1e-3
 
 
 def test_nothing_readable_is_an_error(model, tmp_path):

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import groupby, islice
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from vitviz.analysis.head_stats import STATISTICS, HeadMeter, head_columns
@@ -19,10 +20,11 @@ from vitviz.errors import OutOfMemoryError, PictureError, VitvizError, tell
 from vitviz.files import unused_name
 from vitviz.folders import each_picture, sample
 from vitviz.images import PictureSource, open_picture
-from vitviz.models.capture import Call, Capture, Enough
+from vitviz.models.capture import Call, Capture, Enough, Operation
 from vitviz.models.model import Feed, Model, same_view
 from vitviz.models.preprocessing import Size
 from vitviz.models.probe import not_finite
+from vitviz.models.rounded_linear import RoundedLinear
 
 Precision = Literal["float32", "bfloat16"]
 
@@ -73,6 +75,7 @@ class Survey:
     _names: dict[str, None] = field(default_factory=dict)
     # One buffer for each model: a small table for each batch would pin the freed activations around it in the heap.
     _rows: defaultdict[str, bytearray] = field(default_factory=lambda: defaultdict(bytearray))
+    _rounded: defaultdict[str, RoundedLinear] = field(default_factory=lambda: defaultdict(RoundedLinear))
     _largest_batch: int = 2**16
 
     def __post_init__(self) -> None:
@@ -162,12 +165,10 @@ class Survey:
         if len(feeds) > most:
             return torch.cat([self._measured(model, feeds[at : at + most]) for at in range(0, len(feeds), most)])
         device = model.network.device
-        capture = _Measure(HeadMeter(feeds[0].tokens, device), sum(model.structure.calls))
+        rounded = self._rounded[model.name] if self.precision == "bfloat16" and has_bfloat16(device) else None
+        capture = _Measure(HeadMeter(feeds[0].tokens, device), sum(model.structure.calls), rounded)
         try:
-            with torch.autocast(
-                device.type, torch.bfloat16, enabled=self.precision == "bfloat16" and has_bfloat16(device)
-            ):
-                model.run(torch.from_numpy(np.stack([feed.pixels for feed in feeds])), capture)
+            model.run(torch.from_numpy(np.stack([feed.pixels for feed in feeds])), capture)
         except OutOfMemoryError:
             if len(feeds) == 1:
                 raise
@@ -181,10 +182,15 @@ class Survey:
 
 
 class _Measure(Capture):
-    def __init__(self, meter: HeadMeter, calls: int) -> None:
+    def __init__(self, meter: HeadMeter, calls: int, rounded: RoundedLinear | None) -> None:
         super().__init__()
-        self._meter, self._calls = meter, calls
+        self._meter, self._calls, self._rounded = meter, calls, rounded
         self.values: list[Tensor] = []
+
+    def apply(self, operation: Operation, *args: Any, **kwargs: Any) -> Any:
+        if operation is F.linear and self._rounded and self.shapes:  # the first attention is the most sensitive
+            return self._rounded(*args, **kwargs)
+        return super().apply(operation, *args, **kwargs)
 
     def attend(self, attention: Factored, values: Tensor) -> tuple[Tensor, Factored] | None:
         output = self._measure(attention, values.float())

@@ -12,8 +12,9 @@ import torch
 import vitviz
 from benchmarks import peers
 from benchmarks.race import race
+from vitviz import attention, fastest, kernels
 from vitviz.experiments.survey import has_bfloat16
-from vitviz.models import fast_linear, kernels
+from vitviz.models import fast_linear
 
 BASE, DINO, TINY = "vit_base_patch16_224", "vit_small_patch14_reg4_dinov2", "vit_tiny_patch16_224"
 
@@ -32,8 +33,8 @@ def our_explanation(name: str, method: str) -> peers.Work:
     return partial(vitviz.explain, vitviz.load(name, device="cpu"), method=method)
 
 
-def with_stock_linear(make: Callable[[], peers.Work]) -> peers.Work:
-    fast_linear.SMALLEST_PACKED = 2**62
+def with_stock_kernels(make: Callable[[], peers.Work]) -> peers.Work:
+    fast_linear.SMALLEST_PACKED = attention.LARGE_HEAD = 2**62
     return make()
 
 
@@ -45,7 +46,7 @@ def forward_flops(tokens: int, width: int, patch: int) -> float:
 def best_rate() -> float:
     """FLOP/s of a large float32 product, by the fastest of torch's kernels."""
     matrix = torch.randn(2048, 2048)
-    products = [partial(linear, matrix, matrix) for linear in fast_linear.UNPACKED.values()]
+    products = [partial(linear, matrix, matrix) for linear in fastest.UNPACKED.values()]
     products += [partial(pack(matrix, 2048), matrix, None) for pack in kernels.packers().values()]
     return 2 * 2048**3 / min(timeit(product, number=1) for product in products * 8)
 
@@ -58,7 +59,7 @@ def report(
     within: float,
     warm_up: Any = None,
 ) -> None:
-    stock = {"vitviz, stock linear": partial(with_stock_linear, contenders["vitviz"])}
+    stock = {"vitviz, stock kernels": partial(with_stock_kernels, contenders["vitviz"])}
     results = race({**contenders, **stock}, rounds, warm_up)
     ours = results["vitviz"]
     print(f"\n{title} (floor {floor:.3g} s)")
@@ -77,7 +78,7 @@ def report(
 
 def run(photos: list[Path], parts: list[str]) -> None:
     rate = best_rate()
-    print(f"Best float32 rate: {rate / 1e9:.0f} GFLOP/s; kernels, fastest first: {', '.join(fast_linear.ranking())}")
+    print(f"Best float32 rate: {rate / 1e9:.0f} GFLOP/s; kernels, fastest first: {', '.join(fastest.ranking())}")
     base = forward_flops(197, 768, 16) / rate
 
     def rollouts(name: str, size: int | None) -> dict[str, Callable[[], Any]]:

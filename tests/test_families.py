@@ -8,8 +8,9 @@ from PIL import Image
 from support import noise_picture
 
 import vitviz
+from vitviz import kernels
 from vitviz.experiments.libra import Libra
-from vitviz.models import capture, kernels
+from vitviz.models import capture
 from vitviz.models.capture import Capture, Enough
 from vitviz.models.fast_linear import FastLinear
 

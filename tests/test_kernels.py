@@ -6,8 +6,8 @@ import torch
 from support import ASSETS, noise_picture, small_vit, timm_attention
 
 import vitviz
+from vitviz import fastest, kernels
 from vitviz.analysis.rollout import rollout_by_depth
-from vitviz.models import fast_linear, kernels
 
 CAT = ASSETS / "cat.jpg"
 
@@ -21,7 +21,7 @@ def results(model):
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 def test_this_torch_has_every_private_kernel():
-    assert len(kernels.packers()) == 2 and kernels.has_log_totals()
+    assert len(kernels.packers()) == 2 and kernels.has_log_totals() and kernels.has_head_product()
 
 
 @pytest.mark.parametrize("name", kernels.packers())
@@ -80,19 +80,41 @@ def test_a_kernel_that_is_wrong_or_gone_is_left_out(monkeypatch):
 
 def test_the_ranking_is_timed_once_for_a_machine(monkeypatch, tmp_path):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
-    for fastest in ("convolution", "stock"):
-        seconds = dict.fromkeys([*fast_linear.UNPACKED, *kernels.packers()], 2.0) | {fastest: 1.0}
-        monkeypatch.setattr(fast_linear, "measured_seconds", seconds.copy)
-        assert fast_linear.ranking.__wrapped__()[:2] == ["convolution", "stock"]
+    for winner in ("convolution", "stock"):
+        monkeypatch.setattr(fastest, "best_seconds", lambda work, won=winner: dict.fromkeys(work, 2.0) | {won: 1.0})
+        assert fastest.ranking.__wrapped__()[:2] == ["convolution", "stock"]
+
+
+@pytest.fixture(params=[False, True], ids=["stock", "head by head"])
+def head_by_head(request, monkeypatch):
+    if request.param and not kernels.has_head_product():
+        pytest.skip("needs oneDNN")
+    monkeypatch.setattr(fastest, "head_by_head", lambda: request.param)
+    return request.param
+
+
+def test_large_heads_equal_the_models_own(head_by_head, monkeypatch):
+    module, picture = small_vit(img_size=(120, 140), patch_size=4), noise_picture(200, 200)
+    model, product, products = vitviz.load(module), kernels.head_product, []
+    monkeypatch.setattr(kernels, "head_product", lambda *pair: products.append(pair) or product(*pair))
+    trace = model.trace(picture)
+    assert bool(products) == head_by_head
+    with torch.no_grad():
+        weights, logits = timm_attention(module, trace.input)
+    np.testing.assert_allclose(trace.logits, logits[0], atol=1e-4)
+    np.testing.assert_allclose(trace.layers[0].mean, weights[0][0].mean(0), atol=1e-5)
+    entropy = torch.cat([torch.special.entr(layer[0, :, 1:]).sum(-1).mean(-1) for layer in weights])
+    for table in (vitviz.head_stats(trace), vitviz.survey(model, [picture])):
+        np.testing.assert_allclose(table["entropy"], entropy, atol=1e-4)
 
 
 @pytest.mark.parametrize("sharpness", [1, 6])
-def test_rollout_of_many_tokens_equals_the_matrix_product(sharpness):
+def test_rollout_of_many_tokens_equals_the_matrix_product(sharpness, head_by_head):
     module = small_vit(img_size=(160, 172), patch_size=4)
     for block in module.blocks:
         block.attn.qkv.weight.data[:96] *= sharpness  # at 6, scores pass what exp can hold
     trace = vitviz.load(module).trace(noise_picture(200, 200))
-    assert trace.layers[0].log_totals is not None
+    assert (trace.layers[0].log_totals is None) == head_by_head
     with torch.no_grad():
         weights, logits = timm_attention(module, trace.input)
     product, stages = torch.eye(1721), []
@@ -103,7 +125,7 @@ def test_rollout_of_many_tokens_equals_the_matrix_product(sharpness):
     np.testing.assert_allclose(rollout_by_depth(trace), stages, rtol=2e-4 * sharpness**2, atol=1e-7)
 
 
-def test_rollout_adds_up_when_training_has_diverged():
+def test_rollout_adds_up_when_training_has_diverged(head_by_head):
     module = small_vit(img_size=(160, 172), patch_size=4, class_token=False, global_pool="avg")
     model = vitviz.load(module)
     module.blocks[0].attn.qkv.weight.data[:96] *= 3000

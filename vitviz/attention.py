@@ -11,9 +11,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from vitviz import fastest, kernels
+
 ALL = slice(None)
 BLOCK_WEIGHTS = {"cpu": 2**20}  # 4 MB stays in cache; half or twice that measured slower
 GPU_BLOCK_WEIGHTS = 2**26
+LARGE_HEAD = 2**19  # weights, from which a product of one head repays oneDNN's set-up
 TILE_SIDE = 768
 VECTOR = 16  # long cuts are a multiple of it, so that rows fill whole SIMD registers
 LOG2_E = math.log2(math.e)  # torch takes powers of 2 twice as fast as powers of e
@@ -48,13 +51,24 @@ class Attention(ABC):
     def cpu(self) -> Self:
         return replace(self, **{name: tensor.cpu() for name, tensor in self._tensors().items()})
 
+    def head_by_head(self, weights_each: int) -> bool:
+        return weights_each >= LARGE_HEAD and self.device.type == "cpu" and fastest.head_by_head()
+
+    def times(self, left: Tensor, right: Tensor) -> Tensor:
+        """left @ right, where `left` or the result is a block of weights."""
+        size = left.shape[1] * max(right.shape[1:])
+        is_plain = len(left) == 1 and left.dtype == right.dtype == torch.float32
+        # The last of a head's blocks may be half the size of the others.
+        return kernels.head_product(left, right) if is_plain and self.head_by_head(2 * size) else left @ right
+
     def cuts(self, rows: slice = ALL, *, all_heads: bool = False) -> Iterator[tuple[slice, slice]]:
         """(heads, rows), in pieces whose weights fit in cache."""
         heads, queries, keys = self.shape
         first, last, _ = rows.indices(queries)
         budget = BLOCK_WEIGHTS.get(self.device.type, GPU_BLOCK_WEIGHTS)
         # Tall blocks of few heads multiply faster than flat blocks of many.
-        head_step = heads if all_heads else min(heads, max(2, budget // (keys * (last - first))))
+        each = keys * (last - first)
+        head_step = heads if all_heads else 1 if self.head_by_head(each) else min(heads, max(2, budget // each))
         for some_rows in even_parts(first, last, max(1, budget // (keys * head_step))):
             for some_heads in even_parts(0, heads, head_step):
                 yield some_heads, some_rows
@@ -121,7 +135,7 @@ class Factored(Attention):
         return scores.sub_(scores.amax(-1, keepdim=True)).mul_(LOG2_E)
 
     def _scores(self, rows: slice, heads: slice) -> Tensor:
-        scores = self.query[heads, rows] @ self.key[heads].mT
+        scores = self.times(self.query[heads, rows], self.key[heads].mT)
         return scores if self.bias is None else scores.add_(self.bias[heads, rows])
 
     def looks_at(self, mix: Tensor) -> Tensor:
@@ -138,14 +152,16 @@ class Factored(Attention):
             result[pair, ..., columns] += mix[..., rows] @ (query[pair, rows] @ key[pair, columns].mT).exp2_()
         return result
 
-    def applied_keeping_mean(self, values: Tensor) -> tuple[Tensor, Self]:
+    def applied(self, values: Tensor, *, keep_mean: bool) -> tuple[Tensor, Self]:
         """weights · values. The mean costs little while the weights are at hand, and spares rollout a second walk."""
-        output, total = values.new_empty(*self.shape[:2], values.shape[-1]), values.new_zeros(self.shape[1:])
+        output, values = values.new_empty(*self.shape[:2], values.shape[-1]), values.contiguous()
+        mean = values.new_zeros(self.shape[1:]) if keep_mean else None
         for heads, rows, weights in self.blocks():
-            output[heads, rows] = weights @ values[heads]
-            for head in weights:
-                total[rows] += head
-        return output, replace(self, mean=total.div_(self.shape[0]))
+            output[heads, rows] = self.times(weights, values[heads])
+            if mean is not None:
+                for head in weights:
+                    mean[rows].add_(head, alpha=1 / self.shape[0])
+        return output, replace(self, mean=mean)
 
     def mean_looks_at(self, mix: Tensor, heads: list[int]) -> Tensor:
         if self.mean is None or len(heads) < self.shape[0]:

@@ -45,7 +45,7 @@ class HeadMeter:
             logs = attention.log2_weights(rows, heads)
             weights = logs.exp2()  # rows are divided by their totals at the end
             if output is not None and values is not None:
-                output[heads, rows] = weights @ values[heads]
+                output[heads, rows] = attention.times(weights, values[heads])
             weighted_logs[heads, rows] = logs.mul_(weights).nansum(-1)  # 0 · log 0 is 0
             on_extras[heads, rows] = weights.index_select(-1, self._extras).sum(-1)
             on_patches[heads, rows] = weights.index_fill_(-1, self._extras, 0).sum(-1)

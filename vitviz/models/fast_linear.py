@@ -1,36 +1,17 @@
-"""Linear layers on a CPU, by whichever kernel this machine runs fastest.
+"""Linear layers on a CPU, by whichever kernel this machine runs fastest."""
 
-The kernels are timed once and their ranking is kept on disk: they round differently, and a figure must come
-out the same, byte for byte, each time that it is rebuilt.
-"""
-
-import contextlib
-from collections.abc import Callable, Iterable
-from functools import cache, partial
-from pathlib import Path
-from timeit import timeit
+from collections.abc import Iterable
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from vitviz.errors import VitvizError
-from vitviz.files import digest_of, write_whole
-from vitviz.models import kernels
+from vitviz import kernels
+from vitviz.fastest import UNPACKED, ranking
 
 # Multiplications, below which a kernel's set-up costs more than it saves.
 SMALLEST_PACKED, SMALLEST_UNPACKED = 2**22, 2**25
-LEAST_GAIN = 1.05
 MOST_PACKED_BYTES = 2**29
-
-
-def as_convolution(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """torch hands a convolution to oneDNN, and a linear layer to MKL."""
-    return kernels.on_pixels(input, lambda pixels: F.conv2d(pixels, weight[:, :, None, None], bias))
-
-
-UNPACKED: dict[str, Callable[..., Tensor]] = {"stock": F.linear, "convolution": as_convolution}
 
 
 class FastLinear:
@@ -91,29 +72,3 @@ class _Frozen(torch.autograd.Function):
         # Where attention is held constant, only the values' third of a joint q, k and v has a gradient.
         first = 2 * width if len(weight) == 3 * width and not gradient[..., : 2 * width].count_nonzero() else 0
         return context.linear.packed_product(gradient[..., first:], weight[first:].T, None), None, None, None
-
-
-@cache
-def ranking() -> list[str]:
-    """The kernels' names, the fastest first."""
-    names = [*UNPACKED, *kernels.packers()]
-    machine = f"{torch.__version__} {sorted(torch.cpu.get_capabilities().items())} {torch.get_num_threads()} {names}"
-    memo = Path(torch.hub.get_dir()).parent / "vitviz" / f"kernels-{digest_of(machine.encode())[:16]}"
-    with contextlib.suppress(OSError):
-        return memo.read_text("ascii").splitlines()
-    seconds = measured_seconds()
-    names.sort(key=lambda name: seconds[name] * (1 if name == "stock" else LEAST_GAIN))
-    with contextlib.suppress(VitvizError):
-        write_whole({memo: "\n".join(names).encode()})
-    return names
-
-
-def measured_seconds() -> dict[str, float]:
-    """Each kernel's best time for the products of two ViT-B blocks, which are too large for the cache."""
-    weights = [torch.ones(shape) for shape in [(2304, 768), (768, 768), (3072, 768), (768, 3072)] * 2]
-    products = [(torch.ones(197, weight.shape[1]), weight) for weight in weights]
-    work = {name: [partial(linear, *product) for product in products] for name, linear in UNPACKED.items()}
-    for name, pack in kernels.packers().items():
-        work[name] = [partial(pack(weight, len(input)), input, None) for input, weight in products]
-    rounds = [{name: sum(timeit(one, number=1) for one in work[name]) for name in work} for _ in range(7)]
-    return {name: min(seconds[name] for seconds in rounds) for name in work}

@@ -14,10 +14,10 @@ import torch
 from cachetools import LRUCache
 from torch import Tensor, nn
 
+from vitviz import kernels
 from vitviz.attention import Attention, Factored, join_heads, span
 from vitviz.errors import VitvizError, first_line, tell
 from vitviz.images import Box, Picture, PictureSource, open_picture
-from vitviz.models import kernels
 from vitviz.models.capture import Call, Capture
 from vitviz.models.network import Network
 from vitviz.models.preprocessing import Size, cropped, size_in_pixels
@@ -56,8 +56,9 @@ class _KeepAttention(Capture):
         """Keeps what will shorten rollout's walk over the weights: their mean, or else their rows' totals."""
         if not values.is_cpu or values.dtype != torch.float32 or values.shape != attention.query.shape:
             return None
-        if attention.shape[1] <= MOST_TOKENS_WITH_MEAN:
-            return attention.applied_keeping_mean(values)
+        _, queries, keys = attention.shape
+        if queries <= MOST_TOKENS_WITH_MEAN or attention.head_by_head(queries * keys):
+            return attention.applied(values, keep_mean=queries <= MOST_TOKENS_WITH_MEAN)
         if attention.bias is not None or not kernels.has_log_totals():
             return None
         output, log_totals = kernels.attention_and_log_totals(attention.query, attention.key, values)

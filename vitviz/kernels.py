@@ -35,6 +35,12 @@ def packed_product(weight: Tensor, tokens: int) -> Product:
     return lambda input, bias: torch.ops.mkldnn._linear_pointwise(input.contiguous(), packed, bias, *NO_ACTIVATION)
 
 
+def head_product(left: Tensor, right: Tensor) -> Tensor:
+    """left @ right, where both are [1, ·, ·]."""
+    dense = right if right.mT.is_contiguous() else right.contiguous()  # with gaps, oneDNN is 1,000 times slower
+    return torch.ops.mkldnn._linear_pointwise(left.contiguous(), dense[0].T, None, *NO_ACTIVATION)
+
+
 def attention_and_log_totals(query: Tensor, key: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
     """softmax(query · key) · values, and each row's log Σ exp(query · key). All are [head, token, ...]."""
     flash = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
@@ -48,6 +54,12 @@ def packers() -> dict[str, Packer]:
     known = {"packed convolution": packed_convolution, "packed product": packed_product}
     expected = F.linear(input, weight, bias)
     return {name: pack for name, pack in known.items() if _gives(expected, lambda: pack(weight, 50)(input, bias))}  # noqa: B023 - called at once
+
+
+@cache
+def has_head_product() -> bool:
+    left, right = _noise(1, 50, 16), _noise(1, 16, 24)
+    return _gives(left @ right @ right.mT, lambda: head_product(head_product(left, right), right.mT))
 
 
 @cache

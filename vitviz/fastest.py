@@ -1,0 +1,80 @@
+"""Which kernels this machine's CPU runs fastest.
+
+They are timed once and the outcome is kept on disk: they round differently, and a figure must come out the same,
+byte for byte, each time that it is rebuilt.
+"""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from pathlib import Path
+from timeit import timeit
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from vitviz import kernels
+from vitviz.errors import VitvizError
+from vitviz.files import digest_of, write_whole
+
+Work = Mapping[str, list[partial[Tensor]]]
+"""The same products, by each kernel."""
+
+LEAST_GAIN = 1.05
+LEAST_HEAD_GAIN = 1.4  # it displaces fused attention, whose row totals would have shortened rollout
+
+
+def as_convolution(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """torch hands a convolution to oneDNN, and a linear layer to MKL."""
+    return kernels.on_pixels(input, lambda pixels: F.conv2d(pixels, weight[:, :, None, None], bias))
+
+
+UNPACKED: dict[str, Callable[..., Tensor]] = {"stock": F.linear, "convolution": as_convolution}
+
+
+@cache
+def ranking() -> list[str]:
+    """The kernels for a linear layer, the fastest first."""
+    return _ranked([*UNPACKED, *kernels.packers()], _linear_work, LEAST_GAIN)
+
+
+@cache
+def head_by_head() -> bool:
+    """Whether attention's large products are faster through oneDNN, which takes one head at a time."""
+    return kernels.has_head_product() and _ranked(["stock", "head product"], _head_work, LEAST_HEAD_GAIN)[0] != "stock"
+
+
+def _ranked(names: list[str], work: Callable[[], Work], least_gain: float) -> list[str]:
+    machine = f"{torch.__version__} {sorted(torch.cpu.get_capabilities().items())} {torch.get_num_threads()} {names}"
+    memo = Path(torch.hub.get_dir()).parent / "vitviz" / f"kernels-{digest_of(machine.encode())[:16]}"
+    with contextlib.suppress(OSError):
+        return memo.read_text("ascii").splitlines()
+    seconds = best_seconds(work())
+    names = sorted(names, key=lambda name: seconds[name] * (1 if name == "stock" else least_gain))
+    with contextlib.suppress(VitvizError):
+        write_whole({memo: "\n".join(names).encode()})
+    return names
+
+
+def best_seconds(work: Work) -> dict[str, float]:
+    rounds = [{name: sum(timeit(one, number=1) for one in work[name]) for name in work} for _ in range(7)]
+    return {name: min(seconds[name] for seconds in rounds) for name in work}
+
+
+def _linear_work() -> Work:
+    """Two ViT-B blocks, whose weights are too large for the cache."""
+    weights = [torch.ones(shape) for shape in [(2304, 768), (768, 768), (3072, 768), (768, 3072)] * 2]
+    products = [(torch.ones(197, weight.shape[1]), weight) for weight in weights]
+    work = {name: [partial(linear, *product) for product in products] for name, linear in UNPACKED.items()}
+    for name, pack in kernels.packers().items():
+        work[name] = [partial(pack(weight, len(input)), input, None) for input, weight in products]
+    return work
+
+
+def _head_work() -> Work:
+    """Both products of some blocks of attention over 2,000 tokens."""
+    query, key, weights = (torch.ones(1, *shape, dtype=torch.float32) for shape in [(512, 64), (2000, 64), (512, 2000)])
+    products = [(query, key.mT), (weights, key)] * 4
+    ways: dict[str, Callable[..., Tensor]] = {"stock": torch.matmul, "head product": kernels.head_product}
+    return {name: [partial(way, *product) for product in products] for name, way in ways.items()}

@@ -85,6 +85,12 @@ def test_the_ranking_is_timed_once_for_a_machine(monkeypatch, tmp_path):
         assert fastest.ranking.__wrapped__()[:2] == ["convolution", "stock"]
 
 
+def test_the_cpu_is_timed_whatever_the_default_device():
+    with torch.device("meta"):
+        work = [*fastest._linear_work().values(), *fastest._head_work().values()]
+    assert all(products[0].args[0].is_cpu for products in work)
+
+
 @pytest.fixture(params=[False, True], ids=["stock", "head by head"])
 def head_by_head(request, monkeypatch):
     if request.param and not kernels.has_head_product():

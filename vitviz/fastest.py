@@ -64,8 +64,8 @@ def best_seconds(work: Work) -> dict[str, float]:
 
 def _linear_work() -> Work:
     """Two ViT-B blocks, whose weights are too large for the cache."""
-    weights = [torch.ones(shape) for shape in [(2304, 768), (768, 768), (3072, 768), (768, 3072)] * 2]
-    products = [(torch.ones(197, weight.shape[1]), weight) for weight in weights]
+    weights = [_ones(*shape) for shape in [(2304, 768), (768, 768), (3072, 768), (768, 3072)] * 2]
+    products = [(_ones(197, weight.shape[1]), weight) for weight in weights]
     work = {name: [partial(linear, *product) for product in products] for name, linear in UNPACKED.items()}
     for name, pack in kernels.packers().items():
         work[name] = [partial(pack(weight, len(input)), input, None) for input, weight in products]
@@ -74,7 +74,11 @@ def _linear_work() -> Work:
 
 def _head_work() -> Work:
     """Both products of some blocks of attention over 2,000 tokens."""
-    query, key, weights = (torch.ones(1, *shape, dtype=torch.float32) for shape in [(512, 64), (2000, 64), (512, 2000)])
+    query, key, weights = _ones(1, 512, 64), _ones(1, 2000, 64), _ones(1, 512, 2000)
     products = [(query, key.mT), (weights, key)] * 4
     ways: dict[str, Callable[..., Tensor]] = {"stock": torch.matmul, "head product": kernels.head_product}
     return {name: [partial(way, *product) for product in products] for name, way in ways.items()}
+
+
+def _ones(*shape: int) -> Tensor:
+    return torch.ones(shape, dtype=torch.float32, device="cpu")  # whatever defaults the user has set

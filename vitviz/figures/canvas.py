@@ -106,6 +106,8 @@ class PrintFigure(Figure):
                     bisect(range(1, len(rest)), width, key=lambda count: self.width_of(rest[:count] + ending)),
                 )
                 breaks = [found.end() for found in re.finditer(r"[_@/-]|.(?= )", rest) if found.end() <= fits]
+                # A count stays with its noun where it can.
+                breaks = [at for at in breaks if not re.match(r"\d pictures?\b", rest[at - 1 :])] or breaks
                 fits = breaks[-1] if breaks and not ending else fits
             lines.append(rest[:fits] + ending * (fits < len(rest)))
             rest = rest[fits:].lstrip()

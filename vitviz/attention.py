@@ -14,7 +14,7 @@ from torch import Tensor
 from vitviz import fastest, kernels
 
 ALL = slice(None)
-BLOCK_WEIGHTS = {"cpu": 2**20}  # 4 MB stays in cache; half or twice that measured slower
+BLOCK_WEIGHTS = {"cpu": 2**20}  # 4 MB stays in cache
 GPU_BLOCK_WEIGHTS = 2**26
 LARGE_HEAD = 2**19  # weights, from which a product of one head repays oneDNN's set-up
 TILE_SIDE = 768
@@ -66,9 +66,13 @@ class Attention(ABC):
         heads, queries, keys = self.shape
         first, last, _ = rows.indices(queries)
         budget = BLOCK_WEIGHTS.get(self.device.type, GPU_BLOCK_WEIGHTS)
-        # Tall blocks of few heads multiply faster than flat blocks of many.
-        each = keys * (last - first)
-        head_step = heads if all_heads else 1 if self.head_by_head(each) else min(heads, max(2, budget // each))
+        weights_each = keys * (last - first)
+        if all_heads:
+            head_step = heads
+        elif self.head_by_head(weights_each):
+            head_step = 1
+        else:  # tall blocks of few heads multiply faster than flat blocks of many
+            head_step = min(heads, max(2, budget // weights_each))
         for some_rows in even_parts(first, last, max(1, budget // (keys * head_step))):
             for some_heads in even_parts(0, heads, head_step):
                 yield some_heads, some_rows

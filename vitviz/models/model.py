@@ -57,8 +57,9 @@ class _KeepAttention(Capture):
         if not values.is_cpu or values.dtype != torch.float32 or values.shape != attention.query.shape:
             return None
         _, queries, keys = attention.shape
-        if queries <= MOST_TOKENS_WITH_MEAN or attention.head_by_head(queries * keys):
-            return attention.applied(values, keep_mean=queries <= MOST_TOKENS_WITH_MEAN)
+        keep_mean = queries <= MOST_TOKENS_WITH_MEAN
+        if keep_mean or attention.head_by_head(queries * keys):
+            return attention.applied(values, keep_mean=keep_mean)
         if attention.bias is not None or not kernels.has_log_totals():
             return None
         output, log_totals = kernels.attention_and_log_totals(attention.query, attention.key, values)

@@ -1,12 +1,13 @@
-"""Class names, from a list or from a text or JSON file."""
+"""Class names, from a list, a mapping or a file."""
 
-import json
 import os
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
-from vitviz.errors import VitvizError, did_you_mean
+from vitviz.errors import VitvizError, did_you_mean, tell
 from vitviz.files import InputFile
+from vitviz.models.label_files import parse_labels
 
 Labels = Sequence[str] | Mapping[Any, Any] | str | os.PathLike[str] | InputFile
 """Names in class order, a mapping between names and indices, a file of either, or "imagenet"."""
@@ -15,38 +16,52 @@ Labels = Sequence[str] | Mapping[Any, Any] | str | os.PathLike[str] | InputFile
 def read_labels(labels: Labels) -> tuple[str, ...]:
     if isinstance(labels, str) and labels == "imagenet":
         return imagenet_labels("imagenet-1k")
-    if not isinstance(labels, str | os.PathLike | InputFile):
-        return names_in(labels, "The labels")
-    file = InputFile.of(labels)
-    try:
-        text = file.read().decode("utf-8-sig").strip()
-        if "\0" in text:
-            raise UnicodeError
-        if file.name.lower().endswith(".json") or text.startswith(("{", '["', "[\n", "[\r")):
-            return names_in(json.loads(text), file.name)
-    except UnicodeError as error:
-        raise VitvizError(f"{file.name} is not UTF-8 text; save it as UTF-8.") from error
-    except json.JSONDecodeError as error:
-        raise VitvizError(f"{file.name} is not valid JSON ({error}); mend it, or list one name a line.") from error
-    names = [line.strip() for line in text.splitlines()] or [""]
-    if "" in names:
-        raise VitvizError(f"Line {names.index('') + 1} of {file.name} is blank; give every class a name, one a line.")
-    return tuple(names)
+    content, where = labels, "the labels"
+    if isinstance(labels, str | os.PathLike | InputFile):
+        file = InputFile.of(labels)
+        content, where = parse_labels(file), file.name
+    if isinstance(content, Mapping):
+        content = _by_index(content, where)
+        # A load refuses given names that are not as many as the outputs, so this cannot hide a background class.
+        if content and content.keys() == set(range(1, len(content) + 1)):
+            tell(f"Classes are numbered from 1 in {where}; class 1 is taken as the model's first output, class 0.")
+            content = {index - 1: name for index, name in content.items()}
+    return names_in(content, where)
 
 
 def names_in(labels: Any, where: str) -> tuple[str, ...]:
+    """A mapping must start at 0: in a checkpoint, one that starts at 1 may leave output 0 to the background."""
     if isinstance(labels, Mapping):
-        labels = labels.get("id2label", labels)
-        if all(isinstance(index, int) for index in labels.values()):
-            labels = {index: name for name, index in labels.items()}
-        by_index = {str(index): name for index, name in labels.items()}
-        if by_index.keys() != {str(index) for index in range(len(labels))}:
-            raise VitvizError(f"{where} must number the classes from 0 with no gaps; mend it, or give a plain list.")
-        labels = [by_index[str(index)] for index in range(len(labels))]
+        by_index = _by_index(labels, where)
+        if missing := set(range(len(by_index))) - by_index.keys():
+            raise VitvizError(
+                f"There is no class {min(missing)} in {where}; number the classes with no gaps, or give a plain list."
+            )
+        labels = [by_index[index] for index in range(len(by_index))]
     if isinstance(labels, str) or not hasattr(labels, "__iter__"):
-        raise VitvizError(f"{where} must be a list of names, or map class numbers to names.")
+        raise VitvizError(f"There are no names in {where}; give a list of them, or map class numbers to names.")
     # ImageNet's well-known index file pairs each name with a WordNet id.
     return tuple(str(name[-1] if isinstance(name, list | tuple) and name else name).strip() for name in labels)
+
+
+def _by_index(labels: Mapping[Any, Any], where: str) -> dict[int, Any]:
+    labels = labels.get("id2label", labels)
+    names_first = all(isinstance(index, Integral) for index in labels.values()) or not any(map(_is_index, labels))
+    by_index = {}
+    for key, value in labels.items():
+        index, name = (value, key) if names_first else (key, value)
+        if not _is_index(index):
+            raise VitvizError(f"{key!r} has no class number in {where}; map numbers to names, or give a plain list.")
+        if int(index) in by_index:
+            raise VitvizError(f"Class {index} has two names in {where}; give each class one.")
+        if isinstance(name, Mapping):
+            raise VitvizError(f"Class {index} has several fields in {where}; map each number to its name alone.")
+        by_index[int(index)] = name
+    return by_index
+
+
+def _is_index(value: Any) -> bool:
+    return str(value).isdecimal()
 
 
 def imagenet_labels(subset: str) -> tuple[str, ...]:

@@ -38,6 +38,7 @@ def parse_labels(file: InputFile) -> Any:
             raise UnicodeError
     except UnicodeError as error:
         raise VitvizError(f"{file.name} is not UTF-8 text; save it as UTF-8.") from error
+    text = text.replace("\N{NO-BREAK SPACE}", " ")  # copied from a web page
     lines = [line.strip(" ") for line in text.strip().splitlines()] or [""]
     if literal := LITERAL.fullmatch("\n".join(lines)):
         return _from_literal(literal[1], file.name)
@@ -88,8 +89,11 @@ def _from_delimited(lines: list[str], where: str, *, is_csv: bool) -> list[str] 
     """Only a heading or a column of ids makes a table, since a plain name may hold commas too."""
     if not is_csv and all(map(COMMA_IN_A_NUMBER.match, lines)):
         return None
+    spaced = [f"{line} " for line in lines]  # a line break inside quotes becomes a space
     for delimiter in "\t;,|":
-        rows = list(dropwhile(lambda row: not any(row[1:]), csv.reader(lines, delimiter=delimiter)))  # titles
+        rows = list(
+            dropwhile(lambda row: not "".join(row[1:]).strip(), csv.reader(spaced, delimiter=delimiter))
+        )  # titles
         numbered = sum(map(_starts_with_id, rows)) > len(lines) / 2
         if len(rows) < 2 or not (numbered or min(map(len, rows)) > 1) or len(rows) < len(lines) / 2:
             continue
@@ -126,7 +130,7 @@ def _from_table(headings: list[str], rows: list[list[str]], where: str) -> list[
     wordnet = [at for at, cells in columns.items() if all(map(WORDNET_ID.fullmatch, cells))]
     texts = [at for at, cells in columns.items() if any(cells) and at not in numbers + wordnet]
     # Names may be ids or digits themselves.
-    named = _headed(headings, NAME_HEADINGS, texts or wordnet or numbers[1:] or numbers)
+    named = _headed(headings, NAME_HEADINGS, texts or wordnet or numbers[1:])
     numbered = _headed(headings, NUMBER_HEADINGS, [at for at in numbers if at not in named])
     if len(named) != 1:
         raise VitvizError(f"It is unclear which column of {where} holds the names; give that one the heading 'name'.")

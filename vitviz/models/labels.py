@@ -33,9 +33,10 @@ def names_in(labels: Any, where: str) -> tuple[str, ...]:
     """A mapping must start at 0: in a checkpoint, one that starts at 1 may leave output 0 to the background."""
     if isinstance(labels, Mapping):
         by_index = _by_index(labels, where)
-        if missing := set(range(len(by_index))) - by_index.keys():
+        if by_index.keys() != set(range(len(by_index))):
+            gaps = [index + 1 for index in sorted(by_index)[:-1] if index + 1 not in by_index] or [0]
             raise VitvizError(
-                f"There is no class {min(missing)} in {where}; number the classes with no gaps, or give a plain list."
+                f"There is no class {gaps[0]} in {where}; number the classes with no gaps, or give a plain list."
             )
         labels = [by_index[index] for index in range(len(by_index))]
     if isinstance(labels, str) or not hasattr(labels, "__iter__"):
@@ -54,8 +55,8 @@ def _by_index(labels: Mapping[Any, Any], where: str) -> dict[int, Any]:
             raise VitvizError(f"{key!r} has no class number in {where}; map numbers to names, or give a plain list.")
         if int(index) in by_index:
             raise VitvizError(f"Class {index} has two names in {where}; give each class one.")
-        if isinstance(name, Mapping):
-            raise VitvizError(f"Class {index} has several fields in {where}; map each number to its name alone.")
+        if name is None or isinstance(name, Mapping):
+            raise VitvizError(f"Class {index} has no plain name in {where}; map each number to its name alone.")
         by_index[int(index)] = name
     return by_index
 

@@ -12,7 +12,8 @@ from vitviz import attention
 from vitviz.analysis.head_stats import patch_distance, uniform_distance
 from vitviz.analysis.masks import mass_mask, sink_patches
 from vitviz.analysis.rollout import rollout_by_depth
-from vitviz.analysis.tables import default_statistic, summarise, table_of, to_csv
+from vitviz.analysis.summary import default_statistic, summarise
+from vitviz.analysis.tables import table_of, to_csv
 
 
 @pytest.fixture(params=[2**21, 100], ids=["whole", "in blocks"])

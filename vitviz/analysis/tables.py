@@ -1,23 +1,27 @@
-"""Tables of head statistics: one row for each model, picture and head; saved, read back and summed up."""
+"""Tables of head statistics, with one row for each model, picture and head: made, saved and read back."""
 
-import io
+import csv
 import os
 import re
-from dataclasses import dataclass
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
-import torch
 
-from vitviz.analysis.head_stats import STATISTICS, head_stats, uniform_distance
+from vitviz.analysis.columns import GEOMETRY, NAMES, NUMBERS
+from vitviz.analysis.head_stats import STATISTICS, head_stats
+from vitviz.analysis.spreadsheets import checked_rows, line_count
 from vitviz.errors import VitvizError, first_line
 from vitviz.files import InputFile
 from vitviz.tokens import Tokens
 from vitviz.trace import Trace
 
-GEOMETRY = ("rows", "cols", "patch_height", "patch_width", "extra_tokens", "registers")
 RUNS_IN_A_SPREADSHEET = re.compile(r"^(?=[=+\-@\t\r'])")
-HOLLOW_SHARE = 0.5
+ROWS_AT_A_TIME = 50_000
+LARGE = 1_000_000
+"""Rows from which each name is held once, not once a row."""
 
 
 def geometry(tokens: Tokens) -> dict[str, float]:
@@ -37,115 +41,80 @@ def table_of(trace: Trace) -> pd.DataFrame:
     return table[["model", "image", "layer", "head", *STATISTICS, *GEOMETRY]]
 
 
+def name_dtype(rows: int) -> pd.StringDtype:
+    """pandas' `str`. Its usual storage repeats a name in each row, which would nearly double a large table."""
+    return pd.StringDtype("python" if rows >= LARGE else None, na_value=np.nan)
+
+
 def to_csv(table: pd.DataFrame) -> bytes:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table` removes."""
-    text = table.select_dtypes(exclude=["number", "bool"])
-    safe = {name: column.str.replace(RUNS_IN_A_SPREADSHEET, "'", regex=True) for name, column in text.items()}
-    return table.assign(**safe).to_csv(index=False, lineterminator="\n").encode()
+    return b"".join(csv_parts(table))
+
+
+def csv_parts(table: pd.DataFrame) -> Iterator[bytes]:
+    """`to_csv` a few megabytes at a time: a large table's text is larger than the table."""
+    for at, rows in enumerate(_slices(table)):
+        text = rows.select_dtypes(exclude=["number", "bool"])
+        safe = {name: column.str.replace(RUNS_IN_A_SPREADSHEET, "'", regex=True) for name, column in text.items()}
+        # Before Python 3.13, a carriage return alone gets no quotes, and would end the row.
+        has_return = any(column.str.contains("\r", regex=False).any() for column in safe.values())
+        quoting = csv.QUOTE_NONNUMERIC if has_return else csv.QUOTE_MINIMAL
+        part = rows.assign(**safe).to_csv(index=False, header=at == 0, lineterminator="\n", quoting=quoting)
+        # The file stays UTF-8: a byte of a file name that is not is spelled out, as in caf\xe9.jpg.
+        yield part.encode(errors="surrogateescape").decode(errors="backslashreplace").encode()
 
 
 def read_table(path: str | os.PathLike[str] | InputFile) -> pd.DataFrame:
-    """A survey's table from its CSV file."""
+    """A survey's table from its CSV file, as vitviz wrote it or as a spreadsheet saved it again."""
     file = InputFile.of(path)
     try:
-        table = pd.read_csv(
-            io.BytesIO(file.read()),
-            dtype={"model": str, "image": str},
-            keep_default_na=False,
-            na_values={"distance_renormalized": [""]},
-        )
-    except ValueError as error:
+        table = _joined(checked_rows(file, ROWS_AT_A_TIME), most_rows=line_count(file))
+    except UnicodeError as error:
+        raise VitvizError(f"{file.name} is not UTF-8 text; save it as CSV in UTF-8.") from error
+    except (ValueError, csv.Error) as error:
         raise VitvizError(
-            f"{file.name} is not a UTF-8 CSV table ({first_line(error)}); use the one that vitviz wrote."
+            f"{file.name} is not a whole CSV table ({first_line(error)}); mend it, or use the one that vitviz wrote."
         ) from error
-    for name in {"model", "image"} & set(table):
-        table[name] = table[name].str.removeprefix("'")
-    return _checked(table, file.name)
-
-
-def _checked(table: pd.DataFrame, name: str) -> pd.DataFrame:
-    if missing := [column for column in ("layer", "head", *STATISTICS) if column not in table]:
-        raise VitvizError(f"{name} has no column {missing[0]!r}; use a comma-separated table that a survey wrote.")
     if table.empty:
-        raise VitvizError(f"{name} has no rows; survey at least one picture.")
-    for column in ("layer", "head", *STATISTICS, *GEOMETRY):
-        if column in table and table[column].dtype.kind not in ("iu" if column in ("layer", "head") else "iuf"):
-            raise VitvizError(
-                f"{name} has a blank or text in its column {column!r}; use the table as a survey wrote it."
-            )
+        raise VitvizError(f"{file.name} has no rows; survey at least one picture.")
+    if set(NAMES) <= set(table):
+        _check_pictures_are_whole(table, file.name)
     return table
 
 
-@dataclass(frozen=True, eq=False)
-class Summary:
-    """One model's heads, averaged over its pictures."""
-
-    model: str
-    pictures: int
-    heads: pd.DataFrame
-    """layer, head, value, margin (half the 95% interval; NaN for one picture) and hollow."""
-    uniform: float | None
-    """The value for a head that attends to every token alike."""
-
-    @property
-    def depth(self) -> int:
-        return int(self.heads["layer"].max()) + 1
-
-
-def default_statistic(table: pd.DataFrame) -> str:
-    """The paper's convention misleads where registers take much of the attention."""
-    return "distance_renormalized" if "registers" in table and table["registers"].any() else "distance"
+def _joined(parts: Iterable[pd.DataFrame], most_rows: int) -> pd.DataFrame:
+    """Each column is filled in place: `pd.concat` would hold a large table twice."""
+    columns: dict[str, np.ndarray] = {}
+    end = 0
+    for part in parts:
+        for name, column in part.items():
+            if name not in columns:
+                columns[name] = np.empty(most_rows, column.dtype if name in NUMBERS else object)
+            values = list(map(sys.intern, column.tolist())) if name in NAMES else column
+            columns[name][end : end + len(part)] = values
+        end += len(part)
+    table = {}
+    for name, values in columns.items():
+        column = pd.Series(values[:end], dtype=name_dtype(end) if name in NAMES else None, copy=False)
+        table[name] = column.infer_objects()
+    return pd.DataFrame(table, copy=False)
 
 
-def summarise(table: pd.DataFrame, statistic: str, *, relative: bool = False) -> list[Summary]:
-    """`relative` gives distances as a fraction of the input's side, √(height × width)."""
-    if statistic not in STATISTICS:
-        raise VitvizError(f"There is no statistic {statistic!r}; choose {', '.join(STATISTICS)}.")
-    table = _checked(table, "The table")
-    table = table.assign(model=table.get("model", ""), image=table.get("image", ""))
-    if table.duplicated(["model", "image", "layer", "head"]).any():
-        raise VitvizError(
-            "The table has one model and picture twice; give each model its own name, and each picture its own."
-        )
-    known = set(GEOMETRY) <= set(table)
-    if relative and not known:
-        raise VitvizError("This table does not give the input's size; use one from vitviz.survey for fractions.")
-    table = table.assign(value=table[statistic], uniform=_uniform(table, statistic) if known else np.nan)
-    if relative and statistic.startswith("distance"):
-        side = np.sqrt(table["rows"] * table["patch_height"] * table["cols"] * table["patch_width"])
-        table[["value", "uniform"]] = table[["value", "uniform"]].div(side, axis=0)
-    summaries = []
-    for model, rows in table.groupby("model", sort=False):
-        by_head = rows.groupby(["layer", "head"])
-        pictures = int(by_head.size().max())
-        heads = pd.DataFrame(
-            {
-                "value": by_head["value"].mean(),
-                "margin": by_head["value"].sem() * _student_975(pictures - 1),
-                "hollow": statistic.startswith("distance") & (by_head["extra_share"].mean() > HOLLOW_SHARE),
-            }
-        )
-        summaries.append(
-            Summary(model, pictures, heads.reset_index(), float(rows["uniform"].mean()) if known else None)
-        )
-    return summaries
+def _check_pictures_are_whole(table: pd.DataFrame, where: str) -> None:
+    """A picture with only some of its model's heads would weigh on those heads alone."""
+    pictures: Counter[tuple[str, str]] = Counter()
+    seen: set[tuple[str, int, int]] = set()
+    for rows in _slices(table):
+        pictures.update(rows.groupby(["model", "image"], sort=False).size().to_dict())
+        seen.update(rows[["model", "layer", "head"]].drop_duplicates().itertuples(index=False))
+    heads = Counter(model for model, _, _ in seen)
+    for (model, image), count in pictures.items():
+        if count < heads[model]:
+            raise VitvizError(
+                f"{where} has {count} of the {heads[model]} rows of {image!r} for the model {model!r}, "
+                "so it was cut off or edited; copy it again, or delete that picture's rows."
+            )
 
 
-def _uniform(table: pd.DataFrame, statistic: str) -> pd.Series:
-    patches = table["rows"] * table["cols"]
-    tokens = patches + table["extra_tokens"]
-    if not statistic.startswith("distance"):
-        return np.log(tokens) if statistic == "entropy" else 1 - patches / tokens
-    shapes = table.groupby(list(GEOMETRY[:4]), sort=False)
-    distances = np.array([uniform_distance(shape[:2], shape[2:]) for shape in shapes.size().index])[shapes.ngroup()]
-    return distances * (patches / tokens if statistic == "distance" else 1)
-
-
-def _student_975(freedom: int) -> float:
-    """The 97.5% point of Student's t, by integrating its density: a handful of pictures is far from normal."""
-    if freedom < 1:
-        return np.nan
-    step = 1e-3
-    points = torch.arange(0, 13, step, dtype=torch.float64)
-    density = torch.distributions.StudentT(torch.tensor(float(freedom), dtype=torch.float64)).log_prob(points).exp()
-    return float(np.interp(0.475, torch.cumulative_trapezoid(density, dx=step), points[1:]))
+def _slices(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    return (table.iloc[start : start + ROWS_AT_A_TIME] for start in range(0, max(len(table), 1), ROWS_AT_A_TIME))

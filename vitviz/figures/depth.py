@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from vitviz.analysis.tables import Summary, default_statistic, summarise
+from vitviz.analysis.summary import Summary, default_statistic, summarise
 from vitviz.figures.sheets import counted
 
 Statistic = Literal["distance", "distance_renormalized", "entropy", "extra_share"]

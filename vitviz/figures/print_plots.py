@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from vitviz.analysis.tables import Summary
+from vitviz.analysis.summary import Summary
 from vitviz.errors import VitvizError
 from vitviz.experiments.deletion import MAP_NAMES, ORDERS
 from vitviz.figures.canvas import COLOURS, PrintFigure, print_style

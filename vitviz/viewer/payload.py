@@ -13,7 +13,8 @@ import numpy as np
 import torch
 
 from vitviz.analysis.masks import DINO_MASS, sink_patches
-from vitviz.analysis.tables import HOLLOW_SHARE, table_of
+from vitviz.analysis.summary import HOLLOW_SHARE
+from vitviz.analysis.tables import table_of
 from vitviz.figures import overlays
 from vitviz.figures.depth import DepthPlot
 from vitviz.figures.maps import remembered

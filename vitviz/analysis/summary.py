@@ -1,0 +1,98 @@
+"""A table's heads, averaged over its pictures."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+
+from vitviz.analysis.columns import GEOMETRY, check_table
+from vitviz.analysis.head_stats import STATISTICS, uniform_distance
+from vitviz.errors import VitvizError
+
+HOLLOW_SHARE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """One model's heads, averaged over its pictures."""
+
+    model: str
+    pictures: int
+    heads: pd.DataFrame
+    """layer, head, value, margin (half the 95% interval; NaN for one picture) and hollow."""
+    uniform: float | None
+    """The value for a head that attends to every token alike."""
+
+    @property
+    def depth(self) -> int:
+        return int(self.heads["layer"].max()) + 1
+
+
+def default_statistic(table: pd.DataFrame) -> str:
+    """The paper's convention misleads where registers take much of the attention."""
+    return "distance_renormalized" if "registers" in table and table["registers"].any() else "distance"
+
+
+def summarise(table: pd.DataFrame, statistic: str, *, relative: bool = False) -> list[Summary]:
+    """`relative` gives distances as a fraction of the input's side, √(height × width)."""
+    if statistic not in STATISTICS:
+        raise VitvizError(f"There is no statistic {statistic!r}; choose {', '.join(STATISTICS)}.")
+    check_table(table)
+    if relative and not set(GEOMETRY) <= set(table):
+        raise VitvizError("This table does not give the input's size; use one from vitviz.survey for fractions.")
+    table = table.assign(**{name: "" for name in ("model", "image") if name not in table})
+    return [_summary(table, model, statistic, relative) for model in table["model"].dropna().unique()]
+
+
+def _summary(table: pd.DataFrame, model: str, statistic: str, relative: bool) -> Summary:
+    """A layer at a time, since a copy of a large table would not fit in memory."""
+    is_distance, known = statistic.startswith("distance"), set(GEOMETRY) <= set(table)
+    own = (table["model"] == model).to_numpy(bool, na_value=False)
+    uniform = np.full(len(table), np.nan)
+    layers = {}
+    for layer in sorted(table["layer"][own].unique()):
+        chosen = own & (table["layer"].to_numpy() == layer)
+        rows = table[chosen]
+        if rows.duplicated(["image", "head"]).any():
+            raise VitvizError(
+                "The table has one model and picture twice; give each model its own name, and each picture its own."
+            )
+        side = 1
+        if relative and is_distance:
+            side = np.sqrt(rows["rows"] * rows["patch_height"] * rows["cols"] * rows["patch_width"])
+        if known:
+            uniform[chosen] = _uniform(rows, statistic) / side
+        by_head = rows.assign(value=rows[statistic] / side).groupby("head")
+        layers[layer] = by_head["value"].agg(["mean", "sem", "size"]).assign(extra=by_head["extra_share"].mean())
+    found = pd.concat(layers, names=["layer"])
+    pictures = int(found["size"].max())
+    heads = pd.DataFrame(
+        {
+            "value": found["mean"],
+            "margin": found["sem"] * _student_975(pictures - 1),
+            "hollow": is_distance & (found["extra"] > HOLLOW_SHARE),
+        }
+    )
+    level = float(uniform[own].mean()) if known else None
+    return Summary(model, pictures, heads.reset_index(), level)
+
+
+def _uniform(table: pd.DataFrame, statistic: str) -> pd.Series:
+    patches = table["rows"] * table["cols"]
+    tokens = patches + table["extra_tokens"]
+    if not statistic.startswith("distance"):
+        return np.log(tokens) if statistic == "entropy" else 1 - patches / tokens
+    shapes = table.groupby(list(GEOMETRY[:4]), sort=False)
+    distances = np.array([uniform_distance(shape[:2], shape[2:]) for shape in shapes.size().index])[shapes.ngroup()]
+    return distances * (patches / tokens if statistic == "distance" else 1)
+
+
+def _student_975(freedom: int) -> float:
+    """The 97.5% point of Student's t, by integrating its density: a handful of pictures is far from normal."""
+    if freedom < 1:
+        return np.nan
+    step = 1e-3
+    points = torch.arange(0, 13, step, dtype=torch.float64)
+    density = torch.distributions.StudentT(torch.tensor(float(freedom), dtype=torch.float64)).log_prob(points).exp()
+    return float(np.interp(0.475, torch.cumulative_trapezoid(density, dx=step), points[1:]))

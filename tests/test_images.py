@@ -4,6 +4,7 @@ import zlib
 
 import cv2
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 from support import as_bytes, noise_picture
@@ -11,6 +12,8 @@ from support import as_bytes, noise_picture
 from vitviz.errors import PictureError
 from vitviz.folders import each_picture, pictures_in, sample
 from vitviz.images import open_picture
+
+pillow_heif.register_heif_opener()  # to write the HEIC files
 
 CLEAN = noise_picture(6, 4).resize((96, 64), Image.Resampling.BICUBIC)
 GREY = CLEAN.convert("L")

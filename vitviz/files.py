@@ -1,9 +1,12 @@
 """Files coming in, from disk or an upload, and files going out, whole or not at all."""
 
+import errno
 import hashlib
 import io
 import os
 import secrets
+import shutil
+import tempfile
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +14,8 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 from vitviz.errors import VitvizError
+
+LONGEST_NAME = 255  # bytes, on every common file system
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +32,7 @@ class InputFile:
         if not isinstance(source, str | os.PathLike):
             raise VitvizError(f"A file is given by its path or its bytes; got {type(source).__name__}.")
         path = Path(source).expanduser()
-        return cls(path.name, path)
+        return cls(as_text(path.name), path)
 
     def open(self) -> BinaryIO:
         if isinstance(self.source, bytes):
@@ -40,6 +45,15 @@ class InputFile:
     def read(self) -> bytes:
         with self.open() as stream:
             return stream.read()
+
+    def held(self) -> "InputFile":
+        """The file in memory. From then on `digest` is that of these very bytes, whatever becomes of the file."""
+        if isinstance(self.source, bytes):
+            return self
+        held = InputFile(self.name, self.read())
+        if vars(self).setdefault("digest", held.digest) != held.digest:
+            raise VitvizError(f"{self.name} changed while vitviz was using it; try again.")
+        return held
 
     @cached_property
     def digest(self) -> str:
@@ -60,17 +74,70 @@ def unused_name(name: str, taken: Collection[str]) -> str:
     return candidate
 
 
+class Names:
+    """`unused_name` for many names in a row, where counting up from 2 each time would take quadratic time."""
+
+    def __init__(self) -> None:
+        self._last_number: dict[str, int] = {}
+
+    def unused(self, name: str) -> str:
+        candidate = name
+        while candidate in self._last_number:
+            self._last_number[name] += 1
+            candidate = f"{name} ({self._last_number[name]})"
+        self._last_number[candidate] = 1
+        return candidate
+
+
+def as_text(name: str) -> str:
+    """A file name's bytes that are not UTF-8, which no table or figure can hold, are spelled out as \\xe9."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def check_writable(path: Path) -> None:
+    """Raises what `write_whole` would, short of a full disk, and leaves nothing behind."""
+    try:
+        target = _target(path)
+        with tempfile.TemporaryFile(dir=next(filter(os.path.lexists, target.parents))):
+            pass
+    except OSError as error:
+        raise cannot_write(path, error) from error
+
+
 def write_whole(files: Mapping[Path, bytes]) -> None:
-    """Write every file under a spare name first, so that a full disk spoils none of the old ones."""
+    """Write every file under a spare name first, so that a full disk spoils none of the old ones.
+
+    A link stays a link, and a file keeps its permissions.
+    """
     drafts: dict[Path, Path] = {}
     try:
         for path, data in files.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            drafts[path] = path.with_name(f".{secrets.token_hex(8)}.part")
-            drafts[path].write_bytes(data)
+            target = _target(path)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            draft = drafts[path] = target.with_name(f".{secrets.token_hex(8)}.part")
+            if target.exists():
+                draft.touch(0o600)
+                shutil.copymode(target, draft)
+            draft.write_bytes(data)
         for path, draft in drafts.items():
-            draft.replace(path)
+            draft.replace(_target(path))
     except OSError as error:
+        raise cannot_write(path, error) from error
+    finally:
         for draft in filter(os.path.exists, drafts.values()):
             draft.unlink()
-        raise VitvizError(f"Cannot write {path} ({error.strerror}); make room or choose another place.") from error
+
+
+def cannot_write(path: Path, error: OSError) -> VitvizError:
+    remedy = "make room or choose another place" if error.errno == errno.ENOSPC else "choose another place"
+    return VitvizError(f"Cannot write {path} ({error.strerror}); {remedy}.")
+
+
+def _target(path: Path) -> Path:
+    """The file that `path` leads to. Renaming a draft onto it would replace even what may not be written."""
+    target = Path(os.path.realpath(path))
+    if any(len(os.fsencode(part)) > LONGEST_NAME for part in target.parts):
+        raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
+    if os.path.lexists(target) and not (target.is_file() and os.access(target, os.W_OK)):
+        raise OSError(errno.EACCES, "it is read-only, or not a file")
+    return target

@@ -1,29 +1,19 @@
 """From a file as people save it to an upright, 8-bit RGB picture."""
 
-import io
+import contextlib
 import os
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
 
-import cv2
 import numpy as np
-import pillow_heif
-from PIL import Image, ImageCms, ImageOps, TiffImagePlugin, UnidentifiedImageError
-from PIL.ExifTags import Base as Tag
+from PIL import Image, ImageOps
 
+from vitviz.decoding.brightness import Extent, Range, Ranges, ranges_of
+from vitviz.decoding.deep import Deep
+from vitviz.decoding.formats import as_rgb, decode, is_deep
+from vitviz.decoding.limits import check_size
 from vitviz.errors import PictureError, VitvizError, first_line
 from vitviz.files import InputFile, digest_of
-
-MAX_PIXELS = 256_000_000
-FIRST_FRAME = "only the first of its frames is used."
-DIM = 0.25
-FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP", "GIF", "TIFF", "PPM")
-FORMAT_NAMES = "JPEG, PNG, WebP, AVIF, HEIC, BMP, GIF or TIFF"
-
-pillow_heif.register_heif_opener()
-Image.init()
-if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit refuses a phone's 200 megapixels
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
 Box = tuple[float, float, float, float]
 """(left, top, right, bottom), in pixels of the upright picture."""
@@ -43,123 +33,126 @@ class Picture:
 PictureSource = str | os.PathLike[str] | bytes | InputFile | Image.Image | np.ndarray | Picture
 
 
-def open_picture(source: PictureSource) -> Picture:
+class UnmeasuredError(PictureError):
+    """A deep picture needs a range that its set does not have."""
+
+
+def open_picture(source: PictureSource, ranges: Ranges | None = None, *, with_digest: bool = False) -> Picture:
+    """`ranges` are those of the set that it is one of. Without them, a deep picture gets a range of its own.
+
+    `with_digest` gives an `InputFile` the digest of the very bytes that are decoded, for a recipe.
+    """
     if isinstance(source, Picture):
         return source
-    if isinstance(source, np.ndarray):
-        source = _from_array(source)
-    notes: list[str] = []
+    given, notes = _file_or_image(source), list[str]()
+    name = _name(given)
+    with _explained(name):
+        pixels = _pixels(given.held() if with_digest and isinstance(given, InputFile) else given, notes)
+        assert pixels is not None
+        image = pixels.image(*_range(pixels, name, ranges, notes)) if isinstance(pixels, Deep) else as_rgb(pixels)
+    if isinstance(given, Image.Image):
+        name = f"picture {digest_of(image.tobytes())[:12]}"
+    return Picture(image, name, tuple(f"{name}: {note}" for note in notes))
+
+
+def open_pictures(sources: Iterable[PictureSource]) -> list[Picture]:
+    """Pictures that are to be compared: the deep ones share one range from black to white."""
+    kept = list(map(detached, sources))
+    ranges = ranges_of(map(extent_of, kept))
+    return [open_picture(source, ranges) for source in kept]
+
+
+def extent_of(source: PictureSource) -> Extent | None:
+    """What a picture adds to its set's range: nothing if it has 8 bits, or cannot be read."""
+    if isinstance(source, Picture | np.ndarray):
+        return None
+    with contextlib.suppress(PictureError), _explained(""):
+        pixels = _pixels(_file_or_image(source), [], only_deep=True)
+        return pixels.extent() if isinstance(pixels, Deep) else None
+    return None
+
+
+def detached(source: PictureSource) -> PictureSource:
+    """A stream may reuse one array for every frame, and Pillow's ImageSequence moves one image through them."""
+    if isinstance(source, np.ndarray | Image.Image):
+        with contextlib.suppress(OSError, SyntaxError, ValueError):  # opening it will say what is wrong
+            return source.copy()
+    return source
+
+
+def cut(image: Image.Image, box: tuple[int, int, int, int]) -> Image.Image:
+    """`image.crop(box)` for RGB, without Pillow's limit on pixels."""
+    part = Image.new(image.mode, (box[2] - box[0], box[3] - box[1]))
+    part.paste(image, (-box[0], -box[1]))
+    return part
+
+
+def _file_or_image(source: PictureSource) -> InputFile | Image.Image:
+    if isinstance(source, str | os.PathLike | bytes | InputFile):
+        return InputFile.of(source)
     if isinstance(source, Image.Image):
-        name = "The picture"
-    elif isinstance(source, str | os.PathLike | bytes | InputFile):
-        source = InputFile.of(source)
-        name = source.name
-    else:
+        return source
+    if not isinstance(source, np.ndarray):
         raise PictureError(f"A picture is a path, bytes, a PIL image or a uint8 array; got {type(source).__name__}.")
+    if source.dtype != np.uint8 or not source.size or source.ndim < 2 or source.shape[2:] not in ((), (1,), (3,), (4,)):
+        raise PictureError(
+            f"A picture array is uint8, shaped [y, x] or [y, x, channel]; got {source.dtype} {source.shape}."
+        )
+    return Image.fromarray(source[..., 0] if source.shape[2:] == (1,) else source)
+
+
+def _name(given: InputFile | Image.Image) -> str:
+    return given.name if isinstance(given, InputFile) else "The picture"
+
+
+def _pixels(given: InputFile | Image.Image, notes: list[str], *, only_deep: bool = False) -> Image.Image | Deep | None:
+    if isinstance(given, InputFile):
+        with given.open() as stream:
+            return decode(stream, given.name, notes, only_deep=only_deep)
+    if only_deep and not is_deep(given):
+        return None
+    check_size(_name(given), *given.size)
+    image = ImageOps.exif_transpose(given)
+    if not is_deep(image):
+        return image
+    values = np.atleast_3d(np.asarray(image))
+    if (clear := image.info.get("transparency")) is None:
+        return Deep(values)
+    return Deep(np.dstack([values, values != clear]), alpha=1)
+
+
+def _range(deep: Deep, name: str, ranges: Ranges | None, notes: list[str]) -> Range:
+    if deep.fixed:
+        return deep.fixed
+    if ranges is None or deep.numbers not in ranges:
+        if (extent := deep.extent()) is None:
+            return 0, 1  # it has no data
+        if ranges is not None:
+            raise UnmeasuredError(f"{name} changed after the range of its set was measured; try again.")
+        ranges = ranges_of([extent])
+    notes.append(range_note(ranges[deep.numbers], inverted=deep.inverted))
+    return ranges[deep.numbers]
+
+
+def range_note(shown: Range, *, inverted: bool = False) -> str:
+    return (
+        f"values from {shown[0]:g} to {shown[1]:g} are shown as {'white to black' if inverted else 'black to white'}."
+    )
+
+
+@contextlib.contextmanager
+def _explained(name: str) -> Iterator[None]:
     try:
-        if isinstance(source, Image.Image):
-            _check_size(source.size, name)
-            image = _as_rgb(ImageOps.exif_transpose(source), notes)
-            name = f"picture {digest_of(image.tobytes())[:12]}"
-        else:
-            with source.open() as stream:
-                image = _as_rgb(_decode(stream, name, notes), notes)
+        yield
+    except PictureError:
+        raise
     except VitvizError as error:
         raise PictureError(str(error)) from error
     except Image.DecompressionBombError as error:
-        raise _too_large(name) from error
-    except UnidentifiedImageError as error:
-        raise PictureError(f"{name} is not a picture that vitviz reads; save it as {FORMAT_NAMES}.") from error
+        raise PictureError(
+            f"{name} has more pixels than Pillow allows in its format; scale it down, or save it as PNG or JPEG."
+        ) from error
     except MemoryError as error:
         raise PictureError(f"{name} does not fit in memory; scale it down first.") from error
     except Exception as error:  # each decoder has its own ways to fail
         raise PictureError(f"{name} is damaged or cut short ({first_line(error)}); copy or save it again.") from error
-    return Picture(image, name, tuple(f"{name}: {note}" for note in notes))
-
-
-def _from_array(array: np.ndarray) -> Image.Image:
-    if array.dtype != np.uint8 or not array.size or array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,), (4,)):
-        raise PictureError(
-            f"A picture array is uint8, shaped [y, x] or [y, x, channel]; got {array.dtype} {array.shape}."
-        )
-    return Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
-
-
-def _too_large(name: str) -> PictureError:
-    return PictureError(f"{name} has more than {MAX_PIXELS // 10**6} megapixels; scale it down first.")
-
-
-def _check_size(size: tuple[int, int], name: str) -> None:
-    if size[0] * size[1] > MAX_PIXELS:
-        raise _too_large(name)
-
-
-def _decode(stream: BinaryIO, name: str, notes: list[str]) -> Image.Image:
-    header = stream.read(8)
-    if not header:
-        raise PictureError(f"{name} is empty; copy or save it again.")
-    if header[:4] in (b"II*\0", b"MM\0*") and (deep := _decode_deep_tiff(stream, header, name, notes)):
-        return deep
-    image = Image.open(stream, formats=FORMATS)
-    _check_size(image.size, name)
-    # An MPO's other frames are previews and depth maps of the one photo.
-    if image.format != "MPO" and getattr(image, "is_animated", False):
-        notes.append(FIRST_FRAME)
-    image.load()
-    ImageOps.exif_transpose(image, in_place=True)
-    return image
-
-
-def _decode_deep_tiff(stream: BinaryIO, header: bytes, name: str, notes: list[str]) -> Image.Image | None:
-    """Pillow drops the low byte of 16-bit colour, and reads neither float64 nor float colour."""
-    tags = TiffImagePlugin.ImageFileDirectory_v2(header)
-    stream.seek(tags.next)
-    tags.load(stream)
-    bits = tags.get(Tag.BitsPerSample, (1,))
-    if bits[0] < 64 and (bits[0] < 16 or tags.get(Tag.SamplesPerPixel, 1) < 3):
-        return None
-    _check_size((tags[Tag.ImageWidth], tags[Tag.ImageLength]), name)
-    if tags.next:
-        notes.append(FIRST_FRAME)
-    stream.seek(0)
-    values = cv2.imdecode(np.frombuffer(stream.read(), np.uint8), cv2.IMREAD_UNCHANGED)
-    if values is None:
-        raise OSError("its pixels cannot be decoded")
-    if values.ndim == 3:
-        values = values[..., [2, 1, 0, 3][: values.shape[2]]]
-    return Image.fromarray(_to_eight_bits(values, notes))
-
-
-def _as_rgb(image: Image.Image, notes: list[str]) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        values = np.asarray(image)
-        grey = _to_eight_bits(values, notes)
-        if "transparency" in image.info:
-            grey[values == image.info["transparency"]] = 255
-        image = Image.fromarray(grey)
-    elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        inks = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        if inks.profile.xcolor_space == "CMYK":
-            image = ImageCms.profileToProfile(image, inks, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    rgb = image if image.mode == "RGB" else image.convert("RGB")
-    rgb.info = {}  # nothing drawn from it should carry the camera's position
-    return rgb
-
-
-def _to_eight_bits(values: np.ndarray, notes: list[str]) -> np.ndarray:
-    """Take the first usual range that holds every value, or else the values' own."""
-    usual = (1, 255) if values.dtype.kind == "f" else (255, 4095, 65535)
-    finite = values[np.isfinite(values)]
-    low, high = float(finite.min()), float(finite.max())
-    # Resampling leaves float pictures a little outside their range.
-    slack = 0.02 if values.dtype.kind == "f" else 0
-    fitting = [top for top in usual if -slack * top <= low and high <= (1 + slack) * top]
-    # A microscope's grey values often fill a small part of their range, and would show as black.
-    if values.ndim == 2 and fitting and low < high < DIM * fitting[0] and np.any(finite % 257):
-        fitting = []
-    low, high = (0, fitting[0]) if fitting else (low, high if high > low else low + 1)
-    notes.append(f"values from {low:g} to {high:g} are shown as black to white.")
-    scaled = (values.astype(np.float32) - low) * (255 / (high - low))
-    return np.nan_to_num(scaled, copy=False).clip(0, 255).round().astype(np.uint8)

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 import warnings
 from typing import Any
@@ -46,6 +47,8 @@ def main(arguments: list[str] | None = None) -> None:
     # Walking the million objects of torch and transformers for garbage, as they load and at exit, costs a second.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as standard error does; a console may lack a name's letters
     with warnings.catch_warnings():
         warnings.showwarning = _as_one_line
         warnings.simplefilter("default", VitvizWarning)

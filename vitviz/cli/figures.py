@@ -1,21 +1,21 @@
 """The commands that write figures."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from vitviz.cli.shared import Device, DisplayOptions, ModelOptions, PageOptions, progress_bar, with_groups
+from vitviz.cli.writing import Job, make, make_distance, make_paper
 from vitviz.errors import VitvizError
 from vitviz.files import InputFile
 
-if TYPE_CHECKING:
-    from vitviz.recipes.sources import Sources
-
 Pictures = Annotated[list[Path], Argument(metavar="IMAGE...", help="Pictures, or folders of them.")]
-Output = Annotated[Path, Option("--output", "-o", help="A .pdf, .svg or .png file.")]
+Output = Annotated[
+    Path | None,
+    Option("--output", "-o", help="A .pdf, .svg or .png file. By default COMMAND.pdf, or why.pdf for explain."),
+]
 Limit = Annotated[int | None, Option(help="Use a random sample of this many pictures.")]
 Seed = Annotated[int, Option(help="Of that sample.")]
 Precision = Annotated[
@@ -31,8 +31,6 @@ SamePart = Annotated[
 ]
 HeadsOff = Annotated[list[str] | None, Option("--off", help="Switch a head off, as 11.3 (layer.head). Repeatable.")]
 
-PAPER_EXAMPLES = 6
-
 
 @with_groups
 def heads(
@@ -40,7 +38,7 @@ def heads(
     models: ModelOptions,
     page: PageOptions,
     display: DisplayOptions,
-    output: Output = Path("heads.pdf"),
+    output: Output = None,
     layer: Annotated[int, Option(help="-1 is the last.")] = -1,
     head: Annotated[list[int] | None, Option(help="Only this head. Repeatable.")] = None,
     query: Annotated[
@@ -62,7 +60,8 @@ def heads(
             "query": _pair(query, "ROW,COL") if query and re.match(r"[-(\d]", query) else query,
             "direction": direction,
         }
-    _make(figure | {"display": display.values()}, _files(images), models, page, output, heads_off=_heads(off))
+    job = Job.of(figure | {"display": display.values()}, page, output, "heads.pdf")
+    make(job, _files(images), models, heads_off=_heads(off))
 
 
 @with_groups
@@ -71,7 +70,7 @@ def rollout(
     models: ModelOptions,
     page: PageOptions,
     display: DisplayOptions,
-    output: Output = Path("rollout.pdf"),
+    output: Output = None,
     look: Annotated[Literal["heatmap", "brightness"], Option(help="brightness is the ViT paper's look.")] = "heatmap",
     layers: Annotated[str, Option(help="The first and last layer.")] = "0,-1",
     fusion: Annotated[Literal["mean", "max", "min"], Option(help="How heads are joined.")] = "mean",
@@ -91,7 +90,8 @@ def rollout(
         "discard": discard,
     }
     figure |= {"by_depth": by_depth, "display": display.values()}
-    _make(figure, _files(images, limit, seed), models, page, output, same_part=same_part, heads_off=_heads(off))
+    job = Job.of(figure, page, output, "rollout.pdf")
+    make(job, _files(images, limit, seed), models, same_part=same_part, heads_off=_heads(off))
 
 
 @with_groups
@@ -101,7 +101,7 @@ def distance(
     ],
     models: ModelOptions,
     page: PageOptions,
-    output: Output = Path("distance.pdf"),
+    output: Output = None,
     statistic: Annotated[
         Literal["distance", "distance_renormalized", "entropy", "extra_share"] | None,
         Option(help="By default distance, the paper's convention; renormalised if a model has registers."),
@@ -122,33 +122,27 @@ def distance(
     figure: dict[str, Any] = {"kind": "depth", "statistic": statistic, "layout": layout}
     figure |= {"relative_depth": relative_depth, "relative_distance": relative_distance}
     tables = [InputFile.of(path) for path in inputs if path.suffix.lower() == ".csv"]
+    job = Job.of(figure, page, output, "distance.pdf")
     if not tables:
-        _make(
-            figure,
-            _files(inputs, limit, seed),
-            models,
-            page,
-            output,
-            same_part=same_part,
-            precision=precision,
-        )
+        make_distance(job, _files(inputs, limit, seed), models, same_part=same_part, precision=precision)
     elif len(tables) < len(inputs) or models.model or models.size or limit:
         raise VitvizError(
             "Saved tables are plotted as they are; give them without pictures, --model, --size or --limit."
         )
     else:
-        _make(figure, [], None, page, output, table_files=tables)
+        make(job, [], None, table_files=tables)
 
 
 @with_groups
 def embeddings(
     models: ModelOptions,
     page: PageOptions,
-    output: Output = Path("embeddings.pdf"),
+    output: Output = None,
     only: Annotated[Literal["filters", "positions"] | None, Option(help="One of the two panels.")] = None,
 ) -> None:
     """The patch-embedding filters and the similarity of the position embeddings."""
-    _make({"kind": "embeddings"} | ({"parts": [only]} if only else {}), [], models, page, output)
+    figure = {"kind": "embeddings", "parts": [only] if only else ["filters", "positions"]}
+    make(Job.of(figure, page, output, "embeddings.pdf"), [], models)
 
 
 @with_groups
@@ -157,7 +151,7 @@ def explain(
     models: ModelOptions,
     page: PageOptions,
     display: DisplayOptions,
-    output: Output = Path("why.pdf"),
+    output: Output = None,
     target: Annotated[
         list[str] | None, Option(help="A class's name or number; by default the predicted one. Repeatable.")
     ] = None,
@@ -186,7 +180,7 @@ def explain(
         "faithfulness": {"kind": "deletion"},
         "heads": {"kind": "effects", "target": targets[0] if targets else None},
     }
-    _make(figures[show], _files(images), models, page, output, heads_off=_heads(off))
+    make(Job.of(figures[show], page, output, "why.pdf"), _files(images), models, heads_off=_heads(off))
 
 
 @with_groups
@@ -201,8 +195,6 @@ def paper(
     precision: Precision = "float32",
 ) -> None:
     """Every analysis figure of the ViT paper. A second --model adds its Fig. 11."""
-    from vitviz.folders import sample
-
     both, depth = {"kind": "embeddings"}, {"kind": "depth"}
     figures: dict[str, dict[str, Any]] = {
         "fig6-attention": {"kind": "rollout", "look": "brightness"},
@@ -213,17 +205,8 @@ def paper(
     }
     if len(models.model or ()) > 1:
         figures["fig11-distance"] = depth | {"layout": "panels"}
-    pictures, paths = _files([folder], limit, seed), {name: output / f"{name}.{format}" for name in figures}
-    for name, figure in figures.items():
-        _check(figure, pictures, page, paths[name])
-    everything = models.sources(pictures, precision=precision)
-    surveyed = everything.only(everything.models[0][0])
-    assert surveyed
-    weights_only = replace(surveyed, shots=[], size=None, precision="float32")
-    examples = replace(everything, shots=list(sample(everything.shots, PAPER_EXAMPLES, seed)), precision="float32")
-    used = [examples, weights_only, weights_only, surveyed, surveyed, everything]
-    for (name, figure), sources in zip(figures.items(), used, strict=False):
-        _write(figure, sources, page, paths[name])
+    jobs = [Job.of(figure, page, None, output / f"{name}.{format}") for name, figure in figures.items()]
+    make_paper(jobs, _files([folder], limit, seed), models, seed, precision=precision)
 
 
 def redo(
@@ -267,35 +250,3 @@ def _files(paths: list[Path], limit: int | None = None, seed: int = 0) -> list[A
         if not path.exists():
             raise VitvizError(f"There is no file or folder {path}; check the path.")
     return list(sample(each_picture(paths), limit, seed))
-
-
-def _check(figure: dict[str, Any], inputs: list[InputFile], page: PageOptions, output: Path) -> None:
-    """Mistakes are reported before the minutes of work, not after."""
-    from vitviz.recipes.export import check_replaceable, format_of
-    from vitviz.recipes.recipe import Recipe
-
-    recipe = Recipe.checked({"figure": figure, "page": page.values(), "format": format_of(output)})
-    sides = (".json", ".tex", ".csv" if recipe.figure.kind in ("depth", "deletion", "effects") else ".npz")
-    check_replaceable(output, [output, *map(output.with_suffix, sides)], inputs)
-
-
-def _write(figure: dict[str, Any], sources: "Sources", page: PageOptions, output: Path) -> None:
-    from vitviz.recipes.export import Export, format_of
-    from vitviz.recipes.recipe import Recipe
-
-    recipe = Recipe.checked({"figure": figure, "page": page.values(), "format": format_of(output)})
-    print(*Export(recipe.figure, sources, recipe.page, recipe.format).write(output), sep="\n")
-
-
-def _make(
-    figure: dict[str, Any],
-    pictures: list[InputFile],
-    models: ModelOptions | None,
-    page: PageOptions,
-    output: Path,
-    **settings: Any,
-) -> None:
-    from vitviz.recipes.sources import Sources
-
-    _check(figure, pictures + settings.get("table_files", []), page, output)
-    _write(figure, models.sources(pictures, **settings) if models else Sources([], [], **settings), page, output)

@@ -1,11 +1,13 @@
 """Head statistics over many pictures, streamed in batches."""
 
-from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+import contextlib
+import tempfile
+from collections import defaultdict
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby, islice
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -13,13 +15,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vitviz.analysis.head_stats import STATISTICS, HeadMeter, head_columns
-from vitviz.analysis.tables import GEOMETRY, geometry
+from vitviz.analysis.head_stats import HeadMeter
+from vitviz.analysis.tables import geometry, to_csv
 from vitviz.attention import Attention, Factored
-from vitviz.errors import OutOfMemoryError, PictureError, VitvizError, tell
-from vitviz.files import unused_name
+from vitviz.errors import OutOfMemoryError, VitvizError, tell
+from vitviz.experiments.survey_feed import Feeder, Ready
+from vitviz.experiments.survey_rows import Rows
+from vitviz.files import Names
 from vitviz.folders import each_picture, sample
-from vitviz.images import PictureSource, open_picture
+from vitviz.images import Picture, PictureSource, detached
 from vitviz.models.capture import Call, Capture, Enough, Operation
 from vitviz.models.model import Feed, Model, same_view
 from vitviz.models.preprocessing import Size
@@ -27,6 +31,7 @@ from vitviz.models.probe import not_finite
 from vitviz.models.rounded_linear import RoundedLinear
 
 Precision = Literal["float32", "bfloat16"]
+Source = TypeVar("Source", bound=PictureSource)
 
 # On a CPU, a larger batch's activations fall out of cache and out of the allocator's reused memory.
 TOKENS_PER_BATCH = {"cpu": 1600}
@@ -47,20 +52,32 @@ def survey(
     """`head_stats` for each picture of a folder or an iterable, with model, image and geometry columns.
 
     `limit` takes a seeded random sample. Several models see the same part of each picture. Unreadable
-    pictures are skipped with a warning, and listed in `table.attrs["skipped"]`.
+    pictures are skipped with a warning, and listed in `table.attrs["skipped"]`. If Ctrl-C or an error ends it, the
+    exception has what is done as its `table`, and a note that names a CSV file of it.
     """
     running = Survey([model] if isinstance(model, Model) else model, size=size, precision=precision)
-    for _ in running.advance(sample(each_picture(images), limit, seed)):
-        pass
+    if isinstance(images, Iterable) and not isinstance(images, Sequence | np.ndarray):
+        sources = sample(each_picture(images), limit, seed, keep=detached)
+    else:
+        sources = sample(list(each_picture(images)), limit, seed)
+    try:
+        for _ in running.advance(sources):
+            pass
+    except BaseException as error:
+        if running.done:
+            _rescue(running, error)
+        raise
     return running.table()
 
 
-@dataclass(frozen=True, eq=False)
-class _Ready:
-    source: PictureSource
-    name: str
-    feeds: list[Feed]
-    notes: tuple[str, ...]
+def _rescue(running: "Survey", error: BaseException) -> None:
+    """A script ends with its exception, so the table goes to a file too."""
+    table = vars(error)["table"] = running.table()
+    error.add_note(f"The {running.done:,} pictures that were surveyed are in this exception's `table`.")
+    with contextlib.suppress(OSError):  # the first error is the one to report
+        with tempfile.NamedTemporaryFile(prefix="vitviz-survey-", suffix=".csv", delete=False) as file:
+            file.write(to_csv(table))
+        error.add_note(f"They are also saved in {file.name}, for vitviz.read_table.")
 
 
 @dataclass(eq=False)
@@ -71,10 +88,8 @@ class Survey:
     size: Size = None
     precision: Precision = "float32"
     same_part: bool = True
-    skipped: list[str] = field(default_factory=list)
-    _names: dict[str, None] = field(default_factory=dict)
-    # One buffer for each model: a small table for each batch would pin the freed activations around it in the heap.
-    _rows: defaultdict[str, bytearray] = field(default_factory=lambda: defaultdict(bytearray))
+    feeder: Feeder = field(default_factory=Feeder)
+    _names: Names = field(default_factory=Names)
     _rounded: defaultdict[str, RoundedLinear] = field(default_factory=lambda: defaultdict(RoundedLinear))
     _largest_batch: int = 2**16
 
@@ -84,78 +99,54 @@ class Survey:
         if len({model.name for model in self.models}) != len(self.models) or not self.models:
             raise VitvizError("A survey needs at least one model, and a different name for each.")
 
-    def advance(self, sources: Iterable[PictureSource]) -> Iterator[list[PictureSource]]:
+    @cached_property
+    def rows(self) -> Rows:
+        return Rows({model.name: model.heads for model in self.models})
+
+    @property
+    def done(self) -> int:
+        return len(self.rows.places)
+
+    @property
+    def skipped(self) -> list[str]:
+        return self.feeder.skipped
+
+    def advance(self, sources: Iterable[Source]) -> Generator[list[Source]]:
         """Yields each batch's pictures once they are in the table."""
         sizes = same_view(self.models, self.size, same_part=self.same_part)
         device = self.models[0].network.device.type
         budget = TOKENS_PER_BATCH.get(device, GPU_TOKENS_PER_BATCH)
-        ready = self._prepared(iter(sources), sizes, DECODERS.get(device, GPU_DECODERS), ahead=budget // 100)
-        for _, alike in groupby(ready, key=lambda one: [feed.pixels.shape for feed in one.feeds]):
-            for first in alike:
-                tokens = max(feed.tokens.count for feed in first.feeds)
-                batch = [first, *islice(alike, max(0, budget // tokens - 1))]  # noqa: B031 - draws from the same group
-                self._add(batch)
-                yield [one.source for one in batch]
 
-    @property
-    def done(self) -> int:
-        return len(self._names)
+        def feed(picture: Picture) -> list[Feed]:
+            return [model.feed(picture, size) for model, size in zip(self.models, sizes, strict=True)]
 
-    def table(self) -> pd.DataFrame:
-        if not self._names:
+        workers, ahead = DECODERS.get(device, GPU_DECODERS), budget // 100
+        with contextlib.closing(self.feeder.each_ready(sources, feed, workers, ahead)) as ready:
+            for _, alike in groupby(ready, key=lambda one: [feed.pixels.shape for feed in one.feeds]):
+                for first in alike:
+                    tokens = max(feed.tokens.count for feed in first.feeds)
+                    batch = [first, *islice(alike, max(0, budget // tokens - 1))]  # noqa: B031 - the same group
+                    self._add(batch)
+                    yield [cast(Source, one.source) for one in batch]
+
+    def table(self, names: Sequence[str] | None = None) -> pd.DataFrame:
+        """Of the pictures named, in that order; by default of all."""
+        if not self.done:
             raise VitvizError(
                 self.skipped[0] if self.skipped else "There are no pictures to survey; give at least one."
             )
-        parts = []
-        for model in self.models:
-            columns = {"model": model.name, "image": pd.Index(list(self._names)).repeat(sum(model.heads))}
-            columns |= {name: np.tile(column, self.done) for name, column in head_columns(model.heads).items()}
-            numbers = np.frombuffer(self._rows[model.name]).reshape(-1, len(STATISTICS) + len(GEOMETRY))
-            parts.append(pd.DataFrame(columns | dict(zip((*STATISTICS, *GEOMETRY), numbers.T, strict=True))))
-        counts = {name: int for name in GEOMETRY if not name.startswith("patch")}
-        table = pd.concat(parts, ignore_index=True).astype(counts)
+        table = self.rows.table(names or list(self.rows.places))
         table.attrs["skipped"] = list(self.skipped)
         return table
 
-    def _prepared(
-        self, sources: Iterator[PictureSource], sizes: list[Size], workers: int, ahead: int
-    ) -> Iterator[_Ready]:
-        """Pictures are decoded while the model works, and only their small inputs are kept."""
-
-        def prepare(source: PictureSource) -> _Ready:
-            picture = open_picture(source)
-            feeds = [model.feed(picture, size) for model, size in zip(self.models, sizes, strict=True)]
-            return _Ready(source, picture.name, feeds, picture.notes)
-
-        waiting: deque[Future[_Ready]] = deque()
-        pool = ThreadPoolExecutor(workers)
-        try:
-            while True:
-                # A stream may reuse one array for every frame.
-                coming = (
-                    one.copy() if isinstance(one, np.ndarray) else one for one in islice(sources, ahead - len(waiting))
-                )
-                waiting += (pool.submit(prepare, source) for source in coming)
-                if not waiting:
-                    return
-                try:
-                    yield waiting.popleft().result()
-                except PictureError as error:
-                    self.skipped.append(str(error))
-                    tell(f"Skipped: {error}")
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def _add(self, batch: list[_Ready]) -> None:
-        feeds = list(zip(*(one.feeds for one in batch), strict=True))
-        measured = [self._measured(model, list(own)) for model, own in zip(self.models, feeds, strict=True)]
-        for model, own, values in zip(self.models, feeds, measured, strict=True):
-            shape = torch.tensor(list(geometry(own[0].tokens).values()), dtype=torch.float64)
-            self._rows[model.name] += (
-                torch.cat([values.double(), shape.expand(*values.shape[:2], -1)], 2).numpy().tobytes()
-            )
+    def _add(self, batch: list[Ready]) -> None:
+        parts = []
+        for model, feeds in zip(self.models, zip(*(one.feeds for one in batch), strict=True), strict=True):
+            values = self._measured(model, list(feeds))
+            shape = torch.tensor(list(geometry(feeds[0].tokens).values()), dtype=torch.float64, device="cpu")
+            parts.append(torch.cat([values.double(), shape.expand(*values.shape[:2], -1)], 2))
+        self.rows.add([self._names.unused(one.name) for one in batch], torch.cat(parts, 1).numpy())
         for one in batch:
-            self._names[unused_name(one.name, self._names)] = None
             for note in (*one.notes, *one.feeds[0].notes):
                 tell(note)
 

@@ -18,10 +18,10 @@ from matplotlib.font_manager import FontProperties, get_font_names
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.textpath import text_to_path
 
+from vitviz.decoding.limits import MAX_PIXELS
 from vitviz.errors import VitvizError
 from vitviz.figures.options import Page
 from vitviz.figures.overlays import encoded
-from vitviz.images import MAX_PIXELS
 
 Format = Literal["pdf", "svg", "png"]
 
@@ -129,11 +129,14 @@ class PrintFigure(Figure):
             for axes in self.axes:
                 axes.set_position(tuple(np.round(axes.get_position(original=True).bounds, 4)))
 
-    def to_bytes(self, kind: Format) -> bytes:
+    def check_pixels(self) -> None:
         if self.get_size_inches().prod() * self.page.dpi**2 > MAX_PIXELS:
             raise VitvizError(
                 f"That figure has more than {MAX_PIXELS // 10**6} megapixels; lower the DPI or the width."
             )
+
+    def to_bytes(self, kind: Format) -> bytes:
+        self.check_pixels()
         stream = io.BytesIO()
         self.savefig(stream, format=kind, metadata=NO_DATE[kind])
         return _each_image_once(stream.getvalue().decode()).encode() if kind == "svg" else stream.getvalue()

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache
 from weakref import WeakKeyDictionary
 
@@ -11,7 +11,7 @@ import matplotlib
 import numpy as np
 from PIL import Image
 
-from vitviz.images import Box
+from vitviz.images import Box, cut
 from vitviz.trace import Trace
 
 DIVERGING = "RdBu_r"
@@ -94,13 +94,35 @@ def outline_of(mask: np.ndarray) -> np.ndarray:
     return np.array(level + upright, float).reshape(-1, 2, 2)
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _Reduced(Trace):
+    """Its `image` is only what a screen shows, already veiled. Its `box` is still in pixels of the whole picture."""
+
+    whole_size: tuple[int, int]
+
+
+def reduced(trace: Trace) -> Trace:
+    """For a sheet of many pictures, whose panels are small: 64 photos of 48 megapixels would take 12 GB."""
+    if max(trace.image.size) <= SCREEN_SIDE:
+        return trace
+    parts = {part.name: getattr(trace, part.name) for part in fields(trace)}
+    parts["image"] = veiled(trace.image, trace.box, SCREEN_SIDE)
+    return _Reduced(**parts, whole_size=trace.image.size)
+
+
+def picture_size(trace: Trace) -> tuple[int, int]:
+    return trace.whole_size if isinstance(trace, _Reduced) else trace.image.size
+
+
 def box_fractions(trace: Trace) -> tuple[float, float, float, float]:
-    left, top, right, bottom = np.divide(trace.box, trace.image.size * 2).tolist()
+    left, top, right, bottom = np.divide(trace.box, picture_size(trace) * 2).tolist()
     return left, top, right, bottom
 
 
 def photo(trace: Trace, side: int = SCREEN_SIDE) -> Image.Image:
     """The picture, at most `side` pixels long, with what the model never saw veiled."""
+    if isinstance(trace, _Reduced):
+        return shrunk(trace.image, side)
     if side > SCREEN_SIDE:
         return veiled(trace.image, trace.box, side)
     if trace not in _screen_photos:
@@ -127,7 +149,7 @@ def veiled(picture: Image.Image, box: Box, side: int) -> Image.Image:
     if (left, top, right, bottom) == (0, 0, *image.size):
         return image
     result = Image.blend(image, Image.new("RGB", image.size, VEIL), VEIL_OPACITY)
-    result.paste(image.crop((left, top, right, bottom)), (left, top))
+    result.paste(cut(image, (left, top, right, bottom)), (left, top))
     return result
 
 

@@ -92,7 +92,7 @@ class _Typesetter:
                 [(x, say(panel.title, width)) for x, panel in zip(middles, panels, strict=True)],
                 after=gap / 3,
             )
-        shapes = [panel.trace.image.height / panel.trace.image.width for panel in panels]
+        shapes = [down / across for across, down in (overlays.picture_size(panel.trace) for panel in panels)]
         height = width * min(max(shapes), TALLEST_PANEL)
         for x, panel, shape in zip(middles, panels, shapes, strict=True):
             own = min(width, height / shape)

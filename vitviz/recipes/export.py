@@ -45,19 +45,22 @@ class Export:
     def file(self) -> bytes:
         return self.figure.to_bytes(self.format)
 
-    def write(self, output: Path) -> list[Path]:
-        folder = output.resolve().parent
-        files, recipe = self._files(
-            output.name, lambda file: _relative(file.source, folder), earlier=_written_with(output)
-        )
+    def rehearse(self, output: Path) -> None:
+        """Raises what `write` would for these options and names. The sources are a `rehearsal`."""
+        self.figure.check_pixels()
+        _check_recipe_is_free(output, self._recipe(_beside(output), {}), {"figure", "models"})
+
+    def write(self, output: Path, *, named: bool = True) -> list[Path]:
+        """`named`: the user chose the name, and so agreed to replace what has it."""
+        files, recipe = self._files(output.name, _beside(output), earlier=_written_with(output))
         paths = {
             output if suffix == self.format else output.with_suffix(f".{suffix}"): data
             for suffix, data in files.items()
         }
         # A file that already holds the very same bytes loses nothing.
-        changed = {path: data for path, data in paths.items() if not (path.is_file() and path.read_bytes() == data)}
-        check_replaceable(output, changed, self.inputs())
-        _check_recipe_is_free(output, recipe)
+        changed = {path: data for path, data in paths.items() if not _holds(path, data)}
+        check_replaceable(output, changed, self.inputs(), named=named)
+        _check_recipe_is_free(output, recipe, {"figure", "models", "pictures", "tables"})
         write_whole(changed)
         return list(paths)
 
@@ -81,7 +84,7 @@ class Export:
             for suffix, data in files.items():
                 archive.writestr(f"{stem}.{suffix}", data, zipfile.ZIP_DEFLATED)
             for name, file in packed.items():
-                archive.writestr(name, file.read())
+                archive.writestr(name, file.held().read())
         return stream.getvalue()
 
     def inputs(self) -> list[InputFile]:
@@ -99,9 +102,14 @@ class Export:
         files = {
             self.format: self.file,
             **_numbers(figure.numbers),
-            "tex": snippet(name, caption, self.page).encode(),
+            "tex": snippet(name, caption, self.page).encode(errors="surrogateescape"),  # a file name's own bytes
         }
-        recipe = Recipe(
+        recipe = self._recipe(locate, earlier | {suffix: digest_of(data) for suffix, data in files.items()})
+        return files | {"json": recipe.to_bytes()}, recipe
+
+    def _recipe(self, locate: Locate, wrote: dict[str, str]) -> Recipe:
+        sources = self.sources
+        return Recipe(
             figure=self.kind,
             page=self.page,
             format=self.format,
@@ -112,9 +120,8 @@ class Export:
             same_part=sources.same_part,
             precision=sources.precision,
             heads_off=list(sources.heads_off),
-            wrote=earlier | {suffix: digest_of(data) for suffix, data in files.items()},
+            wrote=wrote,
         )
-        return files | {"json": recipe.to_bytes()}, recipe
 
 
 def format_of(output: Path) -> Format:
@@ -124,18 +131,19 @@ def format_of(output: Path) -> Format:
     raise VitvizError(f"{output.name} does not end in .pdf, .svg or .png; choose one of those.")
 
 
-def check_replaceable(output: Path, paths: Iterable[Path], inputs: Iterable[InputFile]) -> None:
-    """Only the figure that was asked for, and files still as vitviz wrote them, may be replaced."""
+def check_replaceable(output: Path, paths: Iterable[Path], inputs: Iterable[InputFile], *, named: bool) -> None:
+    """Only a figure that the user named, and files still as vitviz wrote them, may be replaced."""
     ours = _written_with(output)
     taken = {file.source.resolve() for file in inputs if isinstance(file.source, Path)}
-    for path in filter(os.path.lexists, paths):
+    for path in filter(os.path.exists, paths):
         if path.resolve() in taken:
             raise VitvizError(
                 f"{path} is an input of this figure and would be replaced; choose another name for the output."
             )
         suffix = path.suffix[1:]
         untouched = path.is_file() and (
-            path == output or (bool(ours) if suffix == "json" else ours.get(suffix) == InputFile.of(path).digest)
+            (named and path == output)
+            or (bool(ours) if suffix == "json" else ours.get(suffix) == InputFile.of(path).digest)
         )
         if not untouched:
             raise VitvizError(
@@ -143,10 +151,10 @@ def check_replaceable(output: Path, paths: Iterable[Path], inputs: Iterable[Inpu
             )
 
 
-def _check_recipe_is_free(output: Path, new: Recipe) -> None:
+def _check_recipe_is_free(output: Path, new: Recipe, subject: set[str]) -> None:
     """NAME.pdf and NAME.png share NAME.json, which is right only if they are one figure."""
     if (path := output.with_suffix(".json")).exists():
-        old, subject = read_recipe(path), {"figure", "models", "pictures", "tables"}
+        old = read_recipe(path)
         other = output.with_suffix(f".{old.format}")
         if (
             old.format != new.format
@@ -170,6 +178,16 @@ def _numbers(numbers: pd.DataFrame | dict[str, Any]) -> dict[str, bytes]:
     stream = io.BytesIO()
     np.savez_compressed(stream, **numbers)
     return {"npz": stream.getvalue()}
+
+
+def _holds(path: Path, data: bytes) -> bool:
+    return path.is_file() and path.stat().st_size == len(data) and InputFile.of(path).digest == digest_of(data)
+
+
+def _beside(output: Path) -> Locate:
+    """Paths from the recipe's folder, where `redo` starts, wherever a linked figure lies."""
+    folder = output.with_suffix(".json").resolve().parent
+    return lambda file: _relative(file.source, folder)
 
 
 def _relative(path: Path | bytes, folder: Path) -> str:

@@ -1,23 +1,29 @@
 """What a figure is made from: models as the user named them, and pictures."""
 
-from collections.abc import Callable, Iterable, Sequence
+import contextlib
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from vitviz.analysis.tables import read_table
+from vitviz.decoding.brightness import Extent, Ranges, ranges_of
 from vitviz.errors import VitvizError
 from vitviz.experiments.survey import Precision, Survey
+from vitviz.figures.overlays import reduced
 from vitviz.files import InputFile
-from vitviz.images import Box, Picture, open_picture
+from vitviz.images import Box, Picture, extent_of, open_picture
 from vitviz.models.choice import ModelChoice
 from vitviz.models.model import Model, same_view
 from vitviz.models.preprocessing import Size
 from vitviz.trace import Trace
 
 MOST_TRACES = 64
+MOST_WHOLE_PHOTOS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +32,10 @@ class Shot:
 
     file: InputFile
     crop: Box | None = None
+
+
+def reduced_trace(model: Model, picture: Picture, **options: Any) -> Trace:
+    return reduced(model.trace(picture, **options))
 
 
 @dataclass(eq=False)
@@ -59,14 +69,23 @@ class Sources:
         return same_view([model for _, model in self.models], self.size, same_part=self.same_part)
 
     @cached_property
-    def _pictures(self) -> dict[InputFile, Picture]:
+    def ranges(self) -> Ranges | None:
+        """From black to white, for all the deep pictures of a sheet. A lone picture finds its own."""
+        return ranges_of(map(self.extent, self.shots)) if len(self.shots) > 1 else None
+
+    def extent(self, shot: Shot) -> Extent | None:
+        return extent_of(shot.file)
+
+    @cached_property
+    def _last_picture(self) -> dict[InputFile, Picture]:
         return {}
 
     def picture(self, shot: Shot) -> Picture:
-        """Decoded once, however many models and passes use it; the traces keep it in memory anyway."""
-        if shot.file not in self._pictures:
-            self._pictures[shot.file] = open_picture(shot.file)
-        return self._pictures[shot.file]
+        """Decoded once for all the models. Only the last is kept, since each may take a gigabyte."""
+        if shot.file not in self._last_picture:
+            self._last_picture.clear()
+            self._last_picture[shot.file] = open_picture(shot.file, self.ranges, with_digest=True)
+        return self._last_picture[shot.file]
 
     def run(self, function: Callable[..., Any], model: Model, shot: Shot, **options: Any) -> Any:
         """Every pass of a model over a picture comes through here, where the app can cache it."""
@@ -77,9 +96,10 @@ class Sources:
         """[picture][model]"""
         if not 0 < len(self.shots) * len(self.models) <= MOST_TRACES:
             raise VitvizError(f"A sheet holds 1 to {MOST_TRACES} maps of pictures; name fewer pictures or models.")
+        trace = Model.trace if len(self.shots) <= MOST_WHOLE_PHOTOS else reduced_trace
         return [
             [
-                self.run(Model.trace, model, shot, size=size, heads_off=self.heads_off)
+                self.run(trace, model, shot, size=size, heads_off=self.heads_off)
                 for (_, model), size in zip(self.models, self.sizes, strict=True)
             ]
             for shot in self.progress(self.shots)
@@ -99,14 +119,28 @@ class Sources:
         return None
 
     def table(self) -> pd.DataFrame:
-        """Afterwards `shots` holds only the pictures that could be read."""
         if self.surveyed is None and self.table_files:
             self.surveyed = pd.concat(map(read_table, self.table_files), ignore_index=True)
         if self.surveyed is None:
-            survey = Survey([model for _, model in self.models], self.size, self.precision, self.same_part)
-            used = {
-                id(file) for batch in survey.advance(shot.file for shot in self.progress(self.shots)) for file in batch
-            }
-            self.surveyed = survey.table()
-            self.shots = [shot for shot in self.shots if id(shot.file) in used]
+            survey = self.survey()
+            return self.finish(survey, survey.advance([shot.file for shot in self.shots]))
         return self.surveyed
+
+    def survey(self) -> Survey:
+        return Survey([model for _, model in self.models], self.size, self.precision, self.same_part)
+
+    def finish(self, survey: Survey, batches: Generator[Any]) -> pd.DataFrame:
+        """Takes a survey of `shots` to its end. Afterwards they are only the pictures that could be read."""
+        bar, shown = iter(self.progress(self.shots)), 0
+        with contextlib.closing(batches):
+            for _ in batches:
+                shown += len(list(islice(bar, survey.done + len(survey.skipped) - shown)))
+        self.shots = [shot for shot in self.shots if shot.file.name in survey.rows.places]
+        self.surveyed = survey.table([shot.file.name for shot in self.shots])
+        return self.surveyed
+
+    def rehearsal(self) -> "Sources":
+        """These sources with a survey of one blank picture, to try a figure's options before the real one."""
+        survey = self.survey()
+        list(survey.advance([np.zeros((8, 8), np.uint8)]))
+        return replace(self, shots=[], surveyed=survey.table())

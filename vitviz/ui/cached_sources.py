@@ -7,6 +7,7 @@ from typing import Any
 
 import streamlit as st
 
+from vitviz.decoding.brightness import Extent
 from vitviz.images import Picture
 from vitviz.models.model import Model
 from vitviz.recipes.sources import Shot, Sources
@@ -15,6 +16,7 @@ from vitviz.ui.model_loader import loaded
 
 WAITING = {
     "trace": "Running the model…",
+    "reduced_trace": "Running the model…",
     "faithfulness": "Deleting patches: 50 passes of the model…",
     "walk_through": "Following the picture through the model…",
 }
@@ -22,11 +24,14 @@ WAITING = {
 
 class CachedSources(Sources):
     def picture(self, shot: Shot) -> Picture:
-        return caches.picture(shot.file)
+        return caches.picture(shot.file, self.ranges)
+
+    def extent(self, shot: Shot) -> Extent | None:
+        return caches.extent(shot.file)
 
     def key(self, model: Model, shot: Shot) -> str:
         choice = next(choice for choice, loaded in self.models if loaded is model)
-        return repr((choice.key, shot.file.name, shot.file.digest, shot.crop))
+        return repr((choice.key, shot.file.name, shot.file.digest, shot.crop, self.ranges or None))
 
     def run(self, function: Callable[..., Any], model: Model, shot: Shot, **options: Any) -> Any:
         key = (function.__name__, self.key(model, shot), repr(sorted(options.items())))

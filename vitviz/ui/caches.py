@@ -2,11 +2,14 @@
 
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cachetools import LRUCache, cached
 
 from vitviz.files import InputFile
+
+if TYPE_CHECKING:
+    from vitviz.decoding.brightness import Ranges
 
 SMALLEST_ENTRY = 2**20
 
@@ -34,10 +37,18 @@ def _size(value: Any) -> int:
 
 models = ByteCache(3 * 2**30)
 pictures = ByteCache(256 * 2**20)
+extents = ByteCache(4096 * SMALLEST_ENTRY)  # that many, of a few numbers each
 results = ByteCache(2**30)
 
 
-def picture(file: InputFile) -> Any:
+def picture(file: InputFile, ranges: "Ranges | None" = None) -> Any:
     from vitviz.images import open_picture
 
-    return pictures.get((file.name, file.digest), lambda: open_picture(file))
+    key = (file.name, file.digest, repr(ranges or None))
+    return pictures.get(key, lambda: open_picture(file, ranges or None, with_digest=True))
+
+
+def extent(file: InputFile) -> Any:
+    from vitviz.images import extent_of
+
+    return extents.get(file.digest, lambda: extent_of(file))

@@ -6,8 +6,7 @@ import weakref
 from dataclasses import replace
 
 from vitviz.errors import VitvizError, first_line
-from vitviz.experiments.survey import Survey
-from vitviz.files import InputFile
+from vitviz.files import InputFile, Names
 from vitviz.folders import sample
 from vitviz.recipes.sources import Shot, Sources
 
@@ -16,7 +15,7 @@ class _Worker(threading.Thread):
     def __init__(self, sources: Sources, files: list[InputFile]) -> None:
         super().__init__(daemon=True)
         self.sources, self.files, self.stopping = sources, files, threading.Event()
-        self.survey = Survey([model for _, model in sources.models], sources.size, sources.precision, sources.same_part)
+        self.survey = sources.survey()
         self.result: Sources | None = None
         self.problem = ""
 
@@ -24,7 +23,7 @@ class _Worker(threading.Thread):
         used: list[Shot] = []
         try:
             for batch in self.survey.advance(self.files):
-                used += [Shot(file) for file in batch if isinstance(file, InputFile)]
+                used += map(Shot, batch)
                 if self.stopping.is_set():
                     break
         except VitvizError as error:
@@ -38,7 +37,9 @@ class _Worker(threading.Thread):
 
 class SurveyRun:
     def __init__(self, sources: Sources, offered: list[InputFile], limit: int) -> None:
-        self.offered, files = offered, list(sample(offered, limit, seed=0))
+        self.offered, names = offered, Names()
+        # New objects, since one that was surveyed before has the digest that its file had then.
+        files = [InputFile(names.unused(file.name), file.source) for file in sample(offered, limit, seed=0)]
         self.worker, self.total, self._began = _Worker(sources, files), len(files), time.monotonic()
         # When the visitor leaves, this object goes, and the work with it.
         self.stop = weakref.finalize(self, self.worker.stopping.set)

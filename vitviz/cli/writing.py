@@ -1,0 +1,142 @@
+"""From a command's options to its files. Mistakes are reported before the work, and a survey's work is kept."""
+
+import contextlib
+import glob
+import signal
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from vitviz.cli.shared import ModelOptions, PageOptions
+from vitviz.errors import PictureError, tell
+from vitviz.files import InputFile, as_text, check_writable
+
+if TYPE_CHECKING:
+    from vitviz.recipes.export import Export
+    from vitviz.recipes.recipe import Recipe
+    from vitviz.recipes.sources import Shot, Sources
+
+PAPER_EXAMPLES = 6
+
+
+@dataclass(frozen=True)
+class Job:
+    """One figure to write."""
+
+    recipe: "Recipe"
+    output: Path
+    named: bool
+    """The user chose the name. A file under a name that vitviz chose may be the user's own."""
+
+    @classmethod
+    def of(cls, figure: dict[str, Any], page: PageOptions, given: Path | None, default: str | Path) -> Self:
+        from vitviz.recipes.export import format_of
+        from vitviz.recipes.recipe import Recipe
+
+        output = given or Path(default)
+        recipe = Recipe.checked({"figure": figure, "page": page.values(), "format": format_of(output)})
+        return cls(recipe, output, named=given is not None)
+
+    def check_place(self, inputs: list[InputFile]) -> None:
+        from vitviz.recipes.export import check_replaceable
+
+        sides = (".json", ".tex", ".csv" if self.recipe.figure.kind in ("depth", "deletion", "effects") else ".npz")
+        paths = [self.output, *map(self.output.with_suffix, sides)]
+        for path in paths:
+            check_writable(path)
+        check_replaceable(self.output, paths, inputs, named=self.named)
+
+    def rehearse(self, rehearsal: "Sources") -> None:
+        self._export(rehearsal).rehearse(self.output)
+
+    def write(self, sources: "Sources") -> None:
+        print(*self._export(sources).write(self.output, named=self.named), sep="\n")
+
+    def _export(self, sources: "Sources") -> "Export":
+        from vitviz.recipes.export import Export
+
+        return Export(self.recipe.figure, sources, self.recipe.page, self.recipe.format)
+
+
+def make(job: Job, pictures: list[InputFile], models: ModelOptions | None, **settings: Any) -> None:
+    job.write(_sources([job], pictures, models, **settings))
+
+
+def make_distance(job: Job, pictures: list[InputFile], models: ModelOptions, **settings: Any) -> None:
+    sources = _sources([job], pictures, models, **settings)
+    job.rehearse(sources.rehearsal())
+    with _surveyed(sources, job.output):
+        job.write(sources)
+
+
+def make_paper(jobs: list[Job], pictures: list[InputFile], models: ModelOptions, seed: int, **settings: Any) -> None:
+    """The figures that need no survey come first."""
+    attention, filters, positions, distance, three_panels, *comparisons = jobs
+    sources = _sources(jobs, pictures, models, **settings)
+
+    def of_the_survey(everything: "Sources") -> list[tuple[Job, "Sources"]]:
+        first = everything.only(everything.models[0][0])
+        assert first
+        return [(distance, first), (three_panels, first), *((job, everything) for job in comparisons)]
+
+    for job, rehearsal in of_the_survey(sources.rehearsal()):
+        job.rehearse(rehearsal)
+    attention.write(replace(sources, shots=_examples(sources.shots, seed), precision="float32"))
+    for job in (filters, positions):
+        job.write(replace(sources, models=sources.models[:1], shots=[], size=None, precision="float32"))
+    with _surveyed(sources, distance.output):
+        for job, surveyed in of_the_survey(sources):
+            job.write(surveyed)
+
+
+def _sources(jobs: list[Job], pictures: list[InputFile], models: ModelOptions | None, **settings: Any) -> "Sources":
+    from vitviz.recipes.sources import Sources
+
+    for job in jobs:
+        job.check_place(pictures + settings.get("table_files", []))
+    sources = models.sources(pictures, **settings) if models else Sources([], [], **settings)
+    for _, model in sources.models:
+        model.name = as_text(model.name)  # it may be a file's name
+    return sources
+
+
+def _examples(shots: list["Shot"], seed: int) -> list["Shot"]:
+    """A seeded sample of those that can be read. The survey reports the others."""
+    from vitviz.folders import sample
+    from vitviz.images import open_picture
+
+    readable, left = set(), list(shots)
+    while unchecked := [shot for shot in sample(left, PAPER_EXAMPLES, seed) if shot not in readable]:
+        try:
+            open_picture(unchecked[0].file)
+            readable.add(unchecked[0])
+        except PictureError:
+            left.remove(unchecked[0])
+            if not left:
+                raise
+    return list(sample(left, PAPER_EXAMPLES, seed))
+
+
+@contextlib.contextmanager
+def _surveyed(sources: "Sources", output: Path) -> Iterator[None]:
+    """Runs the survey, and keeps it beside `output` until the block has written its figures."""
+    from vitviz.experiments.saved_survey import SavedSurvey
+
+    saved = SavedSurvey(sources.survey(), [shot.file for shot in sources.shots], output)
+    for other in sorted(set(output.parent.glob(f"{glob.escape(output.stem)}.partial-*.csv")) - {saved.table_path}):
+        tell(f"{other} is from other weights or settings, so it is not used.")
+    # By default SIGTERM, which a cluster sends before it kills, ends Python with no `finally`.
+    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        sources.finish(saved.survey, saved.advance())
+        yield
+    except BaseException:
+        if saved.kept:
+            done = f"{saved.kept:,} of {len(saved.files):,} pictures"
+            tell(f"{done} are kept in {saved.table_path}; the same command goes on from there.")
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+    saved.remove()

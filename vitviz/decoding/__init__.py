@@ -1,0 +1,1 @@
+"""From a file's bytes to its pixels, as its own tags describe them."""

@@ -1,0 +1,84 @@
+"""Values that Pillow cannot hold as they are: deeper than 8 bits, or among other bands."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Self
+
+import numpy as np
+from PIL import Image
+
+from vitviz.decoding.brightness import Extent, Numbers, Range
+from vitviz.decoding.limits import strips
+
+OPAQUE = (1, 255, 4095, 65535)
+
+
+@dataclass(frozen=True, eq=False)
+class Deep:
+    values: np.ndarray
+    """[y, x, band]"""
+    colours: tuple[int, ...] = (0,)
+    """The grey band, or the red, green and blue ones."""
+    alpha: int | None = None
+    premultiplied: bool = False
+    inverted: bool = False
+    no_data: float | None = None
+    fixed: Range | None = None
+    """The range that its bit depth gives, which no set changes."""
+    declared: Range | None = None
+    """The range that its tags give. Some programs write each picture's own extremes there, so a set joins them."""
+
+    @property
+    def numbers(self) -> Numbers:
+        return "floats" if self.values.dtype.kind == "f" else "integers"
+
+    def upright(self, orientation: int) -> Self:
+        """By the Orientation tag of TIFF and EXIF."""
+        values = self.values.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else self.values
+        down, across = -1 if orientation in (3, 4, 7, 8) else 1, -1 if orientation in (2, 3, 6, 7) else 1
+        return replace(self, values=values[::down, ::across])
+
+    def extent(self) -> Extent | None:
+        """None where it has no bearing on a range."""
+        if self.fixed:
+            return None
+        if self.declared:
+            return Extent(self.numbers, *self.declared, declared=True)
+        shown = (self._shown(self.values[rows]) for rows in self._strips())
+        extents = [Extent.of(self.numbers, values) for values in shown if values.size]
+        return reduce(Extent.joined, extents) if extents else None
+
+    def image(self, black: float, white: float) -> Image.Image:
+        """8-bit RGB, on white where it is transparent, and black where it has no data."""
+        image, opaque = Image.new("RGB", self.values.shape[1::-1]), self._opaque()
+        for rows in self._strips():
+            values = self.values[rows][..., self.colours]
+            light = ((values.astype(np.float64) - black) / (white - black)).clip(0, 1)
+            light = np.nan_to_num(1 - light if self.inverted else light, copy=False)
+            if self.no_data is not None:
+                light[(values == self.no_data).all(-1)] = 0
+            if self.alpha is not None:
+                cover = np.nan_to_num(self.values[rows, :, self.alpha, None] / opaque).clip(0, 1)
+                light = (light if self.premultiplied else light * cover) + 1 - cover
+            pixels = (255 * light).round().clip(0, 255).astype(np.uint8)
+            image.paste(Image.fromarray(pixels if len(self.colours) == 3 else pixels[..., 0]), (0, rows.start))
+        return image
+
+    def _strips(self) -> list[slice]:
+        return strips(self.values.shape[1], self.values.shape[0])
+
+    def _shown(self, strip: np.ndarray) -> np.ndarray:
+        values = strip[..., self.colours]
+        shown = np.isfinite(values)
+        if self.no_data is not None:
+            shown &= values != self.no_data
+        if self.alpha is not None:
+            shown &= strip[..., self.alpha, None] > 0
+        return values[shown]
+
+    def _opaque(self) -> float:
+        """An alpha band may be shallower than its container, as the colours may."""
+        if self.fixed or self.alpha is None:
+            return self.fixed[1] if self.fixed else 1
+        highest = float(np.fmax.reduce(self.values[..., self.alpha], axis=None))
+        return next((top for top in OPAQUE if highest <= 1.02 * top), highest)

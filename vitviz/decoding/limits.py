@@ -1,0 +1,22 @@
+"""How large a picture may be. It is checked from the header, before the memory is taken."""
+
+from vitviz.errors import PictureError
+
+MAX_PIXELS = 256_000_000
+MAX_DEEP_BYTES = 1_600_000_000  # that many pixels of 16-bit colour
+STRIP_PIXELS = 2**20
+
+
+def check_size(name: str, width: int, height: int, bytes_per_pixel: int = 4) -> None:
+    if width * height > MAX_PIXELS:
+        raise PictureError(f"{name} has more than {MAX_PIXELS // 10**6} megapixels; scale it down first.")
+    if width * height * bytes_per_pixel > MAX_DEEP_BYTES:
+        raise PictureError(
+            f"{name} holds more than {MAX_DEEP_BYTES / 1e9:g} GB of values; scale it down or save fewer bands."
+        )
+
+
+def strips(width: int, height: int) -> list[slice]:
+    """Rows to convert at a time, so that no step makes a second copy of a large picture."""
+    rows = max(1, STRIP_PIXELS // max(1, width))
+    return [slice(top, min(top + rows, height)) for top in range(0, height, rows)]

@@ -1,0 +1,108 @@
+"""A survey's pictures, decoded while the model works. The deep ones all get one range from black to white."""
+
+import pickle
+import tempfile
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO
+
+from vitviz.decoding.brightness import Ranges, ranges_of
+from vitviz.errors import PictureError, tell
+from vitviz.files import InputFile, cannot_write
+from vitviz.images import (
+    Picture,
+    PictureSource,
+    UnmeasuredError,
+    detached,
+    extent_of,
+    open_picture,
+    range_note,
+)
+from vitviz.models.model import Feed
+
+
+@dataclass(frozen=True, eq=False)
+class Ready:
+    """Only a picture's small inputs are kept."""
+
+    source: PictureSource
+    name: str
+    feeds: list[Feed]
+    notes: tuple[str, ...]
+
+
+@dataclass(eq=False)
+class Feeder:
+    ranges: Ranges | None = None
+    """Measured when the first deep picture comes, over it and all that follow; so an 8-bit set is read once."""
+    skipped: list[str] = field(default_factory=list)
+
+    def measure(self, sources: Iterable[PictureSource]) -> None:
+        self.ranges = ranges_of(map(extent_of, sources))
+        for numbers, shown in self.ranges.items():
+            tell(f"In all the pictures of deep {numbers}, {range_note(shown)}")
+
+    def each_ready(
+        self, sources: Iterable[PictureSource], feed: Callable[[Picture], list[Feed]], workers: int, ahead: int
+    ) -> Generator[Ready]:
+        is_stream = not isinstance(sources, Sequence)
+        coming: Iterator[PictureSource] = map(detached, sources) if is_stream else iter(sources)
+        waiting: deque[tuple[PictureSource, Future[Ready]]] = deque()
+        with ExitStack() as stack:
+            pool = ThreadPoolExecutor(workers)
+            stack.callback(pool.shutdown, cancel_futures=True)
+            while True:
+                for source in islice(coming, ahead - len(waiting)):
+                    waiting.append((source, pool.submit(_ready, source, self.ranges or {}, feed)))
+                if not waiting:
+                    return
+                source, future = waiting.popleft()
+                try:
+                    yield future.result()
+                except PictureError as error:
+                    if isinstance(error, UnmeasuredError) and self.ranges is None:
+                        rest = chain([source], [later for later, _ in waiting], coming)
+                        waiting.clear()
+                        again = _Spool(rest, stack.enter_context(tempfile.TemporaryFile())) if is_stream else list(rest)
+                        self.measure(again)
+                        coming = iter(again)
+                    else:
+                        self.skipped.append(str(error))
+                        tell(f"Skipped: {error}")
+
+
+def _ready(source: PictureSource, ranges: Ranges, feed: Callable[[Picture], list[Feed]]) -> Ready:
+    picture = open_picture(source, ranges, with_digest=True)
+    told = tuple(map(range_note, ranges.values()))  # once, for the whole set
+    notes = tuple(note for note in picture.notes if not note.endswith(told))
+    return Ready(source, picture.name, feed(picture), notes)
+
+
+class _Spool:
+    """A stream that can be gone through twice. Its pictures may not fit in memory, so they wait in a file."""
+
+    def __init__(self, sources: Iterable[PictureSource], file: IO[bytes]) -> None:
+        self._file = file
+        self._held: list[PictureSource | None] = [self._stored(source) for source in sources]
+
+    def __iter__(self) -> Iterator[PictureSource]:
+        self._file.seek(0)
+        return (pickle.load(self._file) if source is None else source for source in self._held)
+
+    def _stored(self, source: PictureSource) -> PictureSource | None:
+        if isinstance(source, InputFile):
+            return source
+        try:
+            data = pickle.dumps(source)
+        except Exception:  # it is damaged, or no picture; opening it will say which
+            return source
+        try:
+            self._file.write(data)
+        except OSError as error:
+            raise cannot_write(Path(tempfile.gettempdir()), error) from error
+        return None

@@ -1,0 +1,50 @@
+"""A survey's numbers as they come, and the table that they make."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from vitviz.analysis.head_stats import STATISTICS, head_columns
+from vitviz.analysis.tables import GEOMETRY
+
+NUMBERS = (*STATISTICS, *GEOMETRY)
+COUNTS = [name for name in GEOMETRY if not name.startswith("patch")]
+
+
+class Rows:
+    """Each picture has [head, number] in float64, with the heads of one model after those of another."""
+
+    def __init__(self, heads: Mapping[str, tuple[int, ...]]) -> None:
+        """`heads` gives, by a model's name, its heads in each layer."""
+        self._heads = heads
+        self.shape = (sum(map(sum, heads.values())), len(NUMBERS))
+        self.places: dict[str, int] = {}
+        # One buffer: a small table for each batch would pin the freed activations around it in the heap.
+        self._buffer = bytearray()
+        self._stride = 8 * self.shape[0] * self.shape[1]
+
+    def add(self, names: Sequence[str], numbers: np.ndarray) -> None:
+        """The names go in last and at once, so Ctrl-C leaves a batch whole or absent."""
+        places = {name: place for place, name in enumerate(names, len(self._buffer) // self._stride)}
+        self._buffer += numbers.tobytes()
+        self.places.update(places)
+
+    def numbers(self, names: Sequence[str]) -> np.ndarray:
+        """[picture, head, number]"""
+        starts = (self.places[name] * self._stride for name in names)
+        parts = bytearray()
+        for start in starts:
+            parts += self._buffer[start : start + self._stride]
+        return np.frombuffer(parts).reshape(-1, *self.shape)
+
+    def table(self, names: Sequence[str]) -> pd.DataFrame:
+        ends = np.cumsum([sum(heads) for heads in self._heads.values()])
+        parts = []
+        for (model, heads), own in zip(self._heads.items(), np.split(self.numbers(names), ends[:-1], 1), strict=True):
+            columns = {"model": model, "image": pd.Index(names).repeat(sum(heads))}
+            columns |= {name: np.tile(column, len(names)) for name, column in head_columns(heads).items()}
+            for at, name in enumerate(NUMBERS):
+                columns[name] = own[..., at].astype(int if name in COUNTS else float).ravel()
+            parts.append(pd.DataFrame(columns, copy=False))
+        return pd.concat(parts, ignore_index=True)

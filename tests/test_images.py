@@ -1,6 +1,10 @@
 import io
+import itertools
+import os
 import struct
+import sys
 import zlib
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -161,6 +165,39 @@ def test_a_folder_holds_more_than_pictures(photos):
     names = ["a/0.png", "a/2.png", "a/4.png", "b/1.png", "b/3.png", "b/5.png", "broken.JPG", "no extension"]
     assert [file.name for file in pictures_in(photos)] == names
     assert [file.name for file in each_picture([photos / "a/0.png"] * 2)] == ["0.png", "0.png (2)"]
+
+
+def test_links_that_lead_upwards_are_not_followed(photos, monkeypatch):
+    noise_picture(9, 9).save(photos.parent / "outside.png")
+    for link in ("up", "up again", "a/up", "a/up again"):
+        (photos / link).symlink_to("..")
+    (photos / "circle").symlink_to("circle")
+    listings, scandir = [], os.scandir
+
+    def counted(*path):
+        listings.append(path)
+        assert len(listings) < 20  # a loop ends here, and not in a hang
+        return scandir(*path)
+
+    monkeypatch.setattr(os, "scandir", counted)
+    names = [file.name for file in pictures_in(photos)]
+    monkeypatch.undo()
+    assert names == ["a/0.png", "a/2.png", "a/4.png", "b/1.png", "b/3.png", "b/5.png"]
+
+
+def test_many_files_of_one_name_take_linear_work():
+    lines = itertools.count()
+
+    def count_lines(*_):
+        next(lines)
+        return count_lines
+
+    paths, usual = [Path(f"{number}/image.png") for number in range(2000)], sys.gettrace()
+    sys.settrace(count_lines)
+    names = [file.name for file in each_picture(paths)]
+    sys.settrace(usual)
+    assert names == ["image.png", *(f"image.png ({number})" for number in range(2, 2001))]
+    assert next(lines) < 1000 * len(paths)
 
 
 def test_a_sample_is_seeded_fair_and_in_order():

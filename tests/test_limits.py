@@ -62,6 +62,55 @@ def test_limits_are_checked_before_the_memory_is_taken(tmp_path):
     )
 
 
+UNTOUCHED = """
+import io, sys, warnings
+from PIL import Image
+Image.init()
+state = lambda: (Image.MAX_IMAGE_PIXELS, dict(Image.OPEN), dict(Image.EXTENSION))
+before = state()
+import vitviz.folders, vitviz.images
+warnings.simplefilter("error")
+print(vitviz.images.open_picture(sys.argv[1]).image.size, state() == before)
+"""
+
+
+def test_pillow_stays_as_the_user_has_it(tmp_path):
+    Image.new("1", (16320, 12240)).save(tmp_path / "scan.tif", compression="group4")
+    assert python(UNTOUCHED, tmp_path / "scan.tif") == ["(16320, 12240) True"]
+
+
+PEAK = """
+import sys
+from pathlib import Path
+def megabytes(field):
+    return int(Path("/proc/self/status").read_text().partition(field)[2].split()[0]) // 1024
+{}
+before = megabytes("VmRSS:")
+{}
+print(megabytes("VmHWM:") - before)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("mode", ["RGBA", "I;16"])
+def test_a_large_png_is_held_no_more_than_twice(tmp_path, mode):
+    Image.new(mode, (6000, 6000), 999).save(tmp_path / "large.png", compress_level=1)
+    code = PEAK.format("from vitviz.images import open_picture", "open_picture(sys.argv[1])")
+    assert int(python(code, tmp_path / "large.png")[-1]) < 2.5 * 4 * 36
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_sheet_does_not_hold_its_photos_whole(tmp_path, saved_model):
+    Image.new("RGB", (6000, 4000), "teal").save(tmp_path / "photo.jpg")
+    code = PEAK.format(
+        "import vitviz.recipes.redo, timm; from vitviz.cli import app",
+        "app(sys.argv[1:], standalone_mode=False)",
+    )
+    arguments = ["rollout", *[tmp_path / "photo.jpg"] * 16, "--model", saved_model, "-o", tmp_path / "sheet.pdf"]
+    assert int(python(code, *arguments, "--device", "cpu")[-1]) < 16 * 4 * 24 / 2
+
+
+@pytest.mark.filterwarnings("error::PIL.Image.DecompressionBombWarning")
 def test_a_phones_200_megapixels_open(model, tmp_path):
     Image.new("L", (16320, 12240), 255).save(tmp_path / "phone.jpg")
     trace = model.trace(tmp_path / "phone.jpg")

@@ -1,8 +1,11 @@
+import io
+
 import numpy as np
 import pytest
 import torch
 from handmade import Handmade
-from support import lively, noise_picture, small_vit
+from PIL import Image, ImageSequence
+from support import as_bytes, lively, noise_picture, small_vit
 
 import vitviz
 from vitviz.experiments import survey as surveying
@@ -41,6 +44,29 @@ def test_it_streams_and_keeps_what_is_done(model):
     assert (
         survey.table()["image"].nunique() == survey.table()["distance"][::9].nunique() == len(batch) < len(drawn) < 200
     )
+
+
+FRAMES = [noise_picture(64, 64, number) for number in range(40)]
+
+
+def one_array():
+    frame = np.zeros((64, 64, 3), np.uint8)
+    for picture in FRAMES:
+        frame[:] = picture
+        yield frame
+
+
+def one_image():
+    return ImageSequence.Iterator(
+        Image.open(io.BytesIO(as_bytes(FRAMES[0], "TIFF", save_all=True, append_images=FRAMES[1:])))
+    )
+
+
+@pytest.mark.parametrize("limit", [20, None])
+@pytest.mark.parametrize("stream", [one_array, one_image])
+def test_a_stream_may_reuse_one_picture(model, stream, limit):
+    table = vitviz.survey(model, stream(), limit=limit)
+    assert table["distance"][::9].nunique() == (limit or 40) and table.equals(vitviz.survey(model, FRAMES, limit=limit))
 
 
 def test_pictures_of_their_own_shapes(model):

@@ -51,7 +51,7 @@ def _files_below(folder: Path, seen: set[Path], above: frozenset[Path] = frozens
         return
     seen.add(real)
     try:
-        paths = sorted(path for path in folder.iterdir() if not _is_hidden(path.name))
+        paths = sorted(folder / entry.name for entry in os.scandir(folder) if not _is_hidden(entry.name))
     except OSError as error:
         tell(f"Skipped: cannot list {folder} ({error.strerror}).")
         return

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -138,6 +139,10 @@ def range_note(shown: Range, *, inverted: bool = False) -> str:
     return (
         f"values from {shown[0]:g} to {shown[1]:g} are shown as {'white to black' if inverted else 'black to white'}."
     )
+
+
+def noted_ranges(notes: Iterable[str]) -> set[str]:
+    return {found[1] for note in notes if (found := re.search(r": values from (\S+ to \S+) are shown as", note))}
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ import pandas as pd
 
 from vitviz.analysis.rollout import Fusion
 from vitviz.analysis.tables import table_of
+from vitviz.errors import tell
 from vitviz.figures import maps
 from vitviz.figures.canvas import PrintFigure
 from vitviz.figures.depth import DepthPlot, Layout, Statistic
@@ -19,6 +20,8 @@ from vitviz.figures.options import Page, split
 from vitviz.figures.print_embeddings import draw_embeddings
 from vitviz.figures.print_plots import draw_deletion, draw_depth, draw_effects
 from vitviz.figures.print_sheet import draw_sheet
+from vitviz.figures.sheets import Sheet
+from vitviz.images import noted_ranges
 from vitviz.models.model import Model
 from vitviz.tokens import Query
 from vitviz.trace import Direction, Trace
@@ -42,6 +45,12 @@ def _listed(traces: Any) -> list[Any]:
     return [traces] if isinstance(traces, Trace) else list(traces)
 
 
+def _drawn(sheet: Sheet, page: Page) -> PrintFigure:
+    if len(noted_ranges(note for row in sheet.rows for panel in row for note in panel.trace.notes)) > 1:
+        tell("Each deep picture has a range of its own; to compare them, trace those of vitviz.images.open_pictures.")
+    return draw_sheet(sheet, page)
+
+
 def heads(
     traces: Trace | Sequence[Trace],
     layer: int = -1,
@@ -52,7 +61,7 @@ def heads(
 ) -> PrintFigure:
     """Every head of one layer, and their mean."""
     display, page = split(options)
-    return draw_sheet(maps.layer_sheet(_listed(traces), layer, query, direction, display), page)
+    return _drawn(maps.layer_sheet(_listed(traces), layer, query, direction, display), page)
 
 
 def chosen_heads(
@@ -65,7 +74,7 @@ def chosen_heads(
 ) -> PrintFigure:
     """A row for each picture and a column for each (layer, head)."""
     display, page = split(options)
-    return draw_sheet(maps.chosen_sheet(_listed(traces), heads, query, direction, display), page)
+    return _drawn(maps.chosen_sheet(_listed(traces), heads, query, direction, display), page)
 
 
 def rollout(
@@ -80,7 +89,7 @@ def rollout(
     """Each picture beside its rollout (Fig. 6). Give a list for each picture to compare models."""
     display, page = split(options)
     rows = [_listed(row) for row in _listed(traces)]
-    return draw_sheet(maps.rollout_sheet(rows, look, layers, fusion, discard, display, with_input=not page.bare), page)
+    return _drawn(maps.rollout_sheet(rows, look, layers, fusion, discard, display, with_input=not page.bare), page)
 
 
 def buildup(
@@ -94,13 +103,13 @@ def buildup(
 ) -> PrintFigure:
     """Rollout up to each layer."""
     display, page = split(options)
-    return draw_sheet(maps.buildup_sheet(_listed(traces), look, layers, fusion, discard, display), page)
+    return _drawn(maps.buildup_sheet(_listed(traces), look, layers, fusion, discard, display), page)
 
 
 def overlay(trace: Trace, values: np.ndarray, *, label: str = "Value", **options: Any) -> PrintFigure:
     """Any [row, col] on the trace's picture; on a diverging scale if a value is negative."""
     display, page = split(options)
-    return draw_sheet(maps.map_sheet(trace, values, label, display), page)
+    return _drawn(maps.map_sheet(trace, values, label, display), page)
 
 
 def distance(

@@ -7,15 +7,18 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import IO, BinaryIO, Self
 
 from vitviz.errors import VitvizError
 
 LONGEST_NAME = 255  # bytes, on every common file system
+LARGEST_IN_MEMORY = 2**26
+
+Content = bytes | IO[bytes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +61,31 @@ class InputFile:
     @cached_property
     def digest(self) -> str:
         with self.open() as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
+            return digest_of(stream)
 
 
-def digest_of(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+def digest_of(data: Content) -> str:
+    if isinstance(data, bytes):
+        return hashlib.sha256(data).hexdigest()
+    data.seek(0)
+    return hashlib.file_digest(data, "sha256").hexdigest()  # type: ignore[call-overload]
+
+
+def copy(data: Content, to: IO[bytes]) -> None:
+    source = io.BytesIO(data) if isinstance(data, bytes) else data
+    source.seek(0)
+    shutil.copyfileobj(source, to)
+
+
+def spooled(parts: Iterable[bytes]) -> IO[bytes]:
+    """Content that may be too large for memory, such as a long survey's table."""
+    file = tempfile.SpooledTemporaryFile(LARGEST_IN_MEMORY)  # noqa: SIM115
+    try:
+        for part in parts:
+            file.write(part)
+    except OSError as error:
+        raise cannot_write(Path(tempfile.gettempdir()), error) from error
+    return file
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:
@@ -104,7 +127,7 @@ def check_writable(path: Path) -> None:
         raise cannot_write(path, error) from error
 
 
-def write_whole(files: Mapping[Path, bytes]) -> None:
+def write_whole(files: Mapping[Path, Content]) -> None:
     """Write every file under a spare name first, so that a full disk spoils none of the old ones.
 
     A link stays a link, and a file keeps its permissions.
@@ -118,7 +141,11 @@ def write_whole(files: Mapping[Path, bytes]) -> None:
             if target.exists():
                 draft.touch(0o600)
                 shutil.copymode(target, draft)
-            draft.write_bytes(data)
+            if isinstance(data, bytes):
+                draft.write_bytes(data)
+            else:
+                with draft.open("wb") as stream:
+                    copy(data, stream)
         for path, draft in drafts.items():
             draft.replace(_target(path))
     except OSError as error:

@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vitviz.analysis.head_stats import HeadMeter
-from vitviz.analysis.tables import geometry, to_csv
+from vitviz.analysis.tables import csv_parts, geometry
 from vitviz.attention import Attention, Factored
 from vitviz.errors import OutOfMemoryError, VitvizError, tell
 from vitviz.experiments.survey_feed import Feeder, Ready
@@ -76,7 +76,7 @@ def _rescue(running: "Survey", error: BaseException) -> None:
     error.add_note(f"The {running.done:,} pictures that were surveyed are in this exception's `table`.")
     with contextlib.suppress(OSError):  # the first error is the one to report
         with tempfile.NamedTemporaryFile(prefix="vitviz-survey-", suffix=".csv", delete=False) as file:
-            file.write(to_csv(table))
+            file.writelines(csv_parts(table))
         error.add_note(f"They are also saved in {file.name}, for vitviz.read_table.")
 
 

@@ -14,11 +14,11 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from vitviz.analysis.tables import to_csv
+from vitviz.analysis.tables import csv_parts
 from vitviz.errors import VitvizError
 from vitviz.figures.canvas import Format, PrintFigure
 from vitviz.figures.options import Page
-from vitviz.files import InputFile, digest_of, write_whole
+from vitviz.files import Content, InputFile, copy, digest_of, spooled, write_whole
 from vitviz.models.choice import HUB_PREFIX, ModelChoice
 from vitviz.models.loading import is_folder
 from vitviz.models.model import Model
@@ -82,7 +82,8 @@ class Export:
         stream = io.BytesIO()
         with zipfile.ZipFile(stream, "w") as archive:
             for suffix, data in files.items():
-                archive.writestr(f"{stem}.{suffix}", data, zipfile.ZIP_DEFLATED)
+                copy(data, side := io.BytesIO())
+                archive.writestr(f"{stem}.{suffix}", side.getvalue(), zipfile.ZIP_DEFLATED)
             for name, file in packed.items():
                 archive.writestr(name, file.held().read())
         return stream.getvalue()
@@ -91,7 +92,7 @@ class Export:
         weights = [choice.weights for choice, _ in self.sources.models if choice.weights]
         return [*(shot.file for shot in self.sources.shots), *self.sources.table_files, *weights]
 
-    def _files(self, name: str, locate: Locate, earlier: dict[str, str]) -> tuple[dict[str, bytes], Recipe]:
+    def _files(self, name: str, locate: Locate, earlier: dict[str, str]) -> tuple[dict[str, Content], Recipe]:
         """The files by suffix, and the recipe that is one of them."""
         figure, sources = self.figure, self.sources
         caption = figure.caption + " Computed in bfloat16 where the hardware has it." * (
@@ -172,16 +173,16 @@ def _written_with(output: Path) -> dict[str, str]:
     return {}
 
 
-def _numbers(numbers: pd.DataFrame | dict[str, Any]) -> dict[str, bytes]:
+def _numbers(numbers: pd.DataFrame | dict[str, Any]) -> dict[str, Content]:
     if isinstance(numbers, pd.DataFrame):
-        return {"csv": to_csv(numbers)}
+        return {"csv": spooled(csv_parts(numbers))}
     stream = io.BytesIO()
     np.savez_compressed(stream, **numbers)
     return {"npz": stream.getvalue()}
 
 
-def _holds(path: Path, data: bytes) -> bool:
-    return path.is_file() and path.stat().st_size == len(data) and InputFile.of(path).digest == digest_of(data)
+def _holds(path: Path, data: Content) -> bool:
+    return path.is_file() and InputFile.of(path).digest == digest_of(data)
 
 
 def _beside(output: Path) -> Locate:

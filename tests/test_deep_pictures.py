@@ -74,6 +74,11 @@ FILES = {
         tiff(left_third(GREY / np.float32(255), -9999), extratags=[(42113, "s", 0, "-9999")]),
         left_third(GREY, 0),
     ),
+    "no data, rounded in its tag": (
+        tiff(left_third(GREY / np.float32(255), np.finfo("f").min), extratags=[(42113, "s", 0, "-3.40282e+38")]),
+        left_third(GREY, 0),
+    ),
+    "signed 8 bits": (tiff((GREY.astype(int) - 128).astype(np.int8)), GREY),
     "a declared alpha": (
         tiff(with_band(left_third(up_to(4095), 60000), HALF_CLEAR), photometric="rgb", extrasamples=["unassalpha"]),
         left_third(COLOURS, 255),

@@ -190,8 +190,9 @@ def test_other_code_with_the_same_weights_reuses_nothing(run, batches):
     assert Path("out/d.csv").read_bytes() == unbroken(run, model="own.py:build")
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_pictures_deleted_or_overwritten_meanwhile_keep_their_digests(run, batches, name):
+@pytest.mark.parametrize(("name", "held"), [("distance", 2**26), ("distance", 1), ("paper", 2**26)])
+def test_pictures_deleted_or_overwritten_meanwhile_keep_their_digests(run, batches, monkeypatch, name, held):
+    monkeypatch.setattr("vitviz.files.LARGEST_IN_MEMORY", held)
     arguments, table = COMMANDS[name]
     digests = [hashlib.sha256(path.read_bytes()).hexdigest() for path in sorted(Path("many").iterdir())]
 

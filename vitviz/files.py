@@ -1,5 +1,6 @@
 """Files coming in, from disk or an upload, and files going out, whole or not at all."""
 
+import contextlib
 import errno
 import hashlib
 import io
@@ -7,7 +8,7 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -49,14 +50,23 @@ class InputFile:
         with self.open() as stream:
             return stream.read()
 
-    def held(self) -> "InputFile":
-        """The file in memory. From then on `digest` is that of these very bytes, whatever becomes of the file."""
-        if isinstance(self.source, bytes):
-            return self
-        held = InputFile(self.name, self.read())
-        if vars(self).setdefault("digest", held.digest) != held.digest:
-            raise VitvizError(f"{self.name} changed while vitviz was using it; try again.")
-        return held
+    @contextlib.contextmanager
+    def open_for_recipe(self) -> Iterator[BinaryIO]:
+        """From then on `digest` is that of the very bytes in this stream, whatever becomes of the file."""
+        changed = VitvizError(f"{self.name} changed while vitviz was using it; try again.")
+        with self.open() as stream:
+            if isinstance(self.source, bytes):
+                yield stream
+                return
+            before = os.fstat(stream.fileno())
+            held = io.BytesIO(stream.read()) if before.st_size <= LARGEST_IN_MEMORY else stream
+            digest = digest_of(held)
+            if vars(self).setdefault("digest", digest) != digest:
+                raise changed
+            held.seek(0)
+            yield held
+            if held is stream and os.fstat(stream.fileno()).st_mtime_ns != before.st_mtime_ns:
+                raise changed
 
     @cached_property
     def digest(self) -> str:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
-from vitviz.decoding.formats import FORMAT_NAMES, SUFFIXES, is_picture_content
 from vitviz.errors import VitvizError, tell
 from vitviz.files import InputFile, Names, as_text
 from vitviz.images import PictureSource
+from vitviz.images.formats import FORMAT_NAMES, SUFFIXES, is_picture_content
 
 Item = TypeVar("Item")
 

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import logging
 import sys
 import warnings
 from typing import Any
@@ -49,6 +50,7 @@ def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as standard error does; a console may lack a name's letters
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # a damaged file gets one line, from vitviz
     with warnings.catch_warnings():
         warnings.showwarning = _as_one_line
         warnings.simplefilter("default", VitvizWarning)

@@ -11,7 +11,6 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
-from vitviz.decoding.brightness import Ranges, ranges_of
 from vitviz.errors import PictureError, tell
 from vitviz.files import InputFile, cannot_write
 from vitviz.images import (
@@ -23,6 +22,7 @@ from vitviz.images import (
     open_picture,
     range_note,
 )
+from vitviz.images.brightness import Ranges, ranges_of
 from vitviz.models.model import Feed
 
 

@@ -18,10 +18,10 @@ from matplotlib.font_manager import FontProperties, get_font_names
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.textpath import text_to_path
 
-from vitviz.decoding.limits import MAX_PIXELS
 from vitviz.errors import VitvizError
 from vitviz.figures.options import Page
 from vitviz.figures.overlays import encoded
+from vitviz.images.limits import MAX_PIXELS
 
 Format = Literal["pdf", "svg", "png"]
 

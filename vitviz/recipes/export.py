@@ -85,7 +85,8 @@ class Export:
                 copy(data, side := io.BytesIO())
                 archive.writestr(f"{stem}.{suffix}", side.getvalue(), zipfile.ZIP_DEFLATED)
             for name, file in packed.items():
-                archive.writestr(name, file.held().read())
+                with file.open_for_recipe() as content:
+                    archive.writestr(name, content.read())
         return stream.getvalue()
 
     def inputs(self) -> list[InputFile]:

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from vitviz.analysis.tables import read_table
-from vitviz.decoding.brightness import Extent, Ranges, ranges_of
 from vitviz.errors import VitvizError
 from vitviz.experiments.survey import Precision, Survey
 from vitviz.figures.overlays import reduced
 from vitviz.files import InputFile
 from vitviz.images import Box, Picture, extent_of, open_picture
+from vitviz.images.brightness import Extent, Ranges, ranges_of
 from vitviz.models.choice import ModelChoice
 from vitviz.models.model import Model, same_view
 from vitviz.models.preprocessing import Size

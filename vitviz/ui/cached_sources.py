@@ -7,8 +7,8 @@ from typing import Any
 
 import streamlit as st
 
-from vitviz.decoding.brightness import Extent
 from vitviz.images import Picture
+from vitviz.images.brightness import Extent
 from vitviz.models.model import Model
 from vitviz.recipes.sources import Shot, Sources
 from vitviz.ui import caches, session

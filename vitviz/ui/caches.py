@@ -9,7 +9,7 @@ from cachetools import LRUCache, cached
 from vitviz.files import InputFile
 
 if TYPE_CHECKING:
-    from vitviz.decoding.brightness import Ranges
+    from vitviz.images.brightness import Ranges
 
 SMALLEST_ENTRY = 2**20
 

@@ -54,7 +54,8 @@ class Extent:
         widening = float(np.interp(fill, FILLS, (0, 1)))
         black, white = low - widening * max(low, 0), high + widening * max(usual - high, 0)
         if self.numbers == "integers":  # never more than one grey level for a unit, so 8-bit values stay as they are
-            return min(black, max(high - 255, 0)), max(white, 255)
+            black = min(black, max(high - 255, 0))
+            return black, max(white, black + 255)
         return (black, white) if black < white else (min(low, 0), max(high, 1))
 
     def _share_of(self, white: float) -> float:

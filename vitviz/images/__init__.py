@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageOps
 
-from vitviz.decoding.brightness import Extent, Range, Ranges, ranges_of
-from vitviz.decoding.deep import Deep
-from vitviz.decoding.formats import as_rgb, decode, is_deep
-from vitviz.decoding.limits import check_size
 from vitviz.errors import PictureError, VitvizError, first_line
 from vitviz.files import InputFile, digest_of
+from vitviz.images.brightness import Extent, Range, Ranges, ranges_of
+from vitviz.images.deep import Deep
+from vitviz.images.formats import as_rgb, decode, is_deep
+from vitviz.images.limits import check_size
 
 Box = tuple[float, float, float, float]
 """(left, top, right, bottom), in pixels of the upright picture."""
@@ -48,7 +48,7 @@ def open_picture(source: PictureSource, ranges: Ranges | None = None, *, with_di
     given, notes = _file_or_image(source), list[str]()
     name = _name(given)
     with _explained(name):
-        pixels = _pixels(given.held() if with_digest and isinstance(given, InputFile) else given, notes)
+        pixels = _pixels(given, notes, with_digest=with_digest)
         assert pixels is not None
         image = pixels.image(*_range(pixels, name, ranges, notes)) if isinstance(pixels, Deep) else as_rgb(pixels)
     if isinstance(given, Image.Image):
@@ -106,9 +106,11 @@ def _name(given: InputFile | Image.Image) -> str:
     return given.name if isinstance(given, InputFile) else "The picture"
 
 
-def _pixels(given: InputFile | Image.Image, notes: list[str], *, only_deep: bool = False) -> Image.Image | Deep | None:
+def _pixels(
+    given: InputFile | Image.Image, notes: list[str], *, only_deep: bool = False, with_digest: bool = False
+) -> Image.Image | Deep | None:
     if isinstance(given, InputFile):
-        with given.open() as stream:
+        with given.open_for_recipe() if with_digest else given.open() as stream:
             return decode(stream, given.name, notes, only_deep=only_deep)
     if only_deep and not is_deep(given):
         return None

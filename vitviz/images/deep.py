@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
-from vitviz.decoding.brightness import Extent, Numbers, Range
-from vitviz.decoding.limits import strips
+from vitviz.images.brightness import Extent, Numbers, Range
+from vitviz.images.limits import strips
 
 OPAQUE = (1, 255, 4095, 65535)
 
@@ -56,7 +56,7 @@ class Deep:
             light = ((values.astype(np.float64) - black) / (white - black)).clip(0, 1)
             light = np.nan_to_num(1 - light if self.inverted else light, copy=False)
             if self.no_data is not None:
-                light[(values == self.no_data).all(-1)] = 0
+                light[self._is_no_data(values).all(-1)] = 0
             if self.alpha is not None:
                 cover = np.nan_to_num(self.values[rows, :, self.alpha, None] / opaque).clip(0, 1)
                 light = (light if self.premultiplied else light * cover) + 1 - cover
@@ -71,10 +71,16 @@ class Deep:
         values = strip[..., self.colours]
         shown = np.isfinite(values)
         if self.no_data is not None:
-            shown &= values != self.no_data
+            shown &= ~self._is_no_data(values)
         if self.alpha is not None:
             shown &= strip[..., self.alpha, None] > 0
         return values[shown]
+
+    def _is_no_data(self, values: np.ndarray) -> np.ndarray:
+        """The tag is text, in which some programs round a float to six digits."""
+        assert self.no_data is not None
+        tolerance = 1e-5 if self.numbers == "floats" else 0
+        return np.isclose(values.astype(np.float64), self.no_data, rtol=tolerance, atol=0)
 
     def _opaque(self) -> float:
         """An alpha band may be shallower than its container, as the colours may."""

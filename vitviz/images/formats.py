@@ -9,10 +9,10 @@ import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps
 
-from vitviz.decoding.deep import Deep
-from vitviz.decoding.limits import check_size, strips
-from vitviz.decoding.tiff import FIRST_FRAME, SIGNATURES, read_tiff
 from vitviz.errors import PictureError
+from vitviz.images.deep import Deep
+from vitviz.images.limits import check_size, strips
+from vitviz.images.tiff import FIRST_FRAME, SIGNATURES, read_tiff
 
 FORMAT_NAMES = "JPEG, PNG, WebP, AVIF, HEIC, BMP, GIF or TIFF"
 PILLOWS_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF", "PPM")

@@ -78,7 +78,7 @@ def finetune(
             optimizer.step()
         history.append(accuracy(network, held_out, device))
         print(f"epoch {epoch + 1}: accuracy {history[-1]:.0%}")
-    torch.save({"model": network.state_dict(), "labels": pictures.classes}, output)
+    torch.save({"model": network.state_dict(), "labels": pictures.classes, "data_config": config}, output)
     print(f"Open it with: vitviz app --model Ours={model}@{output}")
     return history
 

@@ -3,6 +3,7 @@ import pytest
 import torch
 from hypothesis import settings
 from support import noise_picture, small_vit
+from trained import ARCH, NAME
 
 import vitviz
 from vitviz.cli import main
@@ -49,6 +50,18 @@ def use_kernel(monkeypatch):
     monkeypatch.setattr(fast_linear, "SMALLEST_PACKED", 0)
     monkeypatch.setattr(fast_linear, "SMALLEST_UNPACKED", 0)
     return lambda name: monkeypatch.setattr(fast_linear, "ranking", lambda: [name, "stock"])
+
+
+@pytest.fixture
+def opened(tmp_path):
+    """Saves a checkpoint and loads it, by default as the small ViT."""
+
+    def open_it(content, model=NAME, saving=None, **options):
+        torch.save(content, tmp_path / "best.pt", **saving or {})
+        arch = {"arch": ARCH} if model == NAME else {}
+        return vitviz.load(model, weights=tmp_path / "best.pt", device="cpu", **arch | options)
+
+    return open_it
 
 
 @pytest.fixture

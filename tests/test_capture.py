@@ -147,7 +147,8 @@ def test_an_unknown_module_asks_for_exactly_what_is_missing():
 def test_weights_that_give_nan_are_an_error():
     module = small_vit()
     model = vitviz.load(module)
-    module.blocks[1].mlp.fc1.weight.data[0, 0] = torch.nan
+    for one in (module, model.module):
+        one.blocks[1].mlp.fc1.weight.data[0, 0] = torch.nan
     for use in (
         lambda: vitviz.load(module),
         lambda: model.trace(noise_picture(9, 9)),
@@ -200,8 +201,7 @@ def test_importing_and_help_load_no_heavy_library():
 
 
 @pytest.mark.skipif(not torch.accelerator.is_available(), reason="needs a GPU")
-def test_the_gpu_agrees_with_the_cpu(module, model, trace, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+def test_the_gpu_agrees_with_the_cpu(module, model, trace):
     on_gpu = vitviz.load(module, device=torch.accelerator.current_accelerator())
     assert next(module.parameters()).is_cpu
     np.testing.assert_allclose(on_gpu.trace(trace.image).attention(-1), trace.attention(-1), atol=1e-4)

@@ -14,21 +14,9 @@ import transformers
 from families import FAMILIES, HF
 from handmade import Handmade
 from support import lively, noise_picture, small_vit
+from trained import ARCH, NAME, OTHER, OURS, A, B, assert_same, under, without
 
 import vitviz
-from vitviz.models.labels import class_index, read_labels
-
-NAME, ARCH = "vit_tiny_patch16_224", {"embed_dim": 48, "depth": 3, "num_heads": 3}
-OURS, OTHER = small_vit(seed=1), small_vit(seed=2)
-A, B = OURS.state_dict(), OTHER.state_dict()
-
-
-def under(prefix, weights):
-    return {prefix + key: value for key, value in weights.items()}
-
-
-def without(weights, *starts):
-    return {key: value for key, value in weights.items() if not key.startswith(starts)}
 
 
 def training_state():
@@ -45,22 +33,6 @@ def training_state():
         "history": collections.defaultdict(list, loss=[1.0]),
         "recent": collections.deque([1, 2]),
     }
-
-
-@pytest.fixture
-def opened(tmp_path):
-    def open_it(content, model=NAME, saving=None, **options):
-        torch.save(content, tmp_path / "best.pt", **saving or {})
-        arch = {"arch": ARCH} if model == NAME else {}
-        return vitviz.load(model, weights=tmp_path / "best.pt", device="cpu", **arch | options)
-
-    return open_it
-
-
-def assert_same(model, module):
-    trace = model.trace(noise_picture(80, 80))
-    expected = module(torch.tensor(trace.input)[None])
-    np.testing.assert_allclose(trace.logits, getattr(expected, "logits", expected)[0].detach(), atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -102,11 +74,11 @@ def test_safetensors_with_labels_and_half_precision(tmp_path):
 
 
 def test_another_set_can_be_chosen(opened):
-    content = {"student": B, "teacher": A}
-    with pytest.warns(UserWarning, match="under teacher; the checkpoint also holds student"):
+    content = {"student": under("backbone.", B), "teacher": under("backbone.", A)}
+    with pytest.warns(UserWarning, match="under teacher/backbone; the checkpoint also holds student"):
         opened(content)
     assert_same(opened(content, weight_set="student"), OTHER)
-    with pytest.raises(vitviz.VitvizError, match="choose teacher or student"):
+    with pytest.raises(vitviz.VitvizError, match="choose teacher/backbone or student/backbone"):
         opened(content, weight_set="ema")
     assert_same(opened({"model_ema": A, "model": under("module.", B)}, weight_set="model"), OTHER)
 
@@ -142,8 +114,9 @@ def test_dinov2s_own_names_for_its_weights(opened):
     weights |= {"register_tokens": weights.pop("reg_token"), "mask_token": torch.zeros(1, 48)}
     weights["pos_embed"] = torch.cat([torch.zeros(1, 1, 48), weights["pos_embed"]], 1)
     picture = noise_picture(60, 60)
-    found = opened({"teacher": under("backbone.", weights)}, "vit_small_patch14_reg4_dinov2", arch=ARCH).trace(picture)
-    np.testing.assert_allclose(found.attention(-1), vitviz.load(module).trace(picture).attention(-1), atol=1e-6)
+    model = opened({"teacher": under("backbone.", weights)}, "vit_small_patch14_reg4_dinov2", arch=ARCH)
+    found, expected = (one.trace(picture, size=56).attention(-1) for one in (model, vitviz.load(module)))
+    np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -271,47 +244,6 @@ def test_overrides(opened):
     ]:
         with pytest.raises(vitviz.VitvizError, match=message):
             opened(A, **options)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "cat\nchien é\n",
-        "\ufeffcat\r\nchien é \r\n\r\n\r\n",
-        "cat\rchien é",
-        '["cat", "chien é"]',
-        '\ufeff{"1": "chien é", "0": "cat"}',
-        '{"chien é": 1, "cat": 0}',
-        '{"id2label": {"0": "cat", "1": "chien é"}}',
-        '{"0": ["n01", "cat"], "1": ["n02", "chien é"]}',
-    ],
-)
-def test_label_files(tmp_path, text):
-    (tmp_path / "labels").write_bytes(text.encode())
-    assert read_labels(tmp_path / "labels") == ("cat", "chien é")
-
-
-@pytest.mark.parametrize(
-    ("data", "message"),
-    [
-        (b"a\n\nb", "Line 2"),
-        ("é".encode("cp1252"), "UTF-8"),
-        ("a".encode("utf-16-le"), "UTF-8"),
-        (b'{"1": "a"}', "from 0"),
-        (b"{", "JSON"),
-    ],
-)
-def test_ambiguous_label_files_are_refused(tmp_path, data, message):
-    (tmp_path / "labels").write_bytes(data)
-    with pytest.raises(vitviz.VitvizError, match=message):
-        read_labels(tmp_path / "labels")
-
-
-def test_classes_by_name(tiny):
-    assert [class_index(target, tiny.labels) for target in ("Tabby", "tabby cat", "281", 281)] == [281] * 4
-    for target, message in [("crane", "Several"), ("tabbby", "Did you mean tabby"), (1000, "0 to 999")]:
-        with pytest.raises(vitviz.VitvizError, match=message):
-            class_index(target, tiny.labels)
 
 
 def test_a_typo_gets_suggestions():

@@ -194,7 +194,7 @@ def test_a_sheet_has_one_range_and_so_has_its_redo(command, saved_model, deep_se
     for numbers in (np.load("rollout.npz"), vitviz.redo("rollout.json").numbers):
         for row, picture in enumerate(deep_set[1]):
             np.testing.assert_allclose(numbers[f"map_{row}_0"], vitviz.rollout(model.trace(picture)), atol=1e-6)
-    assert json.loads(Path("rollout.json").read_text())["vitviz_recipe"] == 1
+    assert "ranges" not in json.loads(Path("rollout.json").read_text())
 
 
 def test_the_pages_sheet_has_one_range_whatever_was_cached(model, deep_set):
@@ -208,3 +208,23 @@ def test_the_pages_sheet_has_one_range_whatever_was_cached(model, deep_set):
     np.testing.assert_allclose(np.asarray(alone.picture(shots[1]).image)[..., 0], GREY * (4000 / 4095), atol=0.6)
     np.testing.assert_array_equal(np.asarray(together.picture(shots[1]).image)[..., 0], deep_set[1][1])
     assert alone.key(model, shots[1]) != together.key(model, shots[1])
+
+
+def test_a_survey_stopped_on_the_page_is_redone_in_the_range_that_it_had(saved_model, deep_set, tmp_path, monkeypatch):
+    from vitviz.figures.options import Page
+    from vitviz.files import InputFile
+    from vitviz.models.choice import ModelChoice
+    from vitviz.recipes.export import Export
+    from vitviz.recipes.kinds import Depth
+    from vitviz.recipes.sources import Sources
+    from vitviz.ui.survey_run import _Worker
+
+    choice = ModelChoice(str(saved_model))
+    model = choice.load("cpu")
+    monkeypatch.setattr("vitviz.experiments.survey.TOKENS_PER_BATCH", {"cpu": 100})
+    worker = _Worker(Sources([(choice, model)], [], 144), [InputFile.of(path) for path in deep_set[0][1:]])
+    worker.stopping.set()
+    worker.run()
+    Export(Depth(), worker.result, Page(), "pdf").write(tmp_path / "part.pdf")
+    expected = vitviz.head_stats(model.trace(deep_set[1][1], size=144))["distance"]
+    np.testing.assert_allclose(vitviz.redo(tmp_path / "part.json").numbers["distance"], expected, atol=1e-3)

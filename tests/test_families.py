@@ -37,6 +37,25 @@ def test_attention_and_output_equal_the_models_own(loaded):
         assert trace.logits is None and trace.labels is None
 
 
+def test_the_output_is_that_of_a_plain_call(loaded):
+    """Whatever the model returns, and every token of each layer's output on the way there."""
+    family, module, _ = loaded
+    module, seen = copy.deepcopy(module), []
+    for part in module.modules():
+        if isinstance(part, torch.nn.LayerNorm):
+            part.register_forward_hook(lambda _, __, output: seen.append(output.detach().clone()))
+    model = vitviz.load(module, **family.options)
+    pixels = torch.tensor(model.trace(noise_picture(90, 70)).input)[None]
+    seen.clear()
+    model.trace(noise_picture(90, 70))
+    ours, seen[:] = seen[:], []
+    with torch.no_grad():
+        family.own_attention(module, pixels)
+    assert len(ours) == len(seen) > 1
+    for found, plain in zip(ours, seen, strict=True):
+        torch.testing.assert_close(found, plain, atol=2e-4, rtol=1e-4)
+
+
 def test_tokens_and_readout(loaded):
     family, _, model = loaded
     tokens = model.trace(noise_picture(90, 70)).tokens

@@ -45,13 +45,14 @@ def test_each_kernel_gives_the_stock_results(name, use_kernel):
 
 
 @pytest.mark.parametrize("name", kernels.packers())
-def test_an_edit_to_a_users_module_is_never_missed(name, use_kernel):
+def test_an_edit_to_a_users_module_is_never_half_seen(name, use_kernel):
     use_kernel(name)
     module, picture = small_vit(), noise_picture(64, 64)
     model = vitviz.load(module)
     before = model.trace(picture)
     module.blocks[0].attn.proj.weight.data[:, :16] = 0
-    after = model.trace(picture).logits
+    np.testing.assert_array_equal(model.trace(picture).logits, before.logits)
+    after = vitviz.load(module).trace(picture).logits
     np.testing.assert_allclose(after, module(torch.tensor(before.input)[None])[0].detach(), atol=1e-4)
     assert abs(after - before.logits).max() > 0.01
 
@@ -83,6 +84,16 @@ def test_the_ranking_is_timed_once_for_a_machine(monkeypatch, tmp_path):
     for winner in ("convolution", "stock"):
         monkeypatch.setattr(fastest, "best_seconds", lambda work, won=winner: dict.fromkeys(work, 2.0) | {won: 1.0})
         assert fastest.ranking.__wrapped__()[:2] == ["convolution", "stock"]
+
+
+@pytest.mark.parametrize("left", [b"", b"sto", b"stock", b"\xff"])
+def test_a_damaged_record_of_the_timing_is_made_again(monkeypatch, tmp_path, left):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    monkeypatch.setattr(fastest, "best_seconds", lambda work: dict.fromkeys(work, 2.0) | {"convolution": 1.0})
+    fastest.ranking.__wrapped__()
+    (record,) = (tmp_path / "vitviz").iterdir()
+    record.write_bytes(left)
+    assert fastest.ranking.__wrapped__()[:2] == ["convolution", "stock"] == record.read_text().splitlines()[:2]
 
 
 def test_the_cpu_is_timed_whatever_the_default_device():

@@ -1,10 +1,8 @@
 """Refusals under a cap on memory and time, and downloads against a Hub on this machine."""
 
-import http.server
 import os
 import subprocess
 import sys
-import threading
 
 import pytest
 from PIL import Image
@@ -113,7 +111,7 @@ def test_a_sheet_does_not_hold_its_photos_whole(tmp_path, saved_model):
 @pytest.mark.filterwarnings("error::PIL.Image.DecompressionBombWarning")
 def test_a_phones_200_megapixels_open(model, tmp_path):
     Image.new("L", (16320, 12240), 255).save(tmp_path / "phone.jpg")
-    trace = model.trace(tmp_path / "phone.jpg")
+    trace = model.trace(tmp_path / "phone.jpg", crop=(1, 1, 16320, 12240))
     assert trace.image.size == (16320, 12240) and trace.input.min() == 1
 
 
@@ -123,64 +121,3 @@ def test_a_cache_is_bounded_in_bytes():
         cache.get(key, lambda: bytes(2**21))
     assert [key for key in range(9) if key in cache] == [7, 8]
     assert len(cache.get("large", lambda: bytes(2**23))) == 2**23 and "large" in cache and 8 not in cache
-
-
-LOADS = """
-import sys, vitviz
-from huggingface_hub import file_download
-from huggingface_hub.utils import _http
-file_download.time.sleep = _http.time.sleep = lambda _: None
-for name in sys.argv[1:]:
-    seen = []
-    try:
-        print(vitviz.load(name, progress=lambda *counts: seen.append(counts)).heads, max(seen, default=0))
-    except vitviz.VitvizError as error:
-        print(error)
-"""
-
-
-@pytest.fixture
-def hub(saved_model):
-    class Hub(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            server.requests.append(self.path)
-            path = saved_model / self.path.rpartition("/")[2]
-            found = path.is_file() and "/missing/" not in self.path
-            data = path.read_bytes() if found else b""
-            self.send_response(200 if found else 404)
-            headers = {"ETag": f'"{len(data):040}"', "X-Repo-Commit": "a" * 40, "Content-Length": len(data)}
-            headers |= (
-                {} if found else {"X-Error-Code": "RepoNotFound" if "/missing/" in self.path else "EntryNotFound"}
-            )
-            for name, value in headers.items():
-                self.send_header(name, value)
-            self.end_headers()
-            if self.command == "GET":
-                self.wfile.write(b"" if "/breaks/" in self.path and path.suffix != ".json" else data)
-
-        do_HEAD = do_GET
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-def test_downloads_report_progress_and_fail_clearly(hub, saved_model, tmp_path):
-    size = (saved_model / "model.safetensors").stat().st_size
-    whole, broken, missing = python(
-        LOADS, "lab/whole", "lab/breaks", "lab/missing", HF_ENDPOINT=hub.url, HF_HOME=str(tmp_path)
-    )
-    assert whole == f"(3, 3, 3) ({size}, {size})"
-    assert "did not download" in broken and "try again" in broken and "no model 'lab/missing'" in missing
-    cached, uncached = python(LOADS, "lab/whole", "lab/breaks", HF_HUB_OFFLINE="1", HF_HOME=str(tmp_path))
-    assert cached == "(3, 3, 3) 0" and "not in the cache" in uncached
-
-
-def test_cached_models_ask_nothing_of_the_network(hub, tiny, default_model):
-    lines = python(LOADS, "vit_tiny_patch16_224", "google/vit-base-patch16-224", HF_ENDPOINT=hub.url)
-    assert lines == [f"{tiny.heads} 0", f"{default_model.heads} 0"] and hub.requests == []

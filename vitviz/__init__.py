@@ -3,10 +3,11 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "VitvizError": "errors",
+    "AmbiguousError": "errors",
     "load": "models.loading",
     "rollout": "analysis.rollout",
     "head_stats": "analysis.head_stats",

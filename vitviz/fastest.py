@@ -48,8 +48,9 @@ def head_by_head() -> bool:
 def _ranked(names: list[str], work: Callable[[], Work], least_gain: float) -> list[str]:
     machine = f"{torch.__version__} {sorted(torch.cpu.get_capabilities().items())} {torch.get_num_threads()} {names}"
     memo = Path(torch.hub.get_dir()).parent / "vitviz" / f"kernels-{digest_of(machine.encode())[:16]}"
-    with contextlib.suppress(OSError):
-        return memo.read_text("ascii").splitlines()
+    with contextlib.suppress(OSError, UnicodeError):
+        if sorted(kept := memo.read_text("ascii").splitlines()) == sorted(names):
+            return kept
     seconds = best_seconds(work())
     names = sorted(names, key=lambda name: seconds[name] * (1 if name == "stock" else least_gain))
     with contextlib.suppress(VitvizError):

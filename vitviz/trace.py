@@ -11,10 +11,13 @@ from PIL import Image
 from vitviz.attention import Attention
 from vitviz.errors import VitvizError
 from vitviz.images import Box
+from vitviz.precision import full_precision
 from vitviz.tokens import Query, Tokens
 
 Direction = Literal["from", "to"]
 """Where the query looks ("from"), or which patches look at it ("to")."""
+Task = Literal["classes", "labels", "regression", "features"]
+"""What the output is: a score for one of several classes, for any number of them, values, or nothing to show."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,7 +33,8 @@ class Trace:
     layers: tuple[Attention, ...]
     logits: np.ndarray | None = None
     labels: tuple[str, ...] | None = None
-    multi_label: bool = False
+    task: Task | None = None
+    """None where one output could be either a logit or a value."""
     heads_off: frozenset[tuple[int, int]] = frozenset()
     notes: tuple[str, ...] = field(default=())
 
@@ -63,10 +67,12 @@ class Trace:
     def layer_index(self, layer: int) -> int:
         return checked_index(layer, self.depth, "Layer")
 
+    @full_precision()
     def attention(self, layer: int) -> np.ndarray:
         """[head, query, key], for every token."""
         return self.layers[self.layer_index(layer)].weights().numpy()
 
+    @full_precision()
     def weights(self, layer: int, query: Query = None, *, direction: Direction = "from") -> np.ndarray:
         """[head, token]: one query's attention, extra tokens included."""
         attention, mix = self.layers[self.layer_index(layer)], torch.tensor(self.tokens.mix(query))
@@ -87,22 +93,46 @@ class Trace:
         live = self.live_heads(layer)
         return values[live].sum(0) / max(len(live), 1)
 
-    def probabilities(self) -> np.ndarray:
+    @property
+    def has_probabilities(self) -> bool:
+        return self.task in ("classes", "labels")
+
+    def scores(self, logits: np.ndarray | None = None) -> np.ndarray:
+        """Probabilities, or a regression's values: of this pass, or of any other `logits` of its model."""
         if self.logits is None:
             raise VitvizError(f"{self.model_name} has no classifier, so it predicts nothing; choose one that has.")
-        return self.as_probabilities(torch.tensor(self.logits))
+        outputs = torch.tensor(self.logits if logits is None else logits)
+        if self.has_probabilities:
+            outputs = outputs.softmax(-1) if self.task == "classes" and len(self.logits) > 1 else outputs.sigmoid()
+        return outputs.numpy()
 
-    def as_probabilities(self, logits: torch.Tensor) -> np.ndarray:
-        """Of any of this model's logits."""
-        return (logits.sigmoid() if self.multi_label else logits.softmax(-1)).cpu().numpy()
+    def probabilities(self) -> np.ndarray:
+        if self.labels and not self.has_probabilities:
+            raise VitvizError(
+                f"{self.model_name}'s output is read as a value, which is in trace.logits; "
+                'if it is the logit of a class, load it with task="labels".'
+            )
+        return self.scores()
+
+    def predictions(self, count: int = 5, logits: np.ndarray | None = None) -> list[tuple[int, str, float]]:
+        """(index, name, score) of the likeliest classes, or of a regression's first values; none for a backbone."""
+        if not self.labels:
+            return []
+        scores = self.scores(logits)
+        order = np.argsort(-scores, kind="stable") if self.has_probabilities else np.arange(len(scores))
+        return [(int(index), self.labels[index], float(scores[index])) for index in order[:count]]
+
+    @property
+    def predicted(self) -> int:
+        """The output that is explained by default."""
+        return int(self.scores().argmax()) if self.has_probabilities else 0
 
     def top_classes(self, count: int = 5) -> list[tuple[int, str, float]]:
-        """(index, name, probability) of the likeliest classes; none for a backbone."""
-        return top_classes(self.probabilities(), self.labels, count) if self.labels else []
+        """(index, name, probability) of the likeliest classes; none for a backbone or a regression."""
+        return self.predictions(count) if self.has_probabilities else []
 
-
-def top_classes(chances: np.ndarray, labels: tuple[str, ...], count: int = 5) -> list[tuple[int, str, float]]:
-    return [(int(i), labels[i], float(chances[i])) for i in np.argsort(-chances, kind="stable")[:count]]
+    def score_text(self, score: float) -> str:
+        return f"{score:.1%}" if self.has_probabilities else f"{score:.5g}"
 
 
 def checked_index(index: int, count: int, what: str) -> int:

@@ -11,10 +11,11 @@ from torch import Tensor
 
 from vitviz.errors import VitvizError
 from vitviz.models.capture import Call, Capture, Enough, Operation
-from vitviz.models.model import Model
+from vitviz.models.model import Model, uses_device
 from vitviz.models.positions import find_table
 
 
+@uses_device
 def position_similarity(model: Model) -> np.ndarray:
     """[row, col, row, col]: the cosine between each two patches' position embeddings."""
     tokens = model.structure.tokens
@@ -25,6 +26,7 @@ def position_similarity(model: Model) -> np.ndarray:
     return torch.einsum("abd,yxd->abyx", unit, unit).clamp(-1, 1).numpy()
 
 
+@uses_device
 def embedding_filters(model: Model, count: int = 28) -> np.ndarray:
     """[component, y, x, channel] from 0 to 1: the patch filters' first principal components.
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from vitviz.attention import LOG2_E, Attention
+from vitviz.precision import full_precision
 from vitviz.tokens import Tokens
 from vitviz.trace import Trace
 
@@ -37,6 +38,7 @@ class HeadMeter:
         self._patches, self._extras = (torch.nonzero(self._is_patch == kind)[:, 0] for kind in (1, 0))
         self._rows, self._distances = slice(0), torch.empty(0)
 
+    @full_precision()
     def measure(self, attention: Attention, values: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         """[head, statistic]; and, given values, weights · values from the same walk."""
         weighted_logs, on_extras, on_patches, distance = self._centres.new_empty(4, *attention.shape[:2])

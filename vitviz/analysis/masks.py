@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from vitviz.precision import full_precision
 from vitviz.trace import Trace
 
 DINO_MASS = 0.6  # Caron et al. 2021, Fig. 4
@@ -18,6 +19,7 @@ def mass_mask(values: np.ndarray, mass: float = DINO_MASS) -> np.ndarray:
     return mask
 
 
+@full_precision()
 def sink_patches(trace: Trace, layer: int) -> np.ndarray:
     """[row, col]: True where most queries give a patch many times its even share (Darcet et al. 2023)."""
     patches = trace.tokens.patches

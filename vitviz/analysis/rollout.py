@@ -9,6 +9,7 @@ from torch import Tensor
 
 from vitviz.attention import span
 from vitviz.errors import VitvizError
+from vitviz.precision import full_precision
 from vitviz.tokens import Query
 from vitviz.trace import Trace
 
@@ -66,6 +67,7 @@ def _checked(trace: Trace, layers: tuple[int, int], fusion: Fusion, discard: flo
     return first, last
 
 
+@full_precision()
 def _through(trace: Trace, layer: int, vectors: Tensor, fusion: Fusion, discard: float) -> Tensor:
     """vectors · (½ fused attention + ½ I)"""
     attention, live = trace.layers[layer], trace.live_heads(layer)

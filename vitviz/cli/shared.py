@@ -5,21 +5,23 @@ import inspect
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Annotated, Any
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from tqdm import tqdm
 from typer import Option
 
-from vitviz.errors import VitvizError
+from vitviz.errors import AmbiguousError, VitvizError
 from vitviz.files import InputFile, unused_name
 from vitviz.models.catalog import DEFAULT_MODEL
 from vitviz.models.choice import ModelChoice, load_options
 
 if TYPE_CHECKING:
+    from vitviz.models.model import Model
     from vitviz.recipes.sources import Sources
 
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps. By default the GPU, if there is one.")]
+HUB_ID, REVISION = r"[\w.-]+/[\w.-]+", r"(refs/pr/\d+|[\w-]+(\.\d+)*)"  # a file ends in letters, and v1.2 does not
 progress_bar = functools.partial(tqdm, unit=" pictures", leave=False, delay=1, disable=None)
 
 
@@ -30,7 +32,8 @@ class ModelOptions:
         Option(
             metavar="[NAME=]MODEL[@WEIGHTS[#SET]]",
             help=f"A timm name, a Hub id, a folder or file.py:function; by default {DEFAULT_MODEL}. WEIGHTS is a "
-            "checkpoint, and SET one of its sets, such as student. Repeat it to compare.",
+            "checkpoint, and SET one of its sets, such as student. A Hub id may end in @REVISION. "
+            "Repeat it to compare.",
         ),
     ] = None
     size: Annotated[
@@ -39,9 +42,16 @@ class ModelOptions:
     ] = None
     device: Device = None
     labels: Annotated[str | None, Option(help="A text or JSON file of class names, or imagenet.")] = None
+    task: Annotated[
+        Literal["classes", "labels", "regression", "features"] | None,
+        Option(help="What the output is; labels are classes that can hold at once."),
+    ] = None
     trained_size: Annotated[str | None, Option(help="The size that the model was trained at, if it cannot tell.")] = (
         None
     )
+    normalization: Annotated[
+        Literal["imagenet", "half", "clip"] | None, Option(help="The model's input mean and std, by name.")
+    ] = None
     mean: Annotated[str | None, Option(help="The model's input mean, as 0.5 or 0.485,0.456,0.406.")] = None
     std: Annotated[str | None, Option(help="The model's input standard deviation, likewise.")] = None
     arch: Annotated[list[str] | None, Option(help="What weights do not reveal, as num_heads=12. Repeatable.")] = None
@@ -50,8 +60,16 @@ class ModelOptions:
         """The overrides are for the user's own models where there are any, and else for all."""
         choices = [parse_model(text) for text in self.model or [DEFAULT_MODEL]]
         own = [choice for choice in choices if choice.weights or choice.is_code] or choices
-        overrides = load_options(self.labels, self.trained_size, self.mean, self.std, self.arch or [])
-        return [replace(choice, options=choice.options | overrides) if choice in own else choice for choice in choices]
+        overrides = load_options(
+            self.labels,
+            self.trained_size,
+            self.mean,
+            self.std,
+            self.arch or [],
+            task=self.task,
+            normalization=self.normalization,
+        )
+        return [choice.given(**overrides) if choice in own else choice for choice in choices]
 
     def sources(self, pictures: list[InputFile], **settings: Any) -> "Sources":
         from vitviz.models.preprocessing import size_in_pixels
@@ -59,10 +77,25 @@ class ModelOptions:
 
         if self.size:
             size_in_pixels(self.size)
-        models = [(choice, choice.load(self.device)) for choice in self.choices()]
+        models = [(choice, _loaded(choice, self.device)) for choice in self.choices()]
         for number, (_, model) in enumerate(models):
             model.name = unused_name(model.name, [earlier.name for _, earlier in models[:number]])
         return Sources(models, [Shot(file) for file in pictures], self.size, progress=progress_bar, **settings)
+
+
+def _loaded(choice: ModelChoice, device: str | None) -> "Model":
+    """A question is put in the command's own words."""
+    try:
+        return choice.load(device)
+    except AmbiguousError as error:
+        answers = (" ".join(_as_option(*option) for option in one.items()) for one in error.choices.values())
+        raise VitvizError(f"{error.doubt}; give {' or '.join(answers)}.") from error
+
+
+def _as_option(name: str, value: Any) -> str:
+    if name == "weight_set":
+        return f"#{value} after the checkpoint"
+    return f"--{name} {','.join(map(str, value)) if isinstance(value, list) else value}"
 
 
 @dataclass
@@ -127,6 +160,8 @@ def parse_model(text: str) -> ModelChoice:
     if not ats or exists(text) or exists(text.partition("=")[2]):
         ats = [len(text)]
     at = next((at for at in ats if exists(text[at + 1 :].partition("#")[0])), ats[-1])
+    if re.fullmatch(rf"(.*=)?{HUB_ID}@{REVISION}", text) and not exists(text[at + 1 :]) and not exists(text[:at]):
+        at = len(text)
     model, weights, names = text[:at], text[at + 1 :], []
     while "=" in model and not exists(model):
         name, _, model = model.partition("=")

@@ -9,7 +9,7 @@ from vitviz.errors import UnsupportedModelError, tell
 from vitviz.experiments.explain import METHOD_NAMES, explain
 from vitviz.images import Box, PictureSource, open_picture
 from vitviz.models.capture import Capture
-from vitviz.models.model import Model
+from vitviz.models.model import Model, uses_device
 from vitviz.models.preprocessing import Size
 from vitviz.trace import Trace
 
@@ -22,6 +22,7 @@ MAP_NAMES = METHOD_NAMES | {
 }
 
 
+@uses_device
 def faithfulness(
     model: Model,
     image: PictureSource,
@@ -33,7 +34,7 @@ def faithfulness(
     """method, order, fraction, probability, gap: deletion curves for the predicted class.
 
     A method's gap is its mean probability with the lowest-scored patches deleted first, less that with the
-    highest-scored first. Higher is better, and chance is 0.
+    highest-scored first. Higher is better, and chance is 0. A regression has `value` in place of `probability`.
     """
     model.require_labels()
     picture = open_picture(image)
@@ -54,11 +55,12 @@ def faithfulness(
         gap = curves[1].mean() - curves[0].mean()
         for order, curve in zip(ORDERS, curves, strict=True):
             rows += [(method, order, *point, gap) for point in zip(FRACTIONS, curve, strict=True)]
-    return pd.DataFrame(rows, columns=["method", "order", "fraction", "probability", "gap"])
+    score = "probability" if trace.has_probabilities else "value"
+    return pd.DataFrame(rows, columns=["method", "order", "fraction", score, "gap"])
 
 
 def _curve(model: Model, trace: Trace, order: np.ndarray) -> np.ndarray:
-    """The predicted class's probability with each fraction of the patches zeroed."""
+    """The predicted class's probability, or a regression's value, with each fraction of the patches zeroed."""
     row, col = (
         np.clip((np.arange(side) - overlap / 2) // pitch, 0, cells - 1).astype(int)
         for side, overlap, pitch, cells in zip(
@@ -69,4 +71,4 @@ def _curve(model: Model, trace: Trace, order: np.ndarray) -> np.ndarray:
     inputs = torch.from_numpy(np.stack([trace.input * (turn >= round(share * len(order))) for share in FRACTIONS]))
     together = len(inputs) if model.structure.batches and trace.tokens.count < 600 else 1
     logits = torch.cat([model.output(batch, Capture()) for batch in inputs.split(together)])
-    return trace.as_probabilities(logits)[:, trace.probabilities().argmax()].astype(float)
+    return trace.scores(logits.cpu().numpy())[:, trace.predicted].astype(float)

@@ -12,13 +12,12 @@ from vitviz.experiments.libra import Libra, check_sum_rule
 from vitviz.images import Box, PictureSource, open_picture
 from vitviz.models.capture import Call, Capture
 from vitviz.models.labels import class_index
-from vitviz.models.model import Model
-from vitviz.models.network import memory_errors_explained
+from vitviz.models.model import Model, uses_device
 from vitviz.models.preprocessing import Size
 
 Method = Literal["libra", "gradient_rollout"]
 Target = int | str | None
-"""A class by number or name; None is the one predicted."""
+"""A class by number or name; None is the one predicted, or a regression's first value."""
 
 METHOD_NAMES = {"libra": "Libra FullGrad+", "gradient_rollout": "gradient-weighted rollout"}
 
@@ -55,8 +54,7 @@ def explain(
     return explain_each(model, image, [target], method=method, size=size, crop=crop, heads_off=heads_off)[0]
 
 
-@memory_errors_explained()
-@torch.inference_mode(False)
+@uses_device
 def explain_each(
     model: Model,
     image: PictureSource,
@@ -86,7 +84,9 @@ def explain_each(
 
 
 def logit_of(model: Model, logits: Tensor, target: Target) -> Tensor:
-    return logits[int(logits.argmax()) if target is None else class_index(target, model.require_labels())]
+    if target is None:
+        return logits[0 if model.task == "regression" else int(logits.argmax())]
+    return logits[class_index(target, model.require_labels())]
 
 
 def _rolled_out(layers: list[list[tuple[Call, Tensor]]], readout: Tensor) -> Tensor:

@@ -8,14 +8,12 @@ from vitviz.experiments.explain import KeepCalls, Target, logit_of
 from vitviz.images import Box, PictureSource, open_picture
 from vitviz.models.capture import fold
 from vitviz.models.labels import short_label
-from vitviz.models.model import Model
-from vitviz.models.network import memory_errors_explained
+from vitviz.models.model import Model, uses_device
 from vitviz.models.preprocessing import Size
 from vitviz.trace import Trace
 
 
-@memory_errors_explained()
-@torch.inference_mode(False)
+@uses_device
 def head_effects(
     model: Model, image: PictureSource, target: Target = None, *, size: Size = None, crop: Box | None = None
 ) -> pd.DataFrame:
@@ -33,9 +31,9 @@ def head_effects(
 
 def ablation_table(whole: Trace, ablated: Trace, target: int) -> pd.DataFrame:
     """The exact change in the target and in the likeliest classes, before and after."""
-    likeliest = [index for trace in (whole, ablated) for index, _, _ in trace.top_classes(3)]
+    likeliest = [index for trace in (whole, ablated) for index, _, _ in trace.predictions(3)]
     classes = list(dict.fromkeys([target, *likeliest]))
-    before, after = whole.probabilities()[classes], ablated.probabilities()[classes]
+    before, after = whole.scores()[classes], ablated.scores()[classes]
     assert whole.labels and whole.logits is not None and ablated.logits is not None
     return pd.DataFrame(
         {

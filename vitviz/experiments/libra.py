@@ -11,7 +11,6 @@ from torch import Tensor
 from vitviz.errors import UnsupportedModelError
 from vitviz.experiments.residual import ResidualWatcher
 from vitviz.models.capture import Operation
-from vitviz.models.locate import noise
 from vitviz.models.model import Model
 
 GATED_ACTIVATIONS = {F.gelu, F.silu, F.mish, F.hardswish}
@@ -62,7 +61,7 @@ def check_sum_rule(model: Model) -> None:
         name for name, _ in model.network.module.named_parameters() if re.search(r"bias|beta$", name)
     )
     watcher = Libra()
-    logits = unbiased.output(noise(model.network, 0), watcher)[0]
+    logits = unbiased.output(model.network.noise(), watcher)[0]
     logit = logits[logits.abs().argmax()]
     totals = watcher.scores(logit, len(model.heads)).sum(1)
     if not torch.allclose(totals, logit.detach(), rtol=5e-3, atol=1e-6):

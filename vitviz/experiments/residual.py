@@ -2,12 +2,9 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from vitviz.models.capture import Call, Capture, Operation
-
-ADDITIONS = {torch.add, Tensor.add, Tensor.add_, Tensor.__add__, Tensor.__radd__, Tensor.__iadd__}
+from vitviz.models.capture import Call, Capture, Operation, summands
 
 
 class ResidualWatcher(Capture):
@@ -38,8 +35,3 @@ class ResidualWatcher(Capture):
                     self._attended, self._earlier = False, []
                     self.rejoined(stream, update, result)
         return result
-
-
-def summands(operation: Operation, args: tuple[Any, ...]) -> tuple[Tensor, ...]:
-    """The two tensors of an addition, or nothing."""
-    return args if operation in ADDITIONS and len(args) == 2 and all(isinstance(a, Tensor) for a in args) else ()

@@ -25,6 +25,7 @@ from vitviz.files import Names
 from vitviz.folders import each_picture, sample
 from vitviz.images import Picture, PictureSource, detached
 from vitviz.models.capture import Call, Capture, Enough, Operation
+from vitviz.models.devices import working_on
 from vitviz.models.model import Feed, Model, same_view
 from vitviz.models.preprocessing import Size
 from vitviz.models.probe import not_finite
@@ -142,7 +143,8 @@ class Survey:
     def _add(self, batch: list[Ready]) -> None:
         parts = []
         for model, feeds in zip(self.models, zip(*(one.feeds for one in batch), strict=True), strict=True):
-            values = self._measured(model, list(feeds))
+            with working_on(model.network.device):
+                values = self._measured(model, list(feeds))
             shape = torch.tensor(list(geometry(feeds[0].tokens).values()), dtype=torch.float64, device="cpu")
             parts.append(torch.cat([values.double(), shape.expand(*values.shape[:2], -1)], 2))
         self.rows.add([self._names.unused(one.name) for one in batch], torch.cat(parts, 1).numpy())
@@ -194,8 +196,7 @@ class _Measure(Capture):
             raise Enough
 
     def _measure(self, attention: Attention, values: Tensor | None) -> Tensor | None:
-        with torch.autocast(attention.device.type, enabled=False):
-            statistics, output = self._meter.measure(attention, values)
+        statistics, output = self._meter.measure(attention, values)
         self.values.append(statistics)
         return output
 

@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vitviz.experiments.residual import ResidualWatcher, summands
+from vitviz.experiments.residual import ResidualWatcher
 from vitviz.images import Box, PictureSource, open_picture
-from vitviz.models.capture import PRODUCTS, Call, Operation, fold
-from vitviz.models.model import Model
+from vitviz.models.capture import PRODUCTS, Call, Operation, fold, summands
+from vitviz.models.model import Model, uses_device
 from vitviz.models.positions import find_table
 from vitviz.models.preprocessing import Size
 from vitviz.tokens import CLS, Tokens
@@ -63,7 +63,7 @@ class Walkthrough:
     without_positions: Trace | None
     other_readout: str | None
     """CLS or the mean of patches: the one that the model was not trained with."""
-    other_probabilities: Values
+    other_logits: Values
 
     @property
     def nbytes(self) -> int:
@@ -83,6 +83,7 @@ class Walkthrough:
         return self.trace.input[:, row * down : (row + 1) * down, col * across : (col + 1) * across]
 
 
+@uses_device
 def walk_through(model: Model, image: PictureSource, *, size: Size = None, crop: Box | None = None) -> Walkthrough:
     picture = open_picture(image)
     trace = model.trace(picture, size=size, crop=crop)
@@ -96,11 +97,11 @@ def walk_through(model: Model, image: PictureSource, *, size: Size = None, crop:
     other = {CLS: "mean of patches", "mean of patches": CLS, "mean of tokens": CLS}.get(tokens.readout_name)
     if not model.labels or CLS not in tokens.extras or blocks[-1].output is None:
         other = None
-    probabilities = None
+    logits = None
     if other:
         read = [tokens.extras[CLS]] if other == CLS else tokens.patches.tolist()
-        probabilities = trace.as_probabilities(model.output(pixels, _OtherReadout(trace.depth, read))[0])
-    return Walkthrough(trace, seen.embedded, seen.positions, blocks, without, other, probabilities)
+        logits = model.output(pixels, _OtherReadout(trace.depth, read))[0].cpu().numpy()
+    return Walkthrough(trace, seen.embedded, seen.positions, blocks, without, other, logits)
 
 
 def _array(tensor: Tensor) -> np.ndarray:
@@ -108,8 +109,6 @@ def _array(tensor: Tensor) -> np.ndarray:
 
 
 class _Recorder(ResidualWatcher):
-    needs_every_token = True
-
     def __init__(self, tokens: Tokens) -> None:
         super().__init__()
         self._tokens = tokens
@@ -189,8 +188,6 @@ class _Recorder(ResidualWatcher):
 
 class _OtherReadout(ResidualWatcher):
     """Gives every token the mean of the `read` ones after the last block, so that any head reads that."""
-
-    needs_every_token = True
 
     def __init__(self, depth: int, read: list[int]) -> None:
         super().__init__()

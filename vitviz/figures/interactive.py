@@ -10,7 +10,7 @@ import plotly.graph_objects as go
 from vitviz.experiments.deletion import MAP_NAMES, ORDERS
 from vitviz.figures.canvas import COLOURS
 from vitviz.figures.depth import HOLLOW, UNIFORM, DepthPlot, Layout
-from vitviz.figures.print_plots import EFFECT_LABEL, curve_name
+from vitviz.figures.print_plots import EFFECT_LABEL, curve_name, curve_quantity
 
 SYMBOLS = ("circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "x")
 GREY = "#8a8f98"  # reads on light and on dark
@@ -181,13 +181,13 @@ def _head_axis(table: pd.DataFrame) -> dict[str, Any]:
 
 
 def deletion_figure(curves: pd.DataFrame, target: str) -> go.Figure:
-    data = []
+    data, (score, quantity) = [], curve_quantity(curves, html.escape(target))
     for (method, order), rows in curves.groupby(["method", "order"], sort=False):
         number, first = list(MAP_NAMES).index(method), order == ORDERS[0]
         style = {"line": {"color": SCREEN_COLOURS[number]}, "marker": {"symbol": SYMBOLS[number], "size": 8}}
         points = {
             "x": rows["fraction"].to_numpy(),
-            "y": rows["probability"].to_numpy(),
+            "y": rows[score].to_numpy(),
             "xaxis": "x" if first else "x2",
         }
         data.append({"name": curve_name(rows), "legendgroup": method, "showlegend": first, **style, **points})
@@ -200,5 +200,5 @@ def deletion_figure(curves: pd.DataFrame, target: str) -> go.Figure:
         440,
         xaxis=x,
         xaxis2=x2,
-        yaxis=_axis(f"Probability of {html.escape(target)}", range=[-0.02, 1.02]),
+        yaxis=_axis(quantity, range=[-0.02, 1.02] if score == "probability" else None),
     )

@@ -11,7 +11,7 @@ import matplotlib
 import numpy as np
 from PIL import Image
 
-from vitviz.images import Box, cut
+from vitviz.images import Box, part_of
 from vitviz.trace import Trace
 
 DIVERGING = "RdBu_r"
@@ -149,7 +149,7 @@ def veiled(picture: Image.Image, box: Box, side: int) -> Image.Image:
     if (left, top, right, bottom) == (0, 0, *image.size):
         return image
     result = Image.blend(image, Image.new("RGB", image.size, VEIL), VEIL_OPACITY)
-    result.paste(cut(image, (left, top, right, bottom)), (left, top))
+    result.paste(part_of(image, (left, top, right, bottom)), (left, top))
     return result
 
 

@@ -209,6 +209,7 @@ def draw_effects(effects: pd.DataFrame, model: str, target: str, page: Page) -> 
 
 
 def draw_deletion(curves: pd.DataFrame, model: str, target: str, page: Page) -> PrintFigure:
+    score, quantity = curve_quantity(curves, target)
     with print_style(page):
         figure, axes, width = plot_figure(page, 2)
         entries: dict[str, Artist] = {}
@@ -223,23 +224,28 @@ def draw_deletion(curves: pd.DataFrame, model: str, target: str, page: Page) -> 
                     "clip_on": False,
                     "in_layout": False,
                 }
-                (entries[curve_name(rows)],) = one.plot(100 * rows["fraction"], rows["probability"], **style)
-            one.set(xlim=(0, 100), ylim=(0, 1), xticks=[10, 50, 90])
+                (entries[curve_name(rows)],) = one.plot(100 * rows["fraction"], rows[score], **style)
+            one.set(xlim=(0, 100), ylim=(0, 1) if score == "probability" else None, xticks=[10, 50, 90])
             label(
                 figure,
                 one,
                 width,
                 title=order.capitalize(),
                 x="Deleted (%)",
-                y=[f"Probability of {target}"] * (one is axes[0]),
+                y=[quantity] * (one is axes[0]),
             )
         add_legend(figure, entries)
     figure.numbers = curves
     figure.caption = (
-        f"Probability of {target} as patches are zeroed in each method's order. The gap is the mean with the "
+        f"{quantity} as patches are zeroed in each method's order. The gap is the mean with the "
         f"lowest-scored deleted first, less that with the highest-scored first. {model}; 1 picture."
     )
     return figure
+
+
+def curve_quantity(curves: pd.DataFrame, target: str) -> tuple[str, str]:
+    """The column that deletion curves plot, and its name."""
+    return ("probability", f"Probability of {target}") if "probability" in curves else ("value", f"Predicted {target}")
 
 
 def curve_name(rows: pd.DataFrame) -> str:

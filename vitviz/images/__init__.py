@@ -81,7 +81,7 @@ def detached(source: PictureSource) -> PictureSource:
     return source
 
 
-def cut(image: Image.Image, box: tuple[int, int, int, int]) -> Image.Image:
+def part_of(image: Image.Image, box: tuple[int, int, int, int]) -> Image.Image:
     """`image.crop(box)` for RGB, without Pillow's limit on pixels."""
     part = Image.new(image.mode, (box[2] - box[0], box[3] - box[1]))
     part.paste(image, (-box[0], -box[1]))

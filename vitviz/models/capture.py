@@ -20,6 +20,7 @@ SOFTMAXES = {F.softmax, torch.softmax, Tensor.softmax, torch.special.softmax}
 SIGMOIDS = {torch.sigmoid, Tensor.sigmoid}
 SQUASHES = SOFTMAXES | SIGMOIDS | {F.log_softmax, torch.log_softmax, Tensor.log_softmax}
 PRODUCTS = {torch.matmul, Tensor.matmul, Tensor.__matmul__, torch.bmm, Tensor.bmm, torch.mm, Tensor.mm}
+ADDITIONS = {torch.add, Tensor.add, Tensor.add_, Tensor.__add__, Tensor.__radd__, Tensor.__iadd__}
 MOST_UNFUSED_WEIGHTS = 2**21  # 8 MB a layer
 
 
@@ -52,6 +53,11 @@ def fold(tensor: Tensor) -> Tensor:
     return tensor.reshape(-1, *tensor.shape[-2:])
 
 
+def summands(operation: Operation, args: tuple[Any, ...]) -> tuple[Tensor, ...]:
+    """The two tensors of an addition, or nothing."""
+    return args if operation in ADDITIONS and len(args) == 2 and all(isinstance(a, Tensor) for a in args) else ()
+
+
 class Capture(TorchFunctionMode):
     """Subclasses change `heard` to use each attention as it comes, and `apply` for the other operations."""
 
@@ -59,7 +65,6 @@ class Capture(TorchFunctionMode):
     constant_weights = False
     unfuses = False
     """Small weights are computed whole and kept for the backward pass; fused attention would compute them again."""
-    needs_every_token = False
     linear = FastLinear()
 
     def __init__(self, off: Mapping[int, Collection[int]] | None = None) -> None:
@@ -67,15 +72,9 @@ class Capture(TorchFunctionMode):
         super().__init__()
         self.shapes: list[tuple[int, int, int]] = []
         self._off = off or {}
-        self._last_call, self._read = -1, slice(None)
         self._softmaxes: list[tuple[Tensor, int]] = []
-        self._squashed: tuple[Operation, Tensor, Tensor] | None = None
-        self.ends_in_sigmoid = False
-
-    def skip_unread(self, last_call: int, read: slice) -> None:
-        """From the last attention on, compute only the tokens that the head reads: most of that layer is saved."""
-        if not self.needs_every_token:
-            self._last_call, self._read = last_call, read
+        self._squashed: tuple[Operation, Tensor, Tensor, int] | None = None
+        self.final_squash: Operation | None = None
 
     def attend(self, attention: Factored, values: Tensor) -> tuple[Tensor, Factored] | None:
         """weights · values and the attention to report, for a subclass that gains from computing them itself."""
@@ -89,11 +88,14 @@ class Capture(TorchFunctionMode):
 
     def as_logits(self, output: Tensor) -> Tensor:
         """What went into a final softmax, log-softmax or sigmoid; any other output as it is."""
-        if self._squashed is None or self._squashed[2].data_ptr() != output.data_ptr():
+        if self._squashed is None:
             return output
-        operation, scores, _ = self._squashed
-        self.ends_in_sigmoid = operation in SIGMOIDS
-        return scores
+        operation, scores, squashed, version = self._squashed
+        is_same = squashed.data_ptr() == output.data_ptr() and squashed.numel() == output.numel()
+        if not is_same or squashed._version != version:
+            return output
+        self.final_squash = operation
+        return scores.reshape(output.shape)
 
     def check_softmaxes_were_used(self) -> None:
         if any(1 < weights.shape[-1] == weights.shape[-2] for weights, _ in self._softmaxes if weights.ndim > 2):
@@ -123,13 +125,9 @@ class Capture(TorchFunctionMode):
             args = (self._maybe_weights(args[0], args[1], -2), *args[1:])
         elif self._softmaxes and operation is torch.einsum:
             args = self._einsum_operands(*args)
-        if operation is F.linear and 0 <= self._last_call < len(self.shapes) and args[0].ndim == 3:
-            pictures, tokens = args[0].shape[:2]
-            if pictures != tokens == self.shapes[-1][1]:
-                return self._padded(self.apply(operation, args[0][:, self._read], *args[1:], **kwargs), tokens)
         result = self.apply(operation, *args, **kwargs)
         if operation in SQUASHES and args:
-            self._squashed = operation, args[0], result
+            self._squashed = operation, args[0], result, result._version
         if operation in SOFTMAXES and result.ndim > 1:
             axis = args[1] if len(args) > 1 else kwargs.get("dim", kwargs.get("axis"))
             if axis in (-1, result.ndim - 1):
@@ -160,23 +158,17 @@ class Capture(TorchFunctionMode):
 
     def _attention(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float) -> Tensor:
         lead = torch.broadcast_shapes(query.shape[:-2], key.shape[:-2])
-        values, is_last = value.expand(*lead, -1, -1), len(self.shapes) == self._last_call
+        values = value.expand(*lead, -1, -1)
         is_small = lead.numel() * query.shape[-2] * key.shape[-2] <= MOST_UNFUSED_WEIGHTS
-        if self.unfuses and is_small and mask is None and not is_last:
+        if self.unfuses and is_small and mask is None:
             return self._whole((query * scale @ key.mT).softmax(-1), values) @ values
         attention = _factored(query, key, lead, mask, scale)
-        if is_last and mask is None:
-            output = F.scaled_dot_product_attention(query[..., self._read, :], key, value, scale=scale)
-            output = self._padded(output, query.shape[-2])
-        elif attended := self.attend(attention, fold(values)):
+        if attended := self.attend(attention, fold(values)):
             output, attention = attended
             output = output.reshape(*lead, *output.shape[1:])
         else:
             output = F.scaled_dot_product_attention(query, key, value, mask, scale=scale)
         return self._report(Call(attention, (query, key, value), values, output))
-
-    def _padded(self, read: Tensor, tokens: int) -> Tensor:
-        return F.pad(read, (0, 0, self._read.start, tokens - self._read.stop))
 
     def _einsum_operands(self, equation: str, *operands: Any) -> tuple[Any, ...]:
         operands = tuple(operands[0]) if isinstance(operands[0], list | tuple) else operands

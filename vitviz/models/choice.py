@@ -22,7 +22,7 @@ class ModelChoice:
     name: str | None = None
     weights: InputFile | None = None
     options: dict[str, Any] = field(default_factory=dict)
-    """More arguments of `vitviz.load`: weight_set, labels, size, mean, std and arch."""
+    """More arguments of `vitviz.load`: weight_set, labels, task, size, normalization, mean, std and arch."""
     is_code: bool = False
     """`source` is file.py:function. Only the command line may set this."""
 
@@ -33,9 +33,13 @@ class ModelChoice:
     def named(self, name: str) -> "ModelChoice":
         return replace(self, name=name)
 
+    def given(self, **options: Any) -> "ModelChoice":
+        return replace(self, options=self.options | options)
+
     def load(self, device: str | None = None, progress: Callable[[int, int], None] | None = None) -> "Model":
-        from vitviz.models.from_module import build_from_code  # the app paints before torch is imported
-        from vitviz.models.loading import best_device, load
+        from vitviz.models.devices import best_device  # the app paints before torch is imported
+        from vitviz.models.loading import load
+        from vitviz.models.sources.from_module import build_from_code
 
         source = build_from_code(self.source) if self.is_code else self.source
         return load(
@@ -49,7 +53,12 @@ class ModelChoice:
 
 
 def load_options(
-    labels: str | InputFile | None, size: str | None, mean: str | None, std: str | None, arch: Iterable[str]
+    labels: str | InputFile | None,
+    size: str | None,
+    mean: str | None,
+    std: str | None,
+    arch: Iterable[str],
+    **words: str | None,
 ) -> dict[str, Any]:
     """A choice's options, from what the user typed."""
     options = {
@@ -59,7 +68,7 @@ def load_options(
         "std": std and _numbers(std),
         "arch": dict(map(_argument, arch)),
     }
-    return {name: value for name, value in options.items() if value not in (None, "", {})}
+    return {name: value for name, value in (options | words).items() if value not in (None, "", {})}
 
 
 def _numbers(text: str) -> float | list[float]:

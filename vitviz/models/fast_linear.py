@@ -28,9 +28,6 @@ class FastLinear:
         """Once it has run forward and back."""
         return 2 * sum(weight.nbytes for weight in self._own.values())
 
-    def disown(self) -> None:
-        self._own, self._packed = {}, {}
-
     def __call__(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         work = input.numel() * len(weight)
         suits = (
@@ -40,7 +37,7 @@ class FastLinear:
             and weight.ndim == 2
             and input.dtype == weight.dtype == torch.float32
             and (bias is None or (bias.shape == weight.shape[:1] and not bias.requires_grad))
-            and not torch.is_autocast_enabled("cpu")
+            and not torch.is_autocast_enabled("cpu")  # the model's own
         )
         if suits and weight.data_ptr() in self._own and ranking()[0] not in UNPACKED:
             if input.requires_grad:

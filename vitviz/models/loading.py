@@ -1,82 +1,95 @@
 """`vitviz.load`: from a name, a folder or a module to a model."""
 
-import json
 import os
-import re
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
+import numpy as np
 import torch
 from torch import nn
 
-from vitviz.errors import UnsupportedModelError, VitvizError, first_line, tell
+from vitviz.errors import AmbiguousError, VitvizError, first_line, tell
 from vitviz.files import InputFile
-from vitviz.models import from_module, hub
 from vitviz.models.catalog import CATALOG, DEFAULT_MODEL
-from vitviz.models.checkpoints import Checkpoint, read_checkpoint
+from vitviz.models.checkpoints.reading import Checkpoint, read_checkpoint
+from vitviz.models.checkpoints.training import UNREADABLE, Training, training_of
 from vitviz.models.choice import HUB_PREFIX
+from vitviz.models.devices import best_device, usable, working_on
 from vitviz.models.fast_linear import FastLinear
-from vitviz.models.fitting import fill
 from vitviz.models.labels import Labels, read_labels
 from vitviz.models.model import Model, snap_note
-from vitviz.models.network import Network
-from vitviz.models.positions import has_spare_positions
-from vitviz.models.preprocessing import Size, size_in_pixels
-from vitviz.models.private_copy import private_copy
-from vitviz.models.probe import Structure, probe
+from vitviz.models.network import GIVEN, NO_CLASSIFIER, Network
+from vitviz.models.preprocessing import NORMALIZATIONS, Size, normalization_words, per_channel, size_in_pixels
+from vitviz.models.probe import Structure, is_about_shapes, probe
+from vitviz.models.resizing import cuts_its_positions_short
+from vitviz.models.sources import hub
+from vitviz.models.sources.choosing import Request, from_name, from_users_module, is_folder
+from vitviz.trace import Task
+
+RAW_OUTPUT = 'The one output is shown raw; give the task "regression" if it is a value, or "labels" if it is a logit.'
+NAMES = {"imagenet": "ImageNet's", "half": "From −1 to 1", "clip": "CLIP's"}
 
 
-@torch.inference_mode(False)
 def load(
     model: str | os.PathLike[str] | nn.Module = DEFAULT_MODEL,
     *,
     weights: str | os.PathLike[str] | InputFile | None = None,
     weight_set: str | None = None,
     labels: Labels | None = None,
+    task: Task | None = None,
     name: str | None = None,
     size: Size = None,
+    normalization: str | None = None,
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
     arch: Mapping[str, Any] | None = None,
     device: str | torch.device | None = None,
     progress: hub.Progress | None = None,
 ) -> Model:
-    """Load a timm name, a Hub id, a folder or any nn.Module, which is left as it was found.
+    """Load a timm name, a Hub id, a folder, or a snapshot of any nn.Module, which is left as it was found.
 
-    `weights` is a checkpoint, and `weight_set` picks among its sets ("student", "ema"). `size`, `mean` and
-    `std` replace the model's own preprocessing. `arch` holds what weights do not reveal, such as
-    {"num_heads": 12}. `device` is by default a module's own, or else the GPU if there is one.
+    `weights` is a checkpoint, and `weight_set` picks among its sets ("student", "ema"). `task` says what the output
+    is. `size`, `mean` and `std` replace the model's own preprocessing, and `normalization` is a mean and std by
+    name: "imagenet", "half" or "clip". `arch` holds what weights do not reveal, such as {"num_heads": 12}.
+    `device` is by default a module's own, or else the GPU if there is one.
     """
     if not isinstance(model, str | os.PathLike | nn.Module):
         raise VitvizError(f"A model is a name, a folder or a built nn.Module; got {type(model).__name__}.")
+    if task not in (None, *get_args(Task)):
+        raise VitvizError(f"The task is one of {', '.join(get_args(Task))}; got {task!r}.")
     names = None if labels is None else read_labels(labels)
     pixels = None if size is None else size_in_pixels(size)
     checkpoint = None if weights is None else read_checkpoint(InputFile.of(weights))
-    if isinstance(model, nn.Module):
-        if arch:
-            raise VitvizError("A module is already built; give architecture arguments to its constructor.")
-        network = _from_module(model, checkpoint, weight_set, pixels, mean, std)
-    else:
-        network = _from_name(model, arch or {}, checkpoint, weight_set, pixels, progress)
-        device = device or best_device()
-    network.preprocessing = network.preprocessing.normalised(mean, std)
-    _move(network, device)
-    structure = _probed(network)
-    if not isinstance(model, nn.Module):  # a user's module may be trained on, or edited, after this
-        network.linear = FastLinear(own=network.module.parameters())
-    names = _labels(network, structure, names, checkpoint.labels() if checkpoint else None)
-    if checkpoint and names is None:
-        network.notes.append(f"{checkpoint.name} has no classifier that fits, so no predictions are shown.")
-    if type(network) is Network and has_spare_positions(network.module, structure.tokens):
-        network.notes.append(
-            "The model has more position embeddings than tokens at this size; "
-            "if it was trained at a larger one, load it at that."
+    training = training_of(checkpoint) if checkpoint else Training()
+    if hasattr(model, "image_mean") and training.origins.get("normalization") == training.script:
+        del training.facts["normalization"]  # what a module states is worth more than what a layout suggests
+    mean, std, origin = _normalization(normalization, mean, std, training)
+    request = Request(checkpoint, training, weight_set, arch or {}, pixels, mean, std)
+    is_module = isinstance(model, nn.Module)
+    target = usable(device or (_device_of(model) if isinstance(model, nn.Module) else best_device()))
+    # Building a module draws its first weights.
+    with torch.random.fork_rng(devices=[]), working_on(_device_of(model) if is_module else torch.device("cpu")):
+        network = (
+            from_users_module(model, request) if isinstance(model, nn.Module) else from_name(model, request, progress)
         )
-    loaded = Model(name or _default_name(model, checkpoint), network, structure, names)
-    if pixels:
+        _prepare(network, request, origin)
+        if task:
+            network.task, network.origins["task"] = task, GIVEN
+        with working_on(target):
+            network.module.requires_grad_(False).eval().float().to(target)
+            structure = _probed(network)
+            if type(network) is Network and cuts_its_positions_short(network, structure.tokens):
+                network.notes.append(
+                    "The model has more position embeddings than tokens at this size; "
+                    "if it was trained at a larger one, load it at that."
+                )
+    network.linear = FastLinear(own=network.module.parameters())
+    _name_outputs(network, structure, names, checkpoint)
+    loaded = Model(name or _default_name(model, checkpoint), network, structure)
+    if pixels := pixels or _recorded_size(network, training):
         network.preprocessing = network.preprocessing.at(loaded.snapped(pixels))
+        network.origins["size"] = GIVEN if size else training.origins["size"]
         loaded.tokens_at(loaded.size)  # refuses a size past the limit now, not at the first picture
         loaded.notes += (snap_note(pixels, loaded.size),) if loaded.size != pixels else ()
     for note in loaded.notes:
@@ -84,134 +97,105 @@ def load(
     return loaded
 
 
-def best_device() -> torch.device:
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+def _device_of(module: Any) -> torch.device:
+    return next(module.parameters(), torch.empty(0)).device
 
 
-def _from_name(
-    model: str | os.PathLike[str],
-    arch: Mapping[str, Any],
-    checkpoint: Checkpoint | None,
-    weight_set: str | None,
-    size: tuple[int, int] | None,
-    progress: hub.Progress | None,
-) -> Network:
-    source = _located(model, progress, needs_weights=checkpoint is None)
-    if isinstance(source, Path) and "architecture" not in _config_in(source):
-        from vitviz.models import from_transformers  # each library takes seconds to import
-
-        return from_transformers.from_folder(source, arch, checkpoint, weight_set, size)
-    from vitviz.models import from_timm
-
-    if isinstance(source, str):
-        from_timm.check_name(source)
-    if checkpoint is None:
-        return from_timm.pretrained(source, arch, progress)
-    return from_timm.trained(source, arch, checkpoint, weight_set, size)
+def _normalization(name: str | None, mean: Any, std: Any, training: Training) -> tuple[Any, Any, str]:
+    """(mean, std, where they came from): as given, else as the checkpoint tells, else None."""
+    if name is not None and (name not in NORMALIZATIONS or mean is not None or std is not None):
+        raise VitvizError(f"Give a mean and std, or a normalization, which is {' or '.join(NORMALIZATIONS)}.")
+    mean, std = NORMALIZATIONS[name] if name else (mean, std)
+    known = training.facts.get("normalization")
+    if known is None or (mean is not None and std is not None):
+        return mean, std, "" if mean is None and std is None else GIVEN
+    if known == UNREADABLE:
+        raise _ask("The checkpoint records several means and stds, or one that cannot be read", NORMALIZATIONS.values())
+    origin = training.origins["normalization"] if mean is None and std is None else f"{GIVEN} in part"
+    return known[0] if mean is None else mean, known[1] if std is None else std, origin
 
 
-def is_folder(model: str | os.PathLike[str]) -> bool:
-    return not isinstance(model, str) or (
-        not model.startswith(HUB_PREFIX) and (Path(model).expanduser() / "config.json").is_file()
-    )
-
-
-def _located(model: str | os.PathLike[str], progress: hub.Progress | None, *, needs_weights: bool) -> str | Path:
-    """A folder on disk, or else a name for timm."""
-    if is_folder(model):
-        return Path(model).expanduser()
-    repo = str(model).removeprefix(HUB_PREFIX)
-    if repo == model and Path(repo).is_file():
-        raise VitvizError(
-            f"{repo} is a file; name its architecture too, as in vit_base_patch16_224@{repo} or weights=."
+def _prepare(network: Network, request: Request, origin: str) -> None:
+    """Set how pictures are fed. A mean or std from a checkpoint or a name is fitted to the model's channels."""
+    training, mean, std = request.training, request.mean, request.std
+    if not origin and (known := training.facts.get("normalization")):  # learned from the architecture
+        (mean, std), origin = known, training.origins["normalization"]
+    if len(network.doubted) > 1 and (mean is None or std is None):
+        raise _ask(
+            "The checkpoint does not record its mean and std, and this architecture was published with several",
+            network.doubted,
         )
-    if "/" not in repo:
-        return repo
-    if repo.startswith("timm/") and re.fullmatch(r"timm/[a-z0-9_]+\.\w+", repo):
-        return repo.removeprefix("timm/")
-    config = hub.fetch(repo, "config.json", progress)
-    if config is None:
-        raise hub.not_found(repo)
-    if "architecture" not in _config_in(config.parent):
-        hub.fetch(repo, "preprocessor_config.json", progress)
-    if needs_weights:
-        hub.fetch_weights(repo, progress)
-    return config.parent
+    if origin != GIVEN or (mean, std) in NORMALIZATIONS.values():
+        channels = len(network.preprocessing.mean)
+        mean, std = (None if part is None else per_channel(part, channels) for part in (mean, std))
+    network.preprocessing = training.framed(network.preprocessing).normalised(mean, std)
+    network.origins["normalization"] = origin or network.origins["normalization"]
+    network.origins["crop"] = training.origins.get("crop_pct", network.origins["crop"])
 
 
-def _config_in(folder: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads((folder / "config.json").read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise VitvizError(f"{folder} has no readable config.json; name a folder that save_pretrained wrote.") from error
+def _ask(doubt: str, normalizations: Any) -> AmbiguousError:
+    choices: dict[str, dict[str, Any]] = {}
+    for mean, std in normalizations:
+        name = next((name for name, known in NORMALIZATIONS.items() if np.allclose(known, (mean, std))), None)
+        words = normalization_words(mean, std)
+        choices[f"{NAMES[name]}: {words}" if name else words] = (
+            {"normalization": name} if name else {"mean": list(mean), "std": list(std)}
+        )
+    return AmbiguousError(doubt, choices)
 
 
-def _from_module(
-    module: nn.Module,
-    checkpoint: Checkpoint | None,
-    weight_set: str | None,
-    size: tuple[int, int] | None,
-    mean: Any,
-    std: Any,
-) -> Network:
-    if isinstance(module, torch.jit.ScriptModule):
-        raise UnsupportedModelError("TorchScript hides a model's attention; pass the module that it was made from.")
-    while isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel) or "_orig_mod" in module._modules:
-        module = next(module.children())
-    module = private_copy(module)
-    if "transformers" in sys.modules and isinstance(module, sys.modules["transformers"].PreTrainedModel):
-        from vitviz.models import from_transformers
-
-        if checkpoint is None:
-            return from_transformers.adopt(module)
-        folder = from_transformers.folder_of(module)
-        return from_transformers.with_checkpoint(type(module), module.config, folder, checkpoint, weight_set, size)
-    if checkpoint:
-        chosen = checkpoint.choose(module.state_dict(), weight_set)
-        has_head = fill(module, chosen, checkpoint.name)
-    if getattr(module, "pretrained_cfg", None):
-        from vitviz.models import from_timm
-
-        network = from_timm.adopt(module)
-    else:
-        network = from_module.adopt(module, size, mean, std)
-    if checkpoint:
-        network.took(chosen, has_head=has_head)
-    return network
-
-
-def _move(network: Network, device: str | torch.device | None) -> None:
-    try:
-        network.module.requires_grad_(False).eval().float().to(device or network.device)
-    except (RuntimeError, AssertionError) as error:
-        raise VitvizError(
-            f"The device {device} cannot be used ({first_line(error)}); choose cpu, cuda or mps."
-        ) from error
+def _recorded_size(network: Network, training: Training) -> tuple[int, int] | None:
+    """A model without a position table shows its trained size only in its record."""
+    size = training.facts.get("size")
+    has_table = any("pos_embed" in name or "position" in name for name in network.module.state_dict())
+    return size if size != network.preprocessing.size and not has_table else None
 
 
 def _probed(network: Network) -> Structure:
+    shape = (1, len(network.preprocessing.mean), *network.size)
     try:
         return probe(network)
-    except (RuntimeError, ValueError, AssertionError, TypeError, IndexError) as error:
-        shape = (1, len(network.preprocessing.mean), *network.size)
+    except VitvizError:
+        raise
+    except Exception as error:
+        if not is_about_shapes(error):
+            error.add_note(f"vitviz had fed the model an input of shape {shape}.")
+            raise
         raise VitvizError(
             f"The model fails on an input of shape {shape} ({first_line(error)}); "
             "give the size that it was built for, and one mean and std for each channel."
         ) from error
 
 
-def _labels(
-    network: Network, structure: Structure, given: tuple[str, ...] | None, saved: tuple[str, ...] | None
-) -> tuple[str, ...] | None:
-    classes = structure.outputs
-    if not (classes and network.classifies and (structure.ends_in_linear or given)):
-        if given:
-            raise VitvizError("This model has no classifier to put labels on; leave the labels out.")
-        return None
-    if given is not None and len(given) != classes:
-        raise VitvizError(f"There are {len(given)} labels for {classes} classes; give one name for each class.")
-    fitting = (names for names in (given, saved, network.labels) if names and len(names) == classes)
-    return next(fitting, tuple(f"class {index}" for index in range(classes)))
+def _name_outputs(
+    network: Network, structure: Structure, given: tuple[str, ...] | None, checkpoint: Checkpoint | None
+) -> None:
+    """Settle the task and the labels, or why there are none."""
+    count, is_told = structure.outputs, network.origins.get("task") == GIVEN
+    if network.task == "features":
+        network.why_no_predictions = "This model's output is taken as features, so it predicts nothing."
+    elif not (count and (structure.ends_in_linear or given or is_told)):
+        network.why_no_predictions = network.why_no_predictions or NO_CLASSIFIER
+    if network.why_no_predictions or not count:
+        if given or (is_told and network.task != "features"):
+            raise VitvizError(f"{network.why_no_predictions} Leave out the {'labels' if given else 'task'}.")
+        network.labels, network.task = None, "features"
+        if checkpoint and not is_told:
+            tell(network.why_no_predictions)
+        return
+    if given is not None and len(given) != count:
+        raise VitvizError(f"There are {len(given)} labels for {count} classes; give one name for each class.")
+    if network.task:
+        network.origins.setdefault("task", "its config")
+    network.task = network.task or structure.task or ("classes" if count > 1 else None)
+    if network.task is None:
+        network.notes.append(RAW_OUTPUT)
+    noun = {"regression": "value", None: "output"}.get(network.task, "class")
+    numbered = (noun,) if count == 1 and noun != "class" else tuple(f"{noun} {index}" for index in range(count))
+    saved = checkpoint.labels() if checkpoint else None
+    network.labels = next(
+        (names for names in (given, saved, network.labels) if names and len(names) == count), numbered
+    )
 
 
 def _default_name(model: str | os.PathLike[str] | nn.Module, checkpoint: Checkpoint | None) -> str:

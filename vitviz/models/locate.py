@@ -41,13 +41,8 @@ class _FirstValues(Capture):
         raise Enough
 
 
-def noise(network: Network, seed: int) -> Tensor:
-    shape = (1, len(network.preprocessing.mean), *network.size)
-    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
-
-
 def locate_patches(network: Network) -> Patches:
-    plain, other = noise(network, 0), noise(network, 1)
+    plain, other = network.noise(0), network.noise(1)
     base = _FirstValues(network, plain)
 
     def change(where: Tensor) -> np.ndarray:
@@ -77,7 +72,8 @@ def locate_patches(network: Network) -> Patches:
             return Patches(grid, pitch, overlap, indices)
     raise UnsupportedModelError(
         "This model's tokens do not each stand for one patch of a grid (it attends within windows, across "
-        "channels or over pooled tokens), so no map would be true; choose a plain ViT."
+        "channels or over pooled tokens, or its first layers run in a custom kernel), "
+        "so no map would be true; choose a plain ViT."
     )
 
 

@@ -3,11 +3,11 @@
 import hashlib
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import wraps
 from itertools import accumulate, pairwise
-from typing import TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 import torch
@@ -15,18 +15,22 @@ from cachetools import LRUCache
 from torch import Tensor, nn
 
 from vitviz import kernels
-from vitviz.attention import Attention, Factored, join_heads, span
+from vitviz.attention import Attention, Factored, join_heads
 from vitviz.errors import VitvizError, first_line, tell
 from vitviz.images import Box, Picture, PictureSource, open_picture
 from vitviz.models.capture import Call, Capture
+from vitviz.models.devices import working_on
+from vitviz.models.fast_linear import FastLinear
 from vitviz.models.network import Network
 from vitviz.models.preprocessing import Size, cropped, size_in_pixels
 from vitviz.models.private_copy import zero_weights
-from vitviz.models.probe import Structure, not_finite
+from vitviz.models.probe import Structure, is_about_shapes, not_finite
+from vitviz.models.resizing import network_at
 from vitviz.tokens import Tokens
-from vitviz.trace import Trace, checked_index
+from vitviz.trace import Task, Trace, checked_index
 
 Item = TypeVar("Item")
+Rest = ParamSpec("Rest")
 
 MAX_DENSE_BYTES = 8 * 2**30
 MOST_TOKENS_WITH_MEAN = 1600  # 10 MB a layer
@@ -69,21 +73,55 @@ class _KeepAttention(Capture):
         self.attentions.append(call.attention.cpu())
 
 
+def uses_device(function: Callable[Concatenate["Model", Rest], Item]) -> Callable[Concatenate["Model", Rest], Item]:
+    """For a function of a model that works on its tensors."""
+
+    @wraps(function)
+    def guarded(model: "Model", *args: Rest.args, **kwargs: Rest.kwargs) -> Item:
+        with working_on(model.network.device):
+            return function(model, *args, **kwargs)
+
+    return guarded
+
+
 class Model:
-    def __init__(self, name: str, network: Network, structure: Structure, labels: tuple[str, ...] | None) -> None:
-        self.name, self.network, self.structure, self.labels = name, network, structure, labels
+    def __init__(self, name: str, network: Network, structure: Structure) -> None:
+        self.name, self.network, self.structure = name, network, structure
         self.notes = (*network.notes, *structure.notes)
         self._resized: LRUCache[tuple[int, int], Network] = LRUCache(4)
+        self._digest = ""
+        self._may_be_edited = False
         self._lock = threading.Lock()  # some modules keep state during a pass
 
     def __repr__(self) -> str:
-        return f"<Model {self.name!r}: {len(self.heads)} layers, input {self.size}, on {self.network.device}>"
+        kind = "Snapshot of" if self.network.source_has_changed else "Model"
+        lines = [f"{kind} {self.name!r}: {len(self.heads)} layers, on {self.network.device}"]
+        return "<" + "\n  ".join(lines + [f"{what}: {fact} ({origin})" for what, fact, origin in self.facts()]) + ">"
+
+    def facts(self, size: Size = None) -> list[tuple[str, str, str]]:
+        """(what, how it is, where that came from) for the preprocessing and readout in use, at `trace`'s `size`."""
+        facts = self.network.preprocessing.facts() | {"readout": self.structure.tokens.readout_name}
+        origins = self.network.origins
+        if size is not None:
+            facts |= {"size": str(size), "crop": "none, the whole picture"}
+            origins = origins | {"size": "given", "crop": "given"}
+        facts |= {"heads": str(max(self.heads))} if "heads" in origins else {}
+        facts |= {"task": self.task} if self.task and "task" in origins else {}
+        return [(what, fact, origins[what]) for what, fact in facts.items()]
 
     @property
     def module(self) -> nn.Module:
-        """vitviz's own copy: float32, in eval mode. Its weights may now be edited, so packed ones are given up."""
-        self.network.linear.disown()
+        """vitviz's own copy: float32, in eval mode. It may now be edited at any time, so nothing made of it is kept."""
+        self._may_be_edited, self.network.linear = True, FastLinear()
         return self.network.module
+
+    @property
+    def labels(self) -> tuple[str, ...] | None:
+        return self.network.labels
+
+    @property
+    def task(self) -> Task | None:
+        return self.network.task
 
     @property
     def size(self) -> tuple[int, int]:
@@ -102,12 +140,15 @@ class Model:
     def nbytes(self) -> int:
         return sum(weight.nbytes for weight in self.network.module.parameters()) + self.network.linear.most_bytes
 
-    @cached_property
+    @property
+    @uses_device
     def digest(self) -> str:
         """SHA-256 of the weights, whatever their names, their order and the file that they came from."""
-        weights = (weight.cpu().contiguous().numpy() for weight in self.network.module.parameters() if weight.numel())
-        parts = (hashlib.sha256(weight.data).digest() for weight in weights)
-        return hashlib.sha256(b"".join(sorted(parts))).hexdigest()
+        if self._may_be_edited or not self._digest:
+            weights = (weight.detach() for weight in self.network.module.parameters() if weight.numel())
+            parts = (hashlib.sha256(weight.cpu().contiguous().numpy().data).digest() for weight in weights)
+            self._digest = hashlib.sha256(b"".join(sorted(parts))).hexdigest()
+        return self._digest
 
     @property
     def setup(self) -> dict[str, list[float]]:
@@ -117,6 +158,7 @@ class Model:
         parts = {"heads": self.heads, "size": own.size, "mean": own.mean, "std": own.std, "resize": framing}
         return {name: [round(float(value), 6) for value in values] for name, values in parts.items()}
 
+    @uses_device
     def trace(
         self,
         image: PictureSource,
@@ -148,14 +190,14 @@ class Model:
             layers=tuple(join_heads(parts) for parts in self.by_layer(capture.attentions)),
             logits=output[0].float().cpu().numpy() if self.labels else None,
             labels=self.labels,
-            multi_label=self.structure.multi_label,
+            task=self.task,
             heads_off=off,
             notes=notes,
         )
 
     def require_labels(self) -> tuple[str, ...]:
         if self.labels is None:
-            raise VitvizError(f"{self.name} has no classifier, so it has no class to explain; choose a model that has.")
+            raise VitvizError(f"{self.name} has no class to explain. {self.network.why_no_predictions}")
         return self.labels
 
     def feed(self, picture: Picture, size: Size = None, crop: Box | None = None) -> Feed:
@@ -166,6 +208,12 @@ class Model:
             preprocessing = preprocessing.whole(self.snapped(asked))
             if preprocessing.size != asked and not str(size).startswith("long:"):
                 notes.append(snap_note(asked, preprocessing.size))
+        preprocessing = preprocessing.for_picture(image)
+        if self.network.source_has_changed and self.network.source_has_changed():
+            notes.append(
+                f"Your module has changed since it was loaded, and {self.name} is a snapshot from then; "
+                "load it again to see it as it is now."
+            )
         tokens = self.tokens_at(preprocessing.size)
         pixels, seen = preprocessing.apply(image)
         # Pixels past the last whole patch never reach a token.
@@ -182,7 +230,7 @@ class Model:
         """The nearest size that is a whole number of patches."""
         if size == self.network.size:
             return size
-        rows, cols = self._grid_at(size)
+        rows, cols = self._grid_at(size, nearest=True)
         (down, across), overlap = self.structure.tokens.patch, self.structure.overlap
         return round(rows * down + overlap[0]), round(cols * across + overlap[1])
 
@@ -201,12 +249,12 @@ class Model:
         """One pass over [picture, channel, y, x]: the output, or None if `capture` ended it early."""
         size = (pixels.shape[2], pixels.shape[3])
         tokens = self.tokens_at(size)
-        if self.structure.reads_extras_only:
-            capture.skip_unread(sum(self.structure.calls) - 1, span(torch.tensor(tokens.readout)))
         with self._lock:
             try:
                 output = self._network_at(size).run(pixels, capture)
-            except (RuntimeError, ValueError, AssertionError, TypeError, IndexError) as error:
+            except Exception as error:
+                if size == self.network.size or not is_about_shapes(error):
+                    raise
                 raise VitvizError(
                     f"{self.name} fails at {size[0]}×{size[1]} ({first_line(error)}); "
                     f"run it at its own {self.network.size[0]}×{self.network.size[1]}."
@@ -231,7 +279,7 @@ class Model:
         """The same model with those weights zeroed."""
         network = self.network.copy()
         zero_weights(network.module, set(names))
-        return Model(self.name, network, self.structure, self.labels)
+        return Model(self.name, network, self.structure)
 
     def by_layer(self, per_call: list[Item]) -> list[list[Item]]:
         """Attention pooling, which is no layer, is left out."""
@@ -246,18 +294,20 @@ class Model:
         readout[slice(None) if len(weights) == tokens.count else np.sort(tokens.patches)] = weights
         return replace(tokens, readout=readout)
 
-    def _grid_at(self, size: tuple[int, int]) -> tuple[int, int]:
+    def _grid_at(self, size: tuple[int, int], *, nearest: bool = False) -> tuple[int, int]:
         parts = zip(size, self.structure.overlap, self.structure.tokens.patch, strict=True)
-        rows, cols = (max(1, int((side - overlap) / pitch + 0.5)) for side, overlap, pitch in parts)
+        rounding = 0.5 if nearest else 0.04  # a pitch need not be a whole number of pixels
+        rows, cols = (max(1, int((side - overlap) / pitch + rounding)) for side, overlap, pitch in parts)
         return rows, cols
 
     def _network_at(self, size: tuple[int, int]) -> Network:
+        if self._may_be_edited:
+            self.network.module.eval()
+            self._resized.clear()
         if size == self.network.size:
             return self.network
         if size not in self._resized:
-            resized = self.network.copy()
-            resized.resize(size, self.structure.tokens, self.tokens_at(size))
-            self._resized[size] = resized
+            self._resized[size] = network_at(self.network, size, self.structure.tokens, self.tokens_at(size))
         return self._resized[size]
 
     def _checked_head(self, head: tuple[int, int]) -> tuple[int, int]:

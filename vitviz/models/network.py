@@ -2,23 +2,32 @@
 
 import copy
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from vitviz.errors import OutOfMemoryError, UnsupportedModelError
+from vitviz.errors import UnsupportedModelError
 from vitviz.models import positions
 from vitviz.models.capture import Capture, Enough
-from vitviz.models.checkpoints import WeightSet
+from vitviz.models.checkpoints.sets import WeightSet
+from vitviz.models.devices import working_on
 from vitviz.models.fast_linear import FastLinear
 from vitviz.models.preprocessing import Preprocessing
 from vitviz.models.private_copy import private_copy
 from vitviz.tokens import Tokens
+from vitviz.trace import Task
 
+GIVEN = "given"
+NO_CLASSIFIER = "This model has no classifier, so it predicts nothing."
+PROBLEM_TYPES: dict[str | None, Task] = {
+    "single_label_classification": "classes",
+    "multi_label_classification": "labels",
+    "regression": "regression",
+}
+"""As transformers' configs name them."""
 OUTPUT_NAMES = ("logits", "image_embeds", "pooler_output", "last_hidden_state")
 
 # glibc hands large blocks back to the system until it has seen a larger one freed, up to 32 MB. Without
@@ -34,25 +43,40 @@ class Network:
     size: tuple[int, int]
     """The input size that `module` is built for."""
     preprocessing: Preprocessing
+    origins: dict[str, str]
+    """Where the size, crop, normalization and readout each came from, and the heads if not from the module."""
     labels: tuple[str, ...] | None = None
-    classifies: bool = True
-    """As far as its library can tell; the probe has the last word."""
-    multi_label: bool = False
+    why_no_predictions: str = ""
+    """Empty if it predicts, as far as its source can tell; the probe has the last word."""
+    task: Task | None = None
+    doubted: tuple[tuple[Any, Any], ...] = ()
+    """Each (mean, std) that it may have been trained with, where that is not known."""
     weight_set: str | None = None
     weight_sets: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
     linear: FastLinear = field(default_factory=FastLinear)
+    source_has_changed: Callable[[], bool] | None = None
+    """Where `module` is a snapshot of the user's."""
 
     @property
     def device(self) -> torch.device:
         return next(self.module.parameters(), torch.empty(0)).device
 
-    def took(self, chosen: WeightSet, *, has_head: bool) -> None:
+    @property
+    def resized_by_library(self) -> bool:
+        """Otherwise another size is first tried on the module untouched."""
+        return False
+
+    def holds(self, chosen: WeightSet, why_no_predictions: str) -> None:
         """Record which of a checkpoint's weights `module` now holds."""
         self.weight_set, self.weight_sets = chosen.name, chosen.among
-        self.classifies = has_head and self.classifies
+        self.why_no_predictions = why_no_predictions or self.why_no_predictions
         if others := [name for name in chosen.among if name != chosen.name]:
             self.notes.append(f"Took the weights under {chosen.name}; the checkpoint also holds {', '.join(others)}.")
+
+    def noise(self, seed: int = 0, size: tuple[int, int] | None = None) -> Tensor:
+        shape = (1, len(self.preprocessing.mean), *(size or self.size))
+        return torch.randn(shape, generator=torch.Generator().manual_seed(seed), dtype=torch.float32, device="cpu")
 
     def call(self, pixels: Tensor) -> Any:
         return self.module(pixels)
@@ -61,18 +85,16 @@ class Network:
         """The model's output, or None if `capture` ended the pass early."""
         capture.linear = self.linear
         try:
-            with (
-                memory_errors_explained(),
-                torch.inference_mode(False),
-                torch.set_grad_enabled(capture.gradients),
-            ):
+            with working_on(self.device), torch.set_grad_enabled(capture.gradients):
                 pixels = pixels.to(self.device, copy=True).requires_grad_(capture.gradients).clone()
                 with capture:
                     result = self.call(pixels)
         except Enough:
             return None
         capture.check_softmaxes_were_used()
-        output = capture.as_logits(_main_output(result))
+        output = _main_output(result)
+        if self.task != "regression":
+            output = capture.as_logits(output)
         return output[:, None] if output.shape == (len(pixels),) else output
 
     def copy(self) -> "Network":
@@ -95,16 +117,9 @@ class Network:
         self.size = size
 
 
-@contextmanager
-def memory_errors_explained() -> Iterator[None]:
-    try:
-        yield
-    except (RuntimeError, MemoryError) as error:
-        if isinstance(error, torch.OutOfMemoryError | MemoryError) or re.search(
-            "allocate memory|out of memory", str(error)
-        ):
-            raise OutOfMemoryError("Memory ran out; choose a smaller size or a smaller model.") from error
-        raise
+def real_names(labels: Sequence[str]) -> tuple[str, ...] | None:
+    """None for transformers' placeholders."""
+    return None if all(re.fullmatch(r"LABEL_\d+", name) for name in labels) else tuple(labels)
 
 
 def _main_output(result: Any) -> Tensor:

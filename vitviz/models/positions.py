@@ -33,16 +33,19 @@ class PositionTable:
         return self.entries[self.patches.tolist()].unflatten(0, self.grid)
 
 
-def find_table(module: nn.Module, tokens: Tokens, grid: tuple[int, int], *, learned: bool) -> PositionTable | None:
+def tables_of(module: nn.Module, *, learned: bool) -> dict[str, Tensor]:
+    """Every tensor that is named like a position table; with `learned`, among the parameters alone."""
     tensors: dict[str, Tensor] = dict(module.named_parameters())
     if not learned:
         tensors |= dict(module.named_buffers())
         for owner, part in module.named_modules():
             tensors |= {f"{owner}.{name}".lstrip("."): t for name, t in vars(part).items() if isinstance(t, Tensor)}
+    return {name: t for name, t in tensors.items() if TABLE_NAME.search(name) and t.ndim > 1 and t.is_floating_point()}
+
+
+def find_table(module: nn.Module, tokens: Tokens, grid: tuple[int, int], *, learned: bool) -> PositionTable | None:
     count = grid[0] * grid[1]
-    for name, tensor in tensors.items():
-        if not TABLE_NAME.search(name) or tensor.ndim < 2 or not tensor.is_floating_point():
-            continue
+    for name, tensor in tables_of(module, learned=learned).items():
         spare = tensor.shape[:-1].numel() - count
         if grid == tokens.grid and spare == len(tokens.extras):
             return PositionTable(name, tensor, grid, tokens.patches)
@@ -52,16 +55,13 @@ def find_table(module: nn.Module, tokens: Tokens, grid: tuple[int, int], *, lear
     return None
 
 
-def has_spare_positions(module: nn.Module, tokens: Tokens) -> bool:
-    """Some modules take the first rows of their table at any smaller size, and so hide a wrong one."""
-    tables = [weight for name, weight in module.named_parameters() if TABLE_NAME.search(name) and weight.ndim > 1]
-    return any(table.shape[:-1].numel() > tokens.count + 1 for table in tables)
-
-
 def resample_table(module: nn.Module, old: Tokens, new: Tokens) -> None:
     table = find_table(module, old, old.grid, learned=False)
     if table is None:
-        raise VitvizError("vitviz finds no position table to interpolate in this model; run it at its own size.")
+        raise VitvizError(
+            "This model does not take that size as it is, and vitviz finds no position table to interpolate in it; "
+            "run it at its own size."
+        )
     picture = rearrange(table.on_grid(), "row col channel -> 1 channel row col")
     picture = F.interpolate(picture.float().cpu(), new.grid, mode="bicubic", antialias=True).to(table.tensor)
     first, last = table.patches[0], table.patches[-1]

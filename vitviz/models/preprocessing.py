@@ -1,5 +1,6 @@
 """From a picture to a model's input, and where that input lies on the picture."""
 
+import math
 import re
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -9,8 +10,8 @@ import numpy as np
 from einops import rearrange
 from PIL import Image
 
-from vitviz.errors import UnsupportedModelError, VitvizError
-from vitviz.images import Box
+from vitviz.errors import PictureError, UnsupportedModelError, VitvizError
+from vitviz.images import Box, part_of
 
 Size = None | int | str | tuple[int, int]
 """None: as the model was trained. Otherwise the whole picture, at (height, width), "448x672", a square
@@ -22,6 +23,7 @@ LARGEST_INTERMEDIATE = 2**24
 HALF = ((0.5,) * 3, (0.5,) * 3)
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 OPENAI = ((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711))
+NORMALIZATIONS = {"imagenet": IMAGENET, "half": HALF, "clip": OPENAI}
 
 
 @dataclass(frozen=True)
@@ -38,13 +40,28 @@ class Preprocessing:
     resample: Image.Resampling = Image.Resampling.BILINEAR
     round_cut: bool = True
     """torchvision rounds the offset of an uneven cut; transformers rounds it down."""
+    crop_pct: float | None = None
+    """The share of each side that the cut keeps, where `resized` follows from it, as in timm."""
+    resizes: bool = True
+    cuts: bool = True
+    """Otherwise the input has the shape of the resized picture, whatever `size` is."""
+    bgr: bool = False
+
+    def cutting(self, crop_pct: float, mode: str) -> "Preprocessing":
+        """As timm's evaluation does with those settings."""
+        if mode == "border" or not 0 < crop_pct <= 1:
+            raise pads_with_border()
+        return replace(self.whole(self.size), crop_pct=crop_pct, keep_shape=mode != "squash").at(self.size)
 
     def at(self, size: tuple[int, int]) -> Self:
         """The same share of the picture, at another size."""
+        if self.crop_pct:
+            height, width = (math.floor(side / self.crop_pct) for side in size)
+            return replace(self, size=size, resized=(height, width))
         if self.resized is None:
-            return replace(self, size=size)
+            return replace(self, size=size) if self.cuts else replace(self, size=size, resizes=True, cuts=True)
         height, width = (new * resized // old for new, resized, old in zip(size, self.resized, self.size, strict=True))
-        return replace(self, size=size, resized=(height, width))
+        return replace(self, size=size, resized=(height, width), cuts=True)
 
     def normalised(self, mean: Any, std: Any) -> Self:
         """With the mean and std that are given: one number, or one for each channel."""
@@ -63,20 +80,47 @@ class Preprocessing:
             raise VitvizError(f"The mean must be finite and the std above 0; got {mean} and {std}.")
         return replace(self, mean=mean, std=std)
 
-    def whole(self, size: tuple[int, int]) -> Self:
-        return replace(self, size=size, resized=None, keep_shape=False)
+    def whole(self, size: tuple[int, int]) -> "Preprocessing":
+        return Preprocessing(size, self.mean, self.std, resample=self.resample, bgr=self.bgr)
+
+    def for_picture(self, image: Image.Image) -> "Preprocessing":
+        """With the size that this picture is fed at."""
+        return self if self.cuts else self.whole(self._resized(image.height, image.width))
+
+    def facts(self) -> dict[str, str]:
+        """Its size, crop and normalization, in words."""
+        height, width = self.resized or self.size
+        if not self.resizes:
+            crop = "the centre, not resized" if self.cuts else "none, and not resized"
+        elif self.keep_shape:
+            resized = f"shorter side to {height}" if height == width else f"resized to cover {height}×{width}"
+            crop = f"{resized}, then the centre" if self.cuts else f"none, {resized}"
+        else:
+            crop = (
+                "none, squashed" if (height, width) == self.size else f"squashed to {height}×{width}, then the centre"
+            )
+        return {
+            "size": "{}×{}".format(*self.size) if self.cuts else "each picture's own shape",
+            "crop": f"{crop}, {self.resample.name.lower()}" if self.resizes else crop,
+            "normalization": normalization_words(self.mean, self.std) + (", in BGR order" if self.bgr else ""),
+        }
 
     def framing(self) -> tuple[float, ...]:
         """Equal for two models that see the same part of every picture."""
-        if self.resized is None or (self.resized == self.size and not self.keep_shape):
+        if not self.cuts or (self.resizes and self.resized in (None, self.size) and not self.keep_shape):
             return ()
-        return (*self.size, *self.resized, self.keep_shape)
+        return (*self.size, *(self.resized or ()), self.keep_shape, self.resizes)
 
     def apply(self, image: Image.Image) -> tuple[np.ndarray, Box]:
         """[channel, y, x], and the part of `image` that it shows."""
         if len(self.mean) == 1:
             image = image.convert("L")
         height, width = self._resized(image.height, image.width)
+        if height < self.size[0] or width < self.size[1]:
+            raise PictureError(
+                f"This model cuts {self.size[0]}×{self.size[1]} pixels from a picture without resizing it, and "
+                f"this one is {height}×{width}; give a size."
+            )
         top, left = (
             round(spare / 2) if self.round_cut else spare // 2
             for spare in (height - self.size[0], width - self.size[1])
@@ -95,13 +139,26 @@ class Preprocessing:
             image = image.resize(self.size[::-1], self.resample, box=box)
         pixels = np.atleast_3d(np.asarray(image, np.float32)) / 255
         pixels = (pixels - np.array(self.mean, np.float32)) / np.array(self.std, np.float32)
+        pixels = pixels[..., ::-1] if self.bgr else pixels
         return np.ascontiguousarray(rearrange(pixels, "y x channel -> channel y x")), box
 
     def _resized(self, height: int, width: int) -> tuple[int, int]:
         least_height, least_width = self.resized or self.size
+        if not self.resizes:
+            return height, width
         if not self.keep_shape:
             return least_height, least_width
+        if least_height != least_width:  # timm and OpenCLIP round here, where torchvision's square rounds down
+            ratio = min(height / least_height, width / least_width)
+            return round(height / ratio), round(width / ratio)
         return max(least_height, least_width * height // width), max(least_width, least_height * width // height)
+
+
+def normalization_words(mean: Any, std: Any) -> str:
+    def numbers(values: Any) -> str:
+        return f"{values[0]:.3g}" if len(set(values)) == 1 else " ".join(f"{value:.3g}" for value in values)
+
+    return f"mean {numbers(mean)}, std {numbers(std)}"
 
 
 def pads_with_border() -> UnsupportedModelError:
@@ -137,4 +194,4 @@ def cropped(image: Image.Image, crop: Box | None) -> tuple[Image.Image, tuple[in
             f"The crop {crop} is not inside the {image.width}×{image.height} picture; "
             "give (left, top, right, bottom) in pixels."
         )
-    return image.crop((left, top, right, bottom)), (left, top)
+    return part_of(image, (left, top, right, bottom)), (left, top)

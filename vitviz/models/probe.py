@@ -13,10 +13,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from vitviz.errors import UnsupportedModelError, VitvizError
-from vitviz.models.capture import Call, Capture, Operation, fold
-from vitviz.models.locate import Patches, locate_patches, noise
+from vitviz.models.capture import SIGMOIDS, Call, Capture, Operation, fold
+from vitviz.models.hidden_layers import check_no_layer_is_hidden
+from vitviz.models.locate import Patches, locate_patches
 from vitviz.models.network import Network
 from vitviz.tokens import CLS, DISTILLATION, Tokens
+from vitviz.trace import Task
 
 AVERAGES = {
     torch.mean,
@@ -39,15 +41,14 @@ class Structure:
     """The attention operations in each layer: one, or one for each head."""
     pooling_queries: list[int] | None
     """Under attention pooling, the queries that the head reads."""
-    reads_extras_only: bool
     fused: bool
     batches: bool
     """Whether a batch's pictures can be told apart in each operation."""
     outputs: int | None
     """The number of classes, if the output can be one score for each."""
     ends_in_linear: bool
-    multi_label: bool
-    """Each class has a sigmoid of its own."""
+    task: Task | None
+    """What a final softmax or sigmoid shows it to be."""
     operations: int
     notes: tuple[str, ...]
 
@@ -107,7 +108,7 @@ def _follows(call: Call, earlier: Call) -> bool:
 def probe(network: Network) -> Structure:
     watched = _Probe()
     with torch.autograd.graph.saved_tensors_hooks(partial(_boxed, watched.saved), lambda box: box[0]):
-        output = network.run(noise(network, 0), watched)
+        output = network.run(network.noise(), watched)
     assert output is not None
     if not output.isfinite().all():
         raise not_finite()
@@ -116,6 +117,7 @@ def probe(network: Network) -> Structure:
     count = layers[0][0].attention.shape[2]
     if pooling and pooling.attention.shape[2] not in (count, len(patches.indices)):
         raise _uneven()
+    check_no_layer_is_hidden(network, count, len(layers))
     read = _rows_read(output, pooling) if pooling else None
     if read is None:  # a pooling head may run and go unused
         pooling, read = None, _rows_read(output, layers[-1][0])
@@ -132,12 +134,11 @@ def probe(network: Network) -> Structure:
         heads=tuple(sum(call.attention.shape[0] for call in layer) for layer in layers),
         calls=tuple(len(layer) for layer in layers),
         pooling_queries=np.flatnonzero(read).tolist() if pooling and read is not None else None,
-        reads_extras_only=not readout[patches.indices].any(),
         fused=all(len(layer) == 1 and layer[0].fused for layer in layers),
         batches=all(len(layer) == 1 and layer[0].result.shape[:-3] == (1,) for layer in layers),
         outputs=output.shape[1] if is_vector else None,
         ends_in_linear=_is_linear(output.detach(), watched.linears),
-        multi_label=network.multi_label or watched.ends_in_sigmoid or output.numel() == 1,
+        task=None if watched.final_squash is None else "labels" if watched.final_squash in SIGMOIDS else "classes",
         operations=len(watched.shapes),
         notes=tuple(notes),
     )
@@ -150,6 +151,12 @@ def _is_linear(output: Tensor, linears: Iterable[Tensor]) -> bool:
         return False
     basis, target = torch.stack(parts, 1).cpu().double().numpy(), output.flatten().cpu().double().numpy()
     return np.allclose(basis @ np.linalg.lstsq(basis, target)[0], target, rtol=0, atol=1e-4 * abs(target).max())
+
+
+def is_about_shapes(error: Exception) -> bool:
+    """Whether the error is torch's, timm's, einops' or a model's own word that an input has the wrong shape."""
+    words = r"size of tensor|shapes? |sizes? (must|mismatch)|(image|input) (height|width|size)|to have \d+ channels"
+    return not isinstance(error, VitvizError) and bool(re.search(words, str(error), re.I))
 
 
 def not_finite() -> VitvizError:

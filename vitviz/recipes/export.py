@@ -20,8 +20,8 @@ from vitviz.figures.canvas import Format, PrintFigure
 from vitviz.figures.options import Page
 from vitviz.files import Content, InputFile, copy, digest_of, spooled, write_whole
 from vitviz.models.choice import HUB_PREFIX, ModelChoice
-from vitviz.models.loading import is_folder
 from vitviz.models.model import Model
+from vitviz.models.sources.choosing import is_folder
 from vitviz.recipes.kinds import Kind
 from vitviz.recipes.latex import snippet
 from vitviz.recipes.recipe import FileEntry, LoadOptions, ModelEntry, Recipe, read_recipe
@@ -122,6 +122,7 @@ class Export:
             same_part=sources.same_part,
             precision=sources.precision,
             heads_off=list(sources.heads_off),
+            ranges=sources.survey_ranges,
             wrote=wrote,
         )
 

@@ -21,7 +21,7 @@ from vitviz.figures.sheets import Sheet
 from vitviz.models.labels import class_index, short_label
 from vitviz.recipes.sources import Sources
 from vitviz.tokens import Query
-from vitviz.trace import Direction, Trace
+from vitviz.trace import Direction
 
 
 class SheetKind(Options):
@@ -86,7 +86,7 @@ class Evidence(SheetKind):
 
     def sheet(self, sources: Sources, *, bare: bool = False) -> Sheet:
         labels, traces = sources.model.require_labels(), sources.one_trace_each
-        classes = tuple(class_index(target, labels) for target in self.targets) or (_predicted(traces[0]),)
+        classes = tuple(class_index(target, labels) for target in self.targets) or (traces[0].predicted,)
         options = {
             "targets": classes,
             "method": self.method,
@@ -139,7 +139,7 @@ class Deletion(Options):
     def draw(self, sources: Sources, page: Page) -> PrintFigure:
         model, trace = sources.model, sources.one_trace_each[0]
         curves = sources.run(faithfulness, model, sources.shot, size=sources.size)
-        return draw_deletion(curves, model.name, short_label(model.require_labels()[_predicted(trace)]), page)
+        return draw_deletion(curves, model.name, short_label(model.require_labels()[trace.predicted]), page)
 
 
 class Effects(Options):
@@ -148,13 +148,9 @@ class Effects(Options):
 
     def draw(self, sources: Sources, page: Page) -> PrintFigure:
         model, labels = sources.model, sources.model.require_labels()
-        target = _predicted(sources.one_trace_each[0]) if self.target is None else class_index(self.target, labels)
+        target = sources.one_trace_each[0].predicted if self.target is None else class_index(self.target, labels)
         effects = sources.run(head_effects, model, sources.shot, target=target, size=sources.size)
         return draw_effects(effects, model.name, short_label(labels[target]), page)
-
-
-def _predicted(trace: Trace) -> int:
-    return int(trace.probabilities().argmax())
 
 
 Kind = Annotated[

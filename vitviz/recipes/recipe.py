@@ -13,7 +13,9 @@ from vitviz.figures.canvas import Format
 from vitviz.figures.options import Options, Page
 from vitviz.files import InputFile
 from vitviz.images import Box
+from vitviz.images.brightness import Ranges
 from vitviz.recipes.kinds import Kind
+from vitviz.trace import Task
 
 FORMAT_VERSION = 1
 LARGEST_RECIPE = 256 * 2**20
@@ -37,6 +39,8 @@ class LoadOptions(Options):
     mean: float | list[float] | None = None
     std: float | list[float] | None = None
     arch: dict[str, Plain | list[Plain]] | None = None
+    task: Task | None = Field(None, exclude_if=lambda value: value is None)
+    normalization: str | None = Field(None, exclude_if=lambda value: value is None)
 
 
 class ModelEntry(Options):
@@ -63,6 +67,8 @@ class Recipe(Options):
     same_part: bool = True
     precision: Precision = "float32"
     heads_off: list[tuple[int, int]] = []
+    ranges: Ranges | None = Field(None, exclude_if=lambda ranges: not ranges)
+    """Of a survey's deep pictures. One that was stopped took them from more pictures than it lists."""
     wrote: dict[str, Digest] = {}
     """The digest of each file written with the recipe, by suffix: only these may be replaced later."""
 

@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from vitviz.errors import VitvizError, tell
+from PIL import Image
+
+from vitviz.errors import AmbiguousError, VitvizError, tell
 from vitviz.figures.canvas import PrintFigure
 from vitviz.files import InputFile, digest_of
 from vitviz.models.choice import HUB_PREFIX, ModelChoice
@@ -52,9 +55,9 @@ def rebuilt(
     inputs, checkpoints = _Finder(folder, images, "--images"), _Finder(folder, weights, "--weights")
     shots = [Shot(inputs.find(entry), entry.crop) for entry in recipe.pictures]
     tables = [inputs.find(entry) for entry in recipe.tables]
-    models = [_model(entry, checkpoints, code, device) for entry in recipe.models]
+    models = [_model(entry, checkpoints, code, device, recipe.vitviz_version) for entry in recipe.models]
     settings = (recipe.size, recipe.same_part, recipe.precision, tuple(recipe.heads_off))
-    sources = Sources(models, shots, *settings, tables, progress=progress)
+    sources = Sources(models, shots, *settings, tables, survey_ranges=recipe.ranges, progress=progress)
     export = Export(recipe.figure, sources, recipe.page, format or recipe.format)
     if export.format == recipe.format and digest_of(export.file) != recipe.wrote.get(recipe.format):
         tell(
@@ -98,7 +101,7 @@ class _Finder:
 
 
 def _model(
-    entry: ModelEntry, checkpoints: _Finder, code: Sequence[str], device: str | None
+    entry: ModelEntry, checkpoints: _Finder, code: Sequence[str], device: str | None, version: str
 ) -> tuple[ModelChoice, Model]:
     sources = [HUB_PREFIX + entry.source]
     if entry.origin == "code":
@@ -109,7 +112,7 @@ def _model(
             )
     elif entry.origin == "folder":
         folders = [*checkpoints.places, checkpoints.folder / entry.source]
-        sources = [str(folder.resolve()) for folder in folders if os.path.isfile(folder / "config.json")]  # noqa: PTH113
+        sources = [str(folder.resolve()) for folder in folders if any(folder.glob("*config.json"))]
         if not sources:
             raise VitvizError(f"{entry.name} is not at {entry.source}; say where its folder has moved with --weights.")
     weights = checkpoints.find(entry.weights) if entry.weights else None
@@ -117,14 +120,46 @@ def _model(
         choice = ModelChoice(
             source, entry.name, weights, entry.options.model_dump(exclude_none=True), entry.origin == "code"
         )
-        model = choice.load(device)
-        if model.digest != entry.sha256:
+        choice, model = _as_it_was_built(choice, entry, device, version)
+        # A checkpoint's own digest covers every weight that came from it.
+        if model.digest != entry.sha256 and not weights:
             continue
-        if changed := [name for name, values in entry.setup.items() if model.setup.get(name, values) != values]:
-            raise VitvizError(
-                f"{entry.name} no longer has the same {' and '.join(changed)}; restore its code or config."
-            )
+        if model.setup["heads"] != entry.setup["heads"]:
+            raise VitvizError(f"{entry.name} no longer has the same heads; restore its code or config.")
+        _feed_as_recorded(model, entry.setup)
         return choice, model
     raise VitvizError(
         f"The weights of {entry.name} differ from those that the figure was made with; restore the original ones."
     )
+
+
+def _as_it_was_built(
+    choice: ModelChoice, entry: ModelEntry, device: str | None, version: str
+) -> tuple[ModelChoice, Model]:
+    """A recipe keeps its figure even where a checkpoint would now be asked about, or read another way."""
+    try:
+        model = choice.load(device)
+    except AmbiguousError:
+        choice = choice.given(mean=entry.setup["mean"], std=entry.setup["std"])
+        model = choice.load(device)
+    changes: dict[str, Any] = {}
+    if "heads" in model.network.origins and model.setup["heads"] != entry.setup["heads"]:
+        tell(f"{entry.name} was trained with {model.heads[0]} heads, and is drawn with the recipe's other count.")
+        argument = "num_attention_heads" if hasattr(model.network.module, "config") else "num_heads"
+        changes["arch"] = choice.options.get("arch", {}) | {argument: int(entry.setup["heads"][0])}
+    if version == "0.1.0" and model.task is None:  # it read a lone output as a logit
+        changes["task"] = "labels"
+    return (choice.given(**changes), choice.given(**changes).load(device)) if changes else (choice, model)
+
+
+def _feed_as_recorded(model: Model, setup: dict[str, list[float]]) -> None:
+    if changed := [name for name, values in setup.items() if model.setup.get(name, values) != values]:
+        tell(f"{model.name} is fed with the recipe's {' and '.join(changed)}, which vitviz.load would not choose now.")
+        try:
+            (height, width), (*resized, keep_shape, resample) = (map(int, setup[name]) for name in ("size", "resize"))
+            framing: dict[str, Any] = {"resized": (resized[0], resized[1]), "resample": Image.Resampling(resample)}
+        except (KeyError, IndexError, ValueError) as error:
+            raise VitvizError(f"The recipe's setup of {model.name} is damaged; restore the recipe.") from error
+        own = model.network.preprocessing
+        recorded = replace(own.whole((height, width)), keep_shape=bool(keep_shape), round_cut=own.round_cut, **framing)
+        model.network.preprocessing = recorded.normalised(setup["mean"], setup["std"])

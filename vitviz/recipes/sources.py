@@ -13,6 +13,7 @@ import pandas as pd
 from vitviz.analysis.tables import read_table
 from vitviz.errors import VitvizError
 from vitviz.experiments.survey import Precision, Survey
+from vitviz.experiments.survey_feed import Feeder
 from vitviz.figures.overlays import reduced
 from vitviz.files import InputFile
 from vitviz.images import Box, Picture, extent_of, open_picture
@@ -49,6 +50,8 @@ class Sources:
     table_files: list[InputFile] = field(default_factory=list)
     """Saved tables, plotted in place of a survey."""
     surveyed: pd.DataFrame | None = None
+    survey_ranges: Ranges | None = None
+    """Those that `surveyed` was measured in, or is to be."""
     progress: Callable[[Sequence[Any]], Iterable[Any]] = iter
     """Wraps a list of pictures, as tqdm does."""
 
@@ -127,7 +130,8 @@ class Sources:
         return self.surveyed
 
     def survey(self) -> Survey:
-        return Survey([model for _, model in self.models], self.size, self.precision, self.same_part)
+        models = [model for _, model in self.models]
+        return Survey(models, self.size, self.precision, self.same_part, Feeder(self.survey_ranges))
 
     def finish(self, survey: Survey, batches: Generator[Any]) -> pd.DataFrame:
         """Takes a survey of `shots` to its end. Afterwards they are only the pictures that could be read."""
@@ -136,6 +140,7 @@ class Sources:
             for _ in batches:
                 shown += len(list(islice(bar, survey.done + len(survey.skipped) - shown)))
         self.shots = [shot for shot in self.shots if shot.file.name in survey.rows.places]
+        self.survey_ranges = survey.feeder.ranges
         self.surveyed = survey.table([shot.file.name for shot in self.shots])
         return self.surveyed
 

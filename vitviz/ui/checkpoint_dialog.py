@@ -1,15 +1,25 @@
 """Adding the user's own checkpoint to the list of models."""
 
+from contextlib import suppress
 from typing import Any
 
 import streamlit as st
 
+from vitviz.errors import AmbiguousError
 from vitviz.files import unused_name
 from vitviz.models.catalog import CATALOG
 from vitviz.models.choice import HUB_PREFIX, ModelChoice, load_options
 from vitviz.ui import server, session
-from vitviz.ui.model_loader import loaded
+from vitviz.ui.model_loader import waited_for
 from vitviz.ui.words import explained, listed_or_typed
+
+TASKS = {
+    "": "As the checkpoint shows",
+    "classes": "One of several classes",
+    "labels": "Classes that can hold at once",
+    "regression": "Values, as in a regression",
+    "features": "Features: show no predictions",
+}
 
 
 @st.dialog("Your own checkpoint", width="medium")
@@ -21,19 +31,20 @@ def add_checkpoint() -> None:
     start = list(names).index(current) if current in names else None
     source = listed_or_typed("Architecture", names, index=start, placeholder="Choose one, or type any", help=about)
     about = (
-        "A PyTorch or safetensors file, as your training script saved it. No code in it is run. "
+        "A PyTorch, safetensors or .npz file, as your training script saved it. No code in it is run. "
         "It is kept until you reload or close the page."
     )
     weights: Any = st.file_uploader("Checkpoint", key=f"checkpoint_{state.uploads}", help=about)
     name = st.text_input("Name in figures", placeholder="By default, the file's name", max_chars=80)
     with st.expander("Labels and preprocessing"):
-        labels = st.file_uploader("Class names: text, one a line, or JSON", max_upload_size=16)
+        labels = st.file_uploader("Class names: text, CSV or JSON", max_upload_size=16)
         size, mean, std = (
             column.text_input(label, placeholder=example)
             for column, label, example in zip(
                 st.columns(3), ("Trained size", "Mean", "Std"), ("e.g. 224x224", "e.g. 0.5", "e.g. 0.5"), strict=True
             )
         )
+        task = st.selectbox("Its output", list(TASKS), format_func=TASKS.__getitem__)
         arch = st.text_input(
             "Architecture arguments",
             placeholder="e.g. num_heads=12 global_pool=avg",
@@ -45,10 +56,13 @@ def add_checkpoint() -> None:
     if st.button(label, type=look, disabled=not source) and source and not server.is_shared():
         with explained():
             file = weights and session.as_file(weights)
-            options = load_options(session.as_file(labels) if labels else None, size, mean, std, arch.split())
+            options = load_options(
+                session.as_file(labels) if labels else None, size, mean, std, arch.split(), task=task
+            )
             choice = ModelChoice(HUB_PREFIX + source.strip(), None, file, options)
             name = unused_name(name.strip() or (file.name.rsplit(".", 1)[0] if file else source), state.models)
-            loaded(choice.named(name))
+            with suppress(AmbiguousError):  # the page asks
+                waited_for(choice.named(name))
             state.add_model(choice, name)
             state.take_uploads([weights] if weights else [])
             st.rerun()

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import streamlit as st
 
+from vitviz.errors import AmbiguousError, VitvizError, first_line
 from vitviz.models.choice import ModelChoice
 from vitviz.ui import caches, server, session
 from vitviz.ui.words import plain
@@ -18,7 +19,7 @@ from vitviz.ui.words import plain
 if TYPE_CHECKING:
     from vitviz.models.model import Model
 
-LIBRARIES = ("vitviz.models.from_timm", "vitviz.recipes.export", "transformers.modeling_utils")
+LIBRARIES = ("vitviz.models.sources.from_timm", "vitviz.recipes.export", "transformers.modeling_utils")
 USUAL_SECONDS = 4
 
 _importing = threading.Lock()  # torch and transformers do not survive being imported by two threads at once
@@ -37,12 +38,38 @@ def _import_libraries() -> None:
 
 
 def loaded(choice: ModelChoice) -> "Model":
+    """The model; or the page stops here, at a question about it."""
+    try:
+        return waited_for(choice)
+    except AmbiguousError as question:
+        _ask(choice, question)
+
+
+def answer(choice: ModelChoice, **options: Any) -> None:
+    session.current().models[str(choice.name)] = choice.given(**options)
+
+
+def _ask(choice: ModelChoice, question: AmbiguousError) -> NoReturn:
+    with st.container(border=True, width=640):
+        st.subheader(plain(f"How was {choice.name} trained?"), anchor=False)
+        st.markdown(plain(f"{question.doubt}. The wrong choice would give maps that look right and are not."))
+        for label, options in question.choices.items():
+            st.button(plain(label), on_click=answer, args=(choice,), kwargs=dict(options), width="stretch")
+    st.stop()
+
+
+def waited_for(choice: ModelChoice) -> "Model":
     name, download = plain(str(choice.name)), {"done": 0, "total": 0}
 
     def load() -> "Model":
         with _importing:
             _import_libraries()
-        return choice.load(server.settings.device, lambda done, total: download.update(done=done, total=total))
+        try:
+            return choice.load(server.settings.device, lambda done, total: download.update(done=done, total=total))
+        except VitvizError:
+            raise
+        except Exception as error:  # the model's own, for which a page has no room for a traceback
+            raise VitvizError(f"{choice.name} raised {type(error).__name__}: {first_line(error)}.") from error
 
     def waiting(work: Callable[[], "Model"]) -> "Model":
         bar, began, model = st.progress(0, f"Loading {name}…"), time.monotonic(), _in_background(work)

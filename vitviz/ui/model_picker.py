@@ -1,6 +1,6 @@
 """The sidebar's model: choosing it, waiting for it, and what it makes of the picture."""
 
-from dataclasses import replace
+from html import escape
 from typing import TYPE_CHECKING
 
 import streamlit as st
@@ -10,8 +10,8 @@ from vitviz.models.catalog import CATALOG
 from vitviz.models.choice import HUB_PREFIX, ModelChoice
 from vitviz.ui import link, server, session
 from vitviz.ui.checkpoint_dialog import add_checkpoint
-from vitviz.ui.model_loader import loaded
-from vitviz.ui.words import plain, show_classes
+from vitviz.ui.model_loader import answer, loaded
+from vitviz.ui.words import plain, show_predictions
 
 if TYPE_CHECKING:
     from vitviz.recipes.sources import Sources
@@ -99,23 +99,46 @@ def ready() -> "Sources":
 
 
 def show_result(sources: "Sources") -> None:
+    from vitviz.models.loading import RAW_OUTPUT
+
     (choice, model), trace = sources.models[0], sources.traces[0][0]
     if len(sets := model.network.weight_sets) > 1:
         picked = st.selectbox(
             "Set of weights", sets, sets.index(str(model.weight_set)), help="The checkpoint holds several."
         )
         if picked != model.weight_set:
-            session.current().models[str(choice.name)] = replace(
-                choice, options=choice.options | {"weight_set": picked}
-            )
+            answer(choice, weight_set=picked)
             st.rerun()
     height, width = trace.input.shape[1:]
     facts = (
         f"{height}×{width} px in {trace.grid[0]}×{trace.grid[1]} patches  \n{trace.depth} layers × "
         f"{max(trace.heads)} heads"
     )
-    st.caption(facts + "".join(f"  \n{plain(note)}" for note in (*model.notes, *trace.notes)))
+    notes = [note for note in (*model.notes, *trace.notes) if note != RAW_OUTPUT]
+    st.caption(facts + "".join(f"  \n{plain(note)}" for note in notes))
     if trace.labels:
-        show_classes(trace.top_classes())
+        show_predictions(trace)
     else:
-        st.caption("This model has no classifier, so it predicts nothing.")
+        st.caption(plain(model.network.why_no_predictions))
+    if trace.logits is not None and len(trace.logits) == 1 and (trace.task is None or "task" in choice.options):
+        _ask_task(choice)
+    rows = (
+        f"<dt>{what.capitalize()}</dt><dd>{escape(fact)}<small>{escape(origin)}</small></dd>"
+        for what, fact, origin in model.facts(sources.size)
+    )
+    st.html(f'<dl class="facts">{"".join(rows)}</dl>')
+
+
+def _ask_task(choice: ModelChoice) -> None:
+    tasks, now = {"regression": "A value", "labels": "A logit"}, choice.options.get("task")
+    about = "Until you say, it is shown raw. A logit is shown as a probability."
+    picked = st.segmented_control(
+        "Its one output is",
+        list(tasks),
+        default=now if now in tasks else None,
+        format_func=tasks.__getitem__,
+        help=about,
+    )
+    if picked and picked != now:
+        answer(choice, task=picked)
+        st.rerun()

@@ -32,7 +32,8 @@ class _Worker(threading.Thread):
             self.problem = f"The survey failed ({first_line(error)}); try it again."
             raise
         if used:
-            self.result = replace(self.sources, shots=used, surveyed=self.survey.table())
+            table, ranges = self.survey.table(), self.survey.feeder.ranges
+            self.result = replace(self.sources, shots=used, surveyed=table, survey_ranges=ranges)
 
 
 class SurveyRun:

@@ -1,14 +1,17 @@
 """Text on the page. Whatever a user typed or named stays text."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import streamlit as st
 
 from vitviz.errors import VitvizError
+
+if TYPE_CHECKING:
+    from vitviz.trace import Trace
 
 
 def plain(text: str) -> str:
@@ -36,10 +39,11 @@ def listed_or_typed(label: str, names: Mapping[str, str], **settings: Any) -> st
     return chosen if chosen in names else next(starts, chosen)
 
 
-def show_classes(classes: Sequence[tuple[int, str, float]]) -> None:
+def show_predictions(trace: "Trace", logits: Any = None) -> None:
+    """Of the trace, or of other `logits` of its model."""
     rows = (
-        f'<span title="{escape(name)}">{escape(name)}</span><span>{chance:.1%}</span>'
-        f'<i style="width:{max(chance, 0.01):.1%}"></i>'
-        for _, name, chance in classes
+        f'<span title="{escape(name)}">{escape(name)}</span><span>{trace.score_text(score)}</span>'
+        + (f'<i style="width:{max(score, 0.01):.1%}"></i>' if trace.has_probabilities else "")
+        for _, name, score in trace.predictions(logits=logits)
     )
     st.html(f'<div class="classes">{"".join(rows)}</div>')

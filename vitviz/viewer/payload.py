@@ -20,6 +20,7 @@ from vitviz.figures.depth import DepthPlot
 from vitviz.figures.maps import remembered
 from vitviz.figures.options import Colormap
 from vitviz.figures.sheets import FLATTENED_BY
+from vitviz.precision import full_precision
 from vitviz.tokens import Query
 from vitviz.trace import Direction, Trace
 from vitviz.viewer.selection import Selection
@@ -93,6 +94,7 @@ def _every_slot(trace: Trace, query: Query, direction: Direction) -> np.ndarray:
     )
 
 
+@full_precision()
 def _matrix(trace: Trace, layer: int, head: int | None) -> np.ndarray:
     heads = trace.live_heads(layer) if head is None else [head]
     total = torch.zeros(1, trace.tokens.count, trace.tokens.count)

@@ -22,12 +22,8 @@ METHODS = {"libra": "Libra FullGrad+", "gradient_rollout": "Gradient-weighted ro
 
 def show(sources: CachedSources) -> None:
     if sources.model.labels is None:
-        st.info(
-            plain(
-                f"{sources.model.name} has no classifier, so it has no class to explain. "
-                "Choose a model that has, such as ViT-B/16."
-            )
-        )
+        why = sources.model.network.why_no_predictions
+        st.info(plain(f"There is no class to explain. {why} ViT-B/16, for one, has a classifier."))
         return
     view = controls.choose("View", VIEWS, "explain_view", label_visibility="collapsed")
     {"patches": _patches, "heads": _heads, "trust": _trust}[view](sources)
@@ -37,8 +33,8 @@ def _pick_class(sources: CachedSources, label: str, rank: int) -> int:
     """The likeliest come first; typing searches the rest."""
     trace = sources.traces[0][0]
     names = {
-        index: f"{name} · {chance:.1%}"
-        for index, name, chance in trace.top_classes(len(sources.model.require_labels()))
+        index: f"{name} · {trace.score_text(score)}"
+        for index, name, score in trace.predictions(len(sources.model.require_labels()))
     }
     key = f"class_{rank}_{hash(sources.key(sources.model, sources.shot))}"
     return st.selectbox(
@@ -55,7 +51,8 @@ def _pick_method() -> Any:
 @controls.reruns_alone
 def _patches(sources: CachedSources) -> None:
     with controls.toolbar():
-        targets: list[int | str] = [_pick_class(sources, "Class", 0), _pick_class(sources, "Beside", 1)]
+        boxes = ("Class", "Beside")[: len(sources.model.require_labels())]
+        targets: list[int | str] = [_pick_class(sources, label, rank) for rank, label in enumerate(boxes)]
         method = _pick_method()
         kind = Evidence(
             targets=targets,
@@ -86,7 +83,7 @@ def _trust(sources: CachedSources) -> None:
         return
     curves = sources.run(faithfulness, sources.model, sources.shot, size=sources.size)
     st.plotly_chart(
-        deletion_figure(curves, short_label(sources.traces[0][0].top_classes(1)[0][1])), config=controls.PLOT
+        deletion_figure(curves, short_label(sources.traces[0][0].predictions(1)[0][1])), config=controls.PLOT
     )
     with controls.toolbar():
         st.caption("One picture is a noisy test: a method's gap varies by about 0.2 from picture to picture.")
@@ -143,10 +140,11 @@ def _heads(sources: CachedSources) -> None:
         )
     with right:
         st.caption("**Exact**, from running the model with those heads off.")
+        scores = "percent" if trace.has_probabilities else "%.5g"
         st.dataframe(
             ablation_table(trace, ablated.traces[0][0], target),
             hide_index=True,
-            column_config={name: st.column_config.NumberColumn(format="percent") for name in ("All on", "Switched off")}
+            column_config=dict.fromkeys(("All on", "Switched off"), st.column_config.NumberColumn(format=scores))
             | {"Fall in logit": st.column_config.NumberColumn(format="%.3f")},
         )
         for column, kind in zip(st.columns(2), (evidence, Rollout()), strict=True):

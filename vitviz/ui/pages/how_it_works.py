@@ -12,9 +12,8 @@ from vitviz.figures.options import Display
 from vitviz.figures.sheets import Sheet
 from vitviz.models.model import Model
 from vitviz.recipes.sources import Sources
-from vitviz.trace import top_classes
 from vitviz.ui import controls, gallery, session
-from vitviz.ui.words import show_classes
+from vitviz.ui.words import show_predictions
 
 STEPS = {
     "patches": "1 Patches",
@@ -123,7 +122,7 @@ def _positions(walk: Walkthrough, model: Model, at: Place) -> None:
             st.info("This model has no learned position embeddings to remove.")
             return
         trace = walk.without_positions if st.toggle("Remove the position embeddings") else walk.trace
-        show_classes(trace.top_classes())
+        show_predictions(trace)
         panel = maps.head_panel(trace, (0, None), at.patch, "from", "The patch's attention in layer 0")
         gallery.show_sheet(Sheet([[panel]], "Attention", ""), tallest=30)
 
@@ -187,10 +186,9 @@ def _depth(walk: Walkthrough, model: Model, at: Place) -> None:
 
 def _readout(walk: Walkthrough, model: Model, at: Place) -> None:
     trace, last = walk.trace, walk.blocks[-1].output
-    st.caption(
-        f"The head reads one vector: here, {trace.tokens.readout_name}. A linear layer gives a score for "
-        "each class, and softmax their probabilities."
-    )
+    squash = "softmax" if trace.task == "classes" else "a sigmoid"
+    gives = f"a score for each class, and {squash} their probabilities" if trace.has_probabilities else "the output"
+    st.caption(f"The head reads one vector: here, {trace.tokens.readout_name}. A linear layer gives {gives}.")
     rows: list[tuple[str, np.ndarray | None]] = [("The last block's tokens", last), *walk.pooled().items()]
     _strips(rows + ([("The head's scores", trace.logits)] if trace.labels else []))
     if not trace.labels:
@@ -199,8 +197,8 @@ def _readout(walk: Walkthrough, model: Model, at: Place) -> None:
     left, right = st.columns(2, gap="large")
     with left:
         st.markdown(f"**From {trace.tokens.readout_name}**, as it was trained")
-        show_classes(trace.top_classes())
-    if walk.other_probabilities is not None:
+        show_predictions(trace)
+    if walk.other_logits is not None:
         with right:
             st.markdown(f"**From {walk.other_readout}**, through the same head")
-            show_classes(top_classes(walk.other_probabilities, trace.labels))
+            show_predictions(trace, walk.other_logits)

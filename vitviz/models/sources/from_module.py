@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from vitviz.errors import VitvizError, first_line
 from vitviz.models import positions
-from vitviz.models.network import Network
+from vitviz.models.network import GIVEN, NO_CLASSIFIER, Network
 from vitviz.models.preprocessing import IMAGENET, OPENAI, Preprocessing, pads_with_border, size_in_pixels
 from vitviz.tokens import MAX_TOKENS, Tokens, too_many_tokens
 
@@ -55,6 +55,12 @@ def adopt(module: nn.Module, size: tuple[int, int] | None, mean: Any, std: Any) 
     if library == "open_clip":
         module = getattr(module, "visual", module)
     own = getattr(module, "preprocess_cfg", {})
+    stated = "stated by the module"
+    origins = {"size": stated, "crop": "a plain module states none", "normalization": stated, "readout": "traced"}
+    if not hasattr(module, "image_size") and not hasattr(module, "img_size"):
+        origins["size"] = GIVEN
+    if usual_way := {"torchvision": "torchvision's IMAGENET1K_V1", "open_clip": "OpenCLIP's default"}.get(library):
+        origins |= dict.fromkeys(("crop", "normalization"), stated if own else usual_way)
     usual = {"torchvision": IMAGENET, "open_clip": OPENAI}.get(library, (None, None))
     mean = _first(mean, getattr(module, "image_mean", None), own.get("mean"), usual[0])
     std = _first(std, getattr(module, "image_std", None), own.get("std"), usual[1])
@@ -75,16 +81,15 @@ def adopt(module: nn.Module, size: tuple[int, int] | None, mean: Any, std: Any) 
     if library == "torchvision":
         resized = (256, 256) if built_for == (224, 224) else built_for  # its IMAGENET1K_V1 transform
         preprocessing = Preprocessing(built_for, preprocessing.mean, preprocessing.std, resized, keep_shape=True)
-        return TorchvisionNetwork(module, built_for, preprocessing)
+        return TorchvisionNetwork(module, built_for, preprocessing, origins)
     if library == "open_clip":
         keep_shape = own.get("resize_mode", "shortest") != "squash"
         if own.get("resize_mode") == "longest":
             raise pads_with_border()
-        preprocessing = Preprocessing(
-            built_for, preprocessing.mean, preprocessing.std, built_for, keep_shape, Image.Resampling.BICUBIC
-        )
-        return Network(module, built_for, preprocessing, classifies=False)
-    return Network(module, built_for, preprocessing)
+        resample = Image.Resampling.BILINEAR if own.get("interpolation") == "bilinear" else Image.Resampling.BICUBIC
+        preprocessing = Preprocessing(built_for, preprocessing.mean, preprocessing.std, built_for, keep_shape, resample)
+        return Network(module, built_for, preprocessing, origins, why_no_predictions=NO_CLASSIFIER)
+    return Network(module, built_for, preprocessing, origins)
 
 
 def _first(*values: Any) -> Any:

@@ -39,7 +39,6 @@ def test_a_head_put_on_a_backbone_predicts():
 @pytest.mark.parametrize(
     ("classes", "ending", "probabilities"),
     [
-        (1, nn.Identity(), torch.sigmoid),
         (1, nn.Sequential(nn.Sigmoid(), nn.Flatten(0)), torch.clone),
         (4, nn.Sigmoid(), torch.clone),
         (4, nn.Softmax(), torch.clone),

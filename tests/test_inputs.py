@@ -12,7 +12,7 @@ from support import ASSETS, lively, small_vit
 import vitviz
 
 PHOTO = Image.open(ASSETS / "cat.jpg")
-SHAPES = [(151, 100), (97, 203)]
+SHAPES = [(151, 100), (97, 203), (205, 131), (110, 111)]
 SQUARE = {"height": 64, "width": 64}
 PROCESSORS = {
     "crop_pct": lambda: hf.ConvNextImageProcessorPil(size={"shortest_edge": 64}, crop_pct=0.8),

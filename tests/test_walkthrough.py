@@ -40,7 +40,7 @@ def test_the_steps_put_together_give_the_blocks_output(module, model, trace):
         close(steps.mlp, block.mlp.fc2(tensor(steps.hidden)))
         close(steps.middle + steps.mlp, outputs[layer])
         close(steps.output, outputs[layer])
-    close(walk.other_probabilities, module.head(module.norm(outputs[-1][1:].mean(0))).softmax(0))
+    close(walk.other_logits, module.head(module.norm(outputs[-1][1:].mean(0))))
     placeless = small_vit()
     placeless.pos_embed.data.zero_()
     close(walk.without_positions.logits, placeless(tensor(trace.input)[None])[0])

@@ -75,11 +75,12 @@ class Tab:
         ).first.click()
         self.settle()
 
-    def pick(self, label, text, within=None):
+    def pick(self, label, text, within=None, *, exact=False):
         box = (within or self.page).get_by_role("combobox", name=re.compile(rf"(^|\. ){re.escape(label)}$"))
         box.click()
         box.fill(text)
-        self.page.get_by_role("option").filter(has_text=text).first.click()
+        options = self.page.get_by_role("option").filter(has_text=text)
+        (options.filter(has_text="Add") if exact else options).first.click()
         self.settle()
         if self.page.get_by_role("option").filter(visible=True).count():
             box.press("Escape")

@@ -55,7 +55,7 @@ def test_bad_input_keeps_the_picture_and_the_settings(visit, app, saved_model):
     tab.pick("Model", "vit_tiny_pach16_224")
     expect(alert).to_contain_text("Did you mean vit_tiny_patch16_224")
     tab.pick("Model", str(saved_model))  # a real model, but at a path that the owner never named
-    expect(alert).to_contain_text("no model")
+    expect(alert).to_contain_text("not a Hub id")
     expect(tab.sidebar).to_contain_text("12 layers × 3 heads")
     expect(tab.page.get_by_alt_text("cat.jpg")).to_be_visible()
 
@@ -94,6 +94,27 @@ def test_crop_and_camera(visit, app):
     expect(tab.page.get_by_alt_text("camera.jpg")).to_be_visible()
 
 
+def test_what_a_checkpoint_does_not_tell_is_asked_in_one_click(visit, app):
+    tab, stream = visit(app.url + TINY), io.BytesIO()
+    expect(tab.sidebar).to_contain_text("mean 0.5, std 0.5timm's vit_tiny_patch16_224")
+    weights = timm.create_model("vit_small_patch16_224", num_classes=1, depth=2).state_dict()
+    torch.save(weights | {"head.weight": torch.zeros(1, 384), "head.bias": torch.tensor([43.0])}, stream)
+    tab.click("Your checkpoint")
+    tab.pick("Architecture", "vit_small_patch16_224", tab.dialog, exact=True)
+    tab.upload("age.pt", stream.getvalue(), tab.dialog)
+    tab.dialog.get_by_text("Labels and preprocessing").click()
+    tab.dialog.get_by_role("textbox", name="Architecture arguments").fill("depth=2")
+    tab.click("Add to the list")
+    tab.page.get_by_role("button", name="ImageNet's").click()
+    expect(tab.sidebar).to_contain_text("mean 0.485 0.456 0.406, std 0.229 0.224 0.225given")
+    expect(tab.sidebar).to_contain_text("output43")
+    tab.click("A value")
+    expect(tab.sidebar).to_contain_text("value43")
+    tab.go("Explain")
+    options = tab.export().recipe["models"][0]["options"]
+    assert (options["normalization"], options["task"]) == ("imagenet", "regression")
+
+
 def test_survey_two_checkpoints_and_open_a_head(visit, app, photos, tmp_path):
     tab = visit(app.url + TINY)
     weights, stream = timm.create_model("vit_tiny_patch16_224", num_classes=2).state_dict(), io.BytesIO()
@@ -103,6 +124,8 @@ def test_survey_two_checkpoints_and_open_a_head(visit, app, photos, tmp_path):
     tab.upload("best.pt", stream.getvalue(), tab.dialog)
     tab.dialog.get_by_label("Name in figures").fill("Ours")
     tab.click("Add to the list")
+    expect(tab.page.get_by_text("does not say whether its teacher")).to_be_visible()
+    tab.click("teacher")
     expect(tab.sidebar).to_contain_text("<i>cat</i>")
     tab.pick("Set of weights", "student")
     expect(tab.sidebar).to_contain_text("Took the weights under student")

@@ -102,7 +102,7 @@ class _Cache:
         try:
             return try_to_load_from_cache(self.repo, file, revision=self.revision)
         except errors.HFValidationError as error:
-            raise VitvizError(f"{self.name!r} is neither a folder nor a Hub id, such as org/model.") from error
+            raise VitvizError(f"{self.name!r} is not a Hub id; write it as org/model.") from error
 
 
 class _Download(_Cache):
@@ -143,7 +143,7 @@ class _Download(_Cache):
             return f"{self.repo} has no revision {self.revision!r}; name one of its branches, tags or commits."
         if isinstance(error, errors.RepositoryNotFoundError):
             return (
-                f"The Hub shows no model {self.repo!r}, and there is no such folder; check the name or, if it is "
+                f"The Hub shows no model {self.repo!r}; check the name or, if it is "
                 f"private, log in with `hf auth login`.{similar}"
             )
         cause = first_line(error.__cause__ or error)

@@ -12,9 +12,9 @@ import torch
 import vitviz
 from benchmarks import peers
 from benchmarks.race import race
-from vitviz import attention, fastest, kernels
+from vitviz.core import attention, fastest, kernels
 from vitviz.experiments.survey import has_bfloat16
-from vitviz.models import fast_linear
+from vitviz.fast import fast_linear
 
 BASE, DINO, TINY = "vit_base_patch16_224", "vit_small_patch14_reg4_dinov2", "vit_tiny_patch16_224"
 

@@ -7,7 +7,7 @@ from trained import ARCH, NAME
 
 import vitviz
 from vitviz.cli import main
-from vitviz.models import fast_linear
+from vitviz.fast import fast_linear
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")

@@ -8,9 +8,9 @@ import timm
 import torch
 from PIL import Image
 
-from vitviz.attention import Dense
-from vitviz.tokens import Tokens
-from vitviz.trace import Trace
+from vitviz.core.attention import Dense
+from vitviz.core.tokens import Tokens
+from vitviz.core.trace import Trace
 
 ROOT = Path(__file__).parents[1]
 ASSETS = ROOT / "assets"

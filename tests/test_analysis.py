@@ -8,12 +8,12 @@ from families import FAMILIES
 from support import made_trace, noise_picture, random_trace, small_vit
 
 import vitviz
-from vitviz import attention
 from vitviz.analysis.head_stats import patch_distance, uniform_distance
 from vitviz.analysis.masks import mass_mask, sink_patches
 from vitviz.analysis.rollout import rollout_by_depth
 from vitviz.analysis.summary import default_statistic, summarise
 from vitviz.analysis.tables import table_of, to_csv
+from vitviz.core import attention
 
 
 @pytest.fixture(params=[2**21, 100], ids=["whole", "in blocks"])

@@ -8,11 +8,11 @@ from PIL import Image
 from support import noise_picture
 
 import vitviz
-from vitviz import kernels
+from vitviz.capture import mode as capture
+from vitviz.capture.mode import Capture, Enough
 from vitviz.experiments.libra import Libra
-from vitviz.models import capture
-from vitviz.models.capture import Capture, Enough
-from vitviz.models.fast_linear import FastLinear
+from vitviz.fast import kernels
+from vitviz.fast.fast_linear import FastLinear
 
 
 @pytest.fixture(scope="module", params=FAMILIES)

@@ -6,8 +6,8 @@ import torch
 from support import ASSETS, noise_picture, small_vit, timm_attention
 
 import vitviz
-from vitviz import fastest, kernels
 from vitviz.analysis.rollout import rollout_by_depth
+from vitviz.fast import fastest, kernels
 
 CAT = ASSETS / "cat.jpg"
 

@@ -10,7 +10,7 @@ from support import as_bytes, lively, noise_picture, small_vit
 import vitviz
 from vitviz.experiments import survey as surveying
 from vitviz.experiments.survey import Survey
-from vitviz.models.rounded_linear import RoundedLinear
+from vitviz.fast.rounded_linear import RoundedLinear
 
 
 def test_a_nested_folder_with_a_broken_file(model, photos):

@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor
 
+from vitviz.capture.mode import Call, Capture, Enough, Operation
 from vitviz.errors import VitvizError
-from vitviz.models.capture import Call, Capture, Enough, Operation
 from vitviz.models.model import Model, uses_device
 from vitviz.models.positions import find_table
 

@@ -8,10 +8,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from vitviz.attention import LOG2_E, Attention
+from vitviz.core.attention import LOG2_E, Attention
+from vitviz.core.tokens import Tokens
+from vitviz.core.trace import Trace
 from vitviz.precision import full_precision
-from vitviz.tokens import Tokens
-from vitviz.trace import Trace
 
 STATISTICS = ("distance", "distance_renormalized", "entropy", "extra_share")
 

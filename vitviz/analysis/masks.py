@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from vitviz.core.trace import Trace
 from vitviz.precision import full_precision
-from vitviz.trace import Trace
 
 DINO_MASS = 0.6  # Caron et al. 2021, Fig. 4
 SINK_TIMES_UNIFORM = 5  # ViT-B/16's sinks get 5 to 22 times their share, and its other patches under 5

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vitviz.attention import span
+from vitviz.core.attention import span
+from vitviz.core.tokens import Query
+from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
 from vitviz.precision import full_precision
-from vitviz.tokens import Query
-from vitviz.trace import Trace
 
 Fusion = Literal["mean", "max", "min"]
 FUSE: dict[Fusion, Callable[..., Tensor]] = {"mean": torch.mean, "max": torch.amax, "min": torch.amin}

@@ -13,10 +13,10 @@ import pandas as pd
 from vitviz.analysis.columns import GEOMETRY, NAMES, NUMBERS
 from vitviz.analysis.head_stats import STATISTICS, head_stats
 from vitviz.analysis.spreadsheets import checked_rows, line_count
+from vitviz.core.tokens import Tokens
+from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError, first_line
 from vitviz.files import InputFile
-from vitviz.tokens import Tokens
-from vitviz.trace import Trace
 
 RUNS_IN_A_SPREADSHEET = re.compile(r"^(?=[=+\-@\t\r'])")
 ROWS_AT_A_TIME = 50_000

@@ -5,13 +5,13 @@ import pandas as pd
 import torch
 
 from vitviz.analysis.rollout import rollout
+from vitviz.capture.mode import Capture
+from vitviz.core.trace import Trace
 from vitviz.errors import UnsupportedModelError, tell
 from vitviz.experiments.explain import METHOD_NAMES, explain
 from vitviz.images import Box, PictureSource, open_picture
-from vitviz.models.capture import Capture
 from vitviz.models.model import Model, uses_device
 from vitviz.models.preprocessing import Size
-from vitviz.trace import Trace
 
 FRACTIONS = (0.1, 0.3, 0.5, 0.7, 0.9)
 ORDERS = ("highest first", "lowest first")

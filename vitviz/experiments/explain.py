@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vitviz.capture.mode import Call, Capture
 from vitviz.errors import VitvizError
 from vitviz.experiments.libra import Libra, check_sum_rule
 from vitviz.images import Box, PictureSource, open_picture
-from vitviz.models.capture import Call, Capture
 from vitviz.models.labels import class_index
 from vitviz.models.model import Model, uses_device
 from vitviz.models.preprocessing import Size

@@ -4,13 +4,13 @@ import pandas as pd
 import torch
 
 from vitviz.analysis.head_stats import head_columns
+from vitviz.capture.mode import fold
+from vitviz.core.trace import Trace
 from vitviz.experiments.explain import KeepCalls, Target, logit_of
 from vitviz.images import Box, PictureSource, open_picture
-from vitviz.models.capture import fold
 from vitviz.models.labels import short_label
 from vitviz.models.model import Model, uses_device
 from vitviz.models.preprocessing import Size
-from vitviz.trace import Trace
 
 
 @uses_device

@@ -8,9 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from vitviz.capture.mode import Operation
 from vitviz.errors import UnsupportedModelError
 from vitviz.experiments.residual import ResidualWatcher
-from vitviz.models.capture import Operation
 from vitviz.models.model import Model
 
 GATED_ACTIVATIONS = {F.gelu, F.silu, F.mish, F.hardswish}

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from vitviz.models.capture import Call, Capture, Operation, summands
+from vitviz.capture.mode import Call, Capture, Operation, summands
 
 
 class ResidualWatcher(Capture):

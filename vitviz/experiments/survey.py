@@ -17,19 +17,19 @@ from torch import Tensor
 
 from vitviz.analysis.head_stats import HeadMeter
 from vitviz.analysis.tables import csv_parts, geometry
-from vitviz.attention import Attention, Factored
+from vitviz.capture.mode import Call, Capture, Enough, Operation
+from vitviz.core.attention import Attention, Factored
 from vitviz.errors import OutOfMemoryError, VitvizError, tell
 from vitviz.experiments.survey_feed import Feeder, Ready
 from vitviz.experiments.survey_rows import Rows
+from vitviz.fast.rounded_linear import RoundedLinear
 from vitviz.files import Names
 from vitviz.folders import each_picture, sample
 from vitviz.images import Picture, PictureSource, detached
-from vitviz.models.capture import Call, Capture, Enough, Operation
 from vitviz.models.devices import working_on
 from vitviz.models.model import Feed, Model, same_view
 from vitviz.models.preprocessing import Size
 from vitviz.models.probe import not_finite
-from vitviz.models.rounded_linear import RoundedLinear
 
 Precision = Literal["float32", "bfloat16"]
 Source = TypeVar("Source", bound=PictureSource)

@@ -8,14 +8,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from vitviz.capture.mode import PRODUCTS, Call, Operation, fold, summands
+from vitviz.core.tokens import CLS, Tokens
+from vitviz.core.trace import Trace
 from vitviz.experiments.residual import ResidualWatcher
 from vitviz.images import Box, PictureSource, open_picture
-from vitviz.models.capture import PRODUCTS, Call, Operation, fold, summands
 from vitviz.models.model import Model, uses_device
 from vitviz.models.positions import find_table
 from vitviz.models.preprocessing import Size
-from vitviz.tokens import CLS, Tokens
-from vitviz.trace import Trace
 
 Values = np.ndarray | None
 

@@ -12,6 +12,8 @@ import pandas as pd
 
 from vitviz.analysis.rollout import Fusion
 from vitviz.analysis.tables import table_of
+from vitviz.core.tokens import Query
+from vitviz.core.trace import Direction, Trace
 from vitviz.errors import tell
 from vitviz.figures import maps
 from vitviz.figures.canvas import PrintFigure
@@ -23,8 +25,6 @@ from vitviz.figures.print_sheet import draw_sheet
 from vitviz.figures.sheets import Sheet
 from vitviz.images import noted_ranges
 from vitviz.models.model import Model
-from vitviz.tokens import Query
-from vitviz.trace import Direction, Trace
 
 __all__ = [
     "buildup",

@@ -9,11 +9,11 @@ import numpy as np
 
 from vitviz.analysis.masks import sink_patches
 from vitviz.analysis.rollout import Fusion, rollout, rollout_by_depth
+from vitviz.core.tokens import Query
+from vitviz.core.trace import Direction, Trace, checked_index
 from vitviz.errors import VitvizError
 from vitviz.figures.options import Display
 from vitviz.figures.sheets import Panel, Sheet
-from vitviz.tokens import Query
-from vitviz.trace import Direction, Trace, checked_index
 
 Head = tuple[int, int | None]
 """(layer, head), where a head of None is the layer's mean."""

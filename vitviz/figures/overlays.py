@@ -11,8 +11,8 @@ import matplotlib
 import numpy as np
 from PIL import Image
 
+from vitviz.core.trace import Trace
 from vitviz.images import Box, part_of
-from vitviz.trace import Trace
 
 DIVERGING = "RdBu_r"
 LOG_DECADES = 3

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+HUB_PREFIX = "hf-hub:"
+"""Before a name that must not be taken for a path on this machine."""
 DEFAULT_MODEL = "google/vit-base-patch16-224"
 
 

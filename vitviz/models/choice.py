@@ -13,8 +13,6 @@ from vitviz.models.labels import read_labels
 if TYPE_CHECKING:
     from vitviz.models.model import Model
 
-HUB_PREFIX = "hf-hub:"
-
 
 @dataclass(frozen=True, eq=False)
 class ModelChoice:

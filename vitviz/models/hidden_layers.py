@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vitviz.attention import Factored
+from vitviz.capture.mode import PRODUCTS, Call, Capture, Operation
+from vitviz.core.attention import Factored
 from vitviz.errors import UnsupportedModelError
-from vitviz.models.capture import PRODUCTS, Call, Capture, Operation
 from vitviz.models.network import Network
 
 MIX_BY_DESIGN = {

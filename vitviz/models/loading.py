@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import nn
 
+from vitviz.core.trace import Task
 from vitviz.errors import AmbiguousError, VitvizError, first_line, tell
+from vitviz.fast.fast_linear import FastLinear
 from vitviz.files import InputFile
-from vitviz.models.catalog import CATALOG, DEFAULT_MODEL
+from vitviz.models.catalog import CATALOG, DEFAULT_MODEL, HUB_PREFIX
 from vitviz.models.checkpoints.reading import Checkpoint, read_checkpoint
 from vitviz.models.checkpoints.training import UNREADABLE, Training, training_of
-from vitviz.models.choice import HUB_PREFIX
 from vitviz.models.devices import best_device, usable, working_on
-from vitviz.models.fast_linear import FastLinear
 from vitviz.models.labels import Labels, read_labels
 from vitviz.models.model import Model, snap_note
 from vitviz.models.network import GIVEN, NO_CLASSIFIER, Network
@@ -25,7 +25,6 @@ from vitviz.models.probe import Structure, is_about_shapes, probe
 from vitviz.models.resizing import cuts_its_positions_short
 from vitviz.models.sources import hub
 from vitviz.models.sources.choosing import Request, from_name, from_users_module, is_folder
-from vitviz.trace import Task
 
 RAW_OUTPUT = 'The one output is shown raw; give the task "regression" if it is a value, or "labels" if it is a logit.'
 NAMES = {"imagenet": "ImageNet's", "half": "From −1 to 1", "clip": "CLIP's"}

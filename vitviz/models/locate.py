@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from vitviz.capture.mode import Call, Capture, Enough, Operation
 from vitviz.errors import UnsupportedModelError
-from vitviz.models.capture import Call, Capture, Enough, Operation
 from vitviz.models.network import Network
 
 UNCHANGED = 1e-3  # of a token's change when every pixel changes

@@ -14,20 +14,20 @@ import torch
 from cachetools import LRUCache
 from torch import Tensor, nn
 
-from vitviz import kernels
-from vitviz.attention import Attention, Factored, join_heads
+from vitviz.capture.mode import Call, Capture
+from vitviz.core.attention import Attention, Factored, join_heads
+from vitviz.core.tokens import Tokens
+from vitviz.core.trace import Task, Trace, checked_index
 from vitviz.errors import VitvizError, first_line, tell
+from vitviz.fast import kernels
+from vitviz.fast.fast_linear import FastLinear
 from vitviz.images import Box, Picture, PictureSource, open_picture
-from vitviz.models.capture import Call, Capture
 from vitviz.models.devices import working_on
-from vitviz.models.fast_linear import FastLinear
 from vitviz.models.network import Network
 from vitviz.models.preprocessing import Size, cropped, size_in_pixels
 from vitviz.models.private_copy import zero_weights
 from vitviz.models.probe import Structure, is_about_shapes, not_finite
 from vitviz.models.resizing import network_at
-from vitviz.tokens import Tokens
-from vitviz.trace import Task, Trace, checked_index
 
 Item = TypeVar("Item")
 Rest = ParamSpec("Rest")

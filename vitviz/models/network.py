@@ -9,16 +9,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from vitviz.capture.mode import Capture, Enough
+from vitviz.core.tokens import Tokens
+from vitviz.core.trace import Task
 from vitviz.errors import UnsupportedModelError
+from vitviz.fast.fast_linear import FastLinear
 from vitviz.models import positions
-from vitviz.models.capture import Capture, Enough
 from vitviz.models.checkpoints.sets import WeightSet
 from vitviz.models.devices import working_on
-from vitviz.models.fast_linear import FastLinear
 from vitviz.models.preprocessing import Preprocessing
 from vitviz.models.private_copy import private_copy
-from vitviz.tokens import Tokens
-from vitviz.trace import Task
 
 GIVEN = "given"
 NO_CLASSIFIER = "This model has no classifier, so it predicts nothing."

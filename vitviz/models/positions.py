@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
 
+from vitviz.core.tokens import Tokens
 from vitviz.errors import VitvizError
 from vitviz.models.private_copy import replace_weight
-from vitviz.tokens import Tokens
 
 TABLE_NAME = re.compile(r"(?<!rel_)(?<!relative_)pos(ition|itional)?_?(emb|enc)|(^|\.)(pos|pe|positions?)$", re.I)
 

@@ -12,13 +12,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from vitviz.capture.mode import SIGMOIDS, Call, Capture, Operation, fold
+from vitviz.core.tokens import CLS, DISTILLATION, Tokens
+from vitviz.core.trace import Task
 from vitviz.errors import UnsupportedModelError, VitvizError
-from vitviz.models.capture import SIGMOIDS, Call, Capture, Operation, fold
 from vitviz.models.hidden_layers import check_no_layer_is_hidden
 from vitviz.models.locate import Patches, locate_patches
 from vitviz.models.network import Network
-from vitviz.tokens import CLS, DISTILLATION, Tokens
-from vitviz.trace import Task
 
 AVERAGES = {
     torch.mean,

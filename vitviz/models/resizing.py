@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from vitviz.capture.mode import Call, Capture, Enough, Operation, summands
+from vitviz.core.tokens import Tokens
 from vitviz.errors import VitvizError
-from vitviz.models.capture import Call, Capture, Enough, Operation, summands
 from vitviz.models.network import Network
 from vitviz.models.positions import tables_of
-from vitviz.tokens import Tokens
 
 
 class _Embedding(Capture):

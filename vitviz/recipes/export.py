@@ -19,7 +19,8 @@ from vitviz.errors import VitvizError
 from vitviz.figures.canvas import Format, PrintFigure
 from vitviz.figures.options import Page
 from vitviz.files import Content, InputFile, copy, digest_of, spooled, write_whole
-from vitviz.models.choice import HUB_PREFIX, ModelChoice
+from vitviz.models.catalog import HUB_PREFIX
+from vitviz.models.choice import ModelChoice
 from vitviz.models.model import Model
 from vitviz.models.sources.choosing import is_folder
 from vitviz.recipes.kinds import Kind

@@ -7,6 +7,8 @@ from pydantic import Field
 
 from vitviz.analysis.rollout import Fusion
 from vitviz.analysis.tables import table_of
+from vitviz.core.tokens import Query
+from vitviz.core.trace import Direction
 from vitviz.experiments.deletion import faithfulness
 from vitviz.experiments.explain import METHOD_NAMES, Method, explain_each
 from vitviz.experiments.head_effects import head_effects
@@ -20,8 +22,6 @@ from vitviz.figures.print_sheet import draw_sheet
 from vitviz.figures.sheets import Sheet
 from vitviz.models.labels import class_index, short_label
 from vitviz.recipes.sources import Sources
-from vitviz.tokens import Query
-from vitviz.trace import Direction
 
 
 class SheetKind(Options):

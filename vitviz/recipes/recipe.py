@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 import vitviz
+from vitviz.core.trace import Task
 from vitviz.errors import VitvizError
 from vitviz.experiments.survey import Precision
 from vitviz.figures.canvas import Format
@@ -15,7 +16,6 @@ from vitviz.files import InputFile
 from vitviz.images import Box
 from vitviz.images.brightness import Ranges
 from vitviz.recipes.kinds import Kind
-from vitviz.trace import Task
 
 FORMAT_VERSION = 1
 LARGEST_RECIPE = 256 * 2**20

@@ -12,7 +12,8 @@ from PIL import Image
 from vitviz.errors import AmbiguousError, VitvizError, tell
 from vitviz.figures.canvas import PrintFigure
 from vitviz.files import InputFile, digest_of
-from vitviz.models.choice import HUB_PREFIX, ModelChoice
+from vitviz.models.catalog import HUB_PREFIX
+from vitviz.models.choice import ModelChoice
 from vitviz.models.model import Model
 from vitviz.recipes.export import Export, format_of
 from vitviz.recipes.recipe import FileEntry, ModelEntry, read_recipe

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from vitviz.analysis.tables import read_table
+from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
 from vitviz.experiments.survey import Precision, Survey
 from vitviz.experiments.survey_feed import Feeder
@@ -21,7 +22,6 @@ from vitviz.images.brightness import Extent, Ranges, ranges_of
 from vitviz.models.choice import ModelChoice
 from vitviz.models.model import Model, same_view
 from vitviz.models.preprocessing import Size
-from vitviz.trace import Trace
 
 MOST_TRACES = 64
 MOST_WHOLE_PHOTOS = 4

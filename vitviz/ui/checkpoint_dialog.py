@@ -7,8 +7,8 @@ import streamlit as st
 
 from vitviz.errors import AmbiguousError
 from vitviz.files import unused_name
-from vitviz.models.catalog import CATALOG
-from vitviz.models.choice import HUB_PREFIX, ModelChoice, load_options
+from vitviz.models.catalog import CATALOG, HUB_PREFIX
+from vitviz.models.choice import ModelChoice, load_options
 from vitviz.ui import server, session
 from vitviz.ui.model_loader import waited_for
 from vitviz.ui.words import explained, listed_or_typed

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 import streamlit as st
 
+from vitviz.core.trace import Trace
 from vitviz.figures import overlays
 from vitviz.figures.overlays import Scale
 from vitviz.figures.sheets import Panel, Sheet
-from vitviz.trace import Trace
 
 
 def png_url(pixels: np.ndarray) -> str:

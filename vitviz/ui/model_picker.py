@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import streamlit as st
 
 from vitviz.errors import VitvizError
-from vitviz.models.catalog import CATALOG
-from vitviz.models.choice import HUB_PREFIX, ModelChoice
+from vitviz.models.catalog import CATALOG, HUB_PREFIX
+from vitviz.models.choice import ModelChoice
 from vitviz.ui import link, server, session
 from vitviz.ui.checkpoint_dialog import add_checkpoint
 from vitviz.ui.model_loader import answer, loaded

@@ -12,8 +12,8 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from vitviz.errors import VitvizError
 from vitviz.files import InputFile, unused_name
-from vitviz.models.catalog import CATALOG
-from vitviz.models.choice import HUB_PREFIX, ModelChoice
+from vitviz.models.catalog import CATALOG, HUB_PREFIX
+from vitviz.models.choice import ModelChoice
 from vitviz.ui import link, server
 from vitviz.ui.caches import ByteCache
 

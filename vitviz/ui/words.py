@@ -11,7 +11,7 @@ import streamlit as st
 from vitviz.errors import VitvizError
 
 if TYPE_CHECKING:
-    from vitviz.trace import Trace
+    from vitviz.core.trace import Trace
 
 
 def plain(text: str) -> str:

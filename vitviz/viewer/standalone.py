@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from vitviz.core.trace import Trace, checked_index
 from vitviz.files import write_whole
-from vitviz.trace import Trace, checked_index
 from vitviz.viewer import payload
 from vitviz.viewer.selection import Selection
 

@@ -13,11 +13,11 @@ import torch
 from torch import nn
 
 from vitviz.errors import UnsupportedModelError, VitvizError
+from vitviz.models.catalog import HUB_PREFIX
 from vitviz.models.checkpoints.fitting import fill
 from vitviz.models.checkpoints.reading import Checkpoint
 from vitviz.models.checkpoints.sets import choose
 from vitviz.models.checkpoints.training import Training
-from vitviz.models.choice import HUB_PREFIX
 from vitviz.models.network import Network
 from vitviz.models.private_copy import change_detector, snapshot
 from vitviz.models.sources import from_module, hub

@@ -8,11 +8,11 @@ from typing import Any
 from PIL import Image
 from torch import Tensor, nn
 
+from vitviz.core.tokens import MAX_TOKENS, Tokens, too_many_tokens
 from vitviz.errors import VitvizError, first_line
 from vitviz.models import positions
 from vitviz.models.network import GIVEN, NO_CLASSIFIER, Network
 from vitviz.models.preprocessing import IMAGENET, OPENAI, Preprocessing, pads_with_border, size_in_pixels
-from vitviz.tokens import MAX_TOKENS, Tokens, too_many_tokens
 
 LARGEST_PATCH = 64  # pixels; before the first pass, the real patch size is unknown
 

@@ -18,6 +18,7 @@ from PIL import Image
 from timm.data import infer_imagenet_subset, resolve_model_data_config
 from torch import Tensor, nn
 
+from vitviz.core.tokens import Tokens
 from vitviz.errors import VitvizError, did_you_mean, first_line
 from vitviz.files import InputFile
 from vitviz.models.checkpoints.fitting import fill, trained_size, wrong_shape
@@ -30,7 +31,6 @@ from vitviz.models.labels import imagenet_labels
 from vitviz.models.network import GIVEN, NO_CLASSIFIER, PROBLEM_TYPES, Network, real_names
 from vitviz.models.preprocessing import Preprocessing, per_channel
 from vitviz.models.sources import hub
-from vitviz.tokens import Tokens
 
 PATCH_FILTERS = "patch_embed.proj.weight"
 DATA_CONFIG = ("input_size", "mean", "std", "crop_pct", "crop_mode", "interpolation", "tag")

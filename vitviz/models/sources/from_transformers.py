@@ -15,6 +15,7 @@ import torch
 import transformers
 from torch import Tensor
 
+from vitviz.core.tokens import Tokens
 from vitviz.errors import UnsupportedModelError, VitvizError, first_line
 from vitviz.models.checkpoints.fitting import check_fit, trained_size, wrong_shape
 from vitviz.models.checkpoints.heads import BEFORE_HEAD, HEAD, layers_beside, why_no_predictions, with_lone_head
@@ -26,7 +27,6 @@ from vitviz.models.preprocessing import HALF, IMAGENET, OPENAI, Preprocessing, p
 from vitviz.models.private_copy import zero_weights
 from vitviz.models.sources import hub
 from vitviz.models.sources.processors import processor_file, saved_preprocessing
-from vitviz.tokens import Tokens
 
 USUAL_NORMALISATION = {
     "vit": HALF,

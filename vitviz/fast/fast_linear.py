@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vitviz import kernels
-from vitviz.fastest import UNPACKED, ranking
+from vitviz.fast import kernels
+from vitviz.fast.fastest import UNPACKED, ranking
 
 # Multiplications, below which a kernel's set-up costs more than it saves.
 SMALLEST_PACKED, SMALLEST_UNPACKED = 2**22, 2**25

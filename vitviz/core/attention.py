@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vitviz import fastest, kernels
+from vitviz.fast import fastest, kernels
 
 ALL = slice(None)
 BLOCK_WEIGHTS = {"cpu": 2**20}  # 4 MB stays in cache

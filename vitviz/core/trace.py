@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from PIL import Image
 
-from vitviz.attention import Attention
+from vitviz.core.attention import Attention
+from vitviz.core.tokens import Query, Tokens
 from vitviz.errors import VitvizError
 from vitviz.images import Box
 from vitviz.precision import full_precision
-from vitviz.tokens import Query, Tokens
 
 Direction = Literal["from", "to"]
 """Where the query looks ("from"), or which patches look at it ("to")."""

@@ -9,10 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode, redispatch_function
 
-from vitviz.attention import Attention, Dense, Factored
+from vitviz.core.attention import Attention, Dense, Factored
+from vitviz.core.tokens import MAX_TOKENS, too_many_tokens
 from vitviz.errors import UnsupportedModelError
-from vitviz.models.fast_linear import FastLinear
-from vitviz.tokens import MAX_TOKENS, too_many_tokens
+from vitviz.fast.fast_linear import FastLinear
 
 Operation = Callable[..., Any]
 

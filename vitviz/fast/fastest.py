@@ -14,8 +14,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vitviz import kernels
 from vitviz.errors import VitvizError
+from vitviz.fast import kernels
 from vitviz.files import digest_of, write_whole
 
 Work = Mapping[str, list[partial[Tensor]]]

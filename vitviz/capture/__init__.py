@@ -1,0 +1,1 @@
+"""Watching a forward pass, and the named ways of changing one."""

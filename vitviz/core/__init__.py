@@ -1,0 +1,1 @@
+"""Grids, tokens, attention, traces and maps: no model, and no drawing."""

@@ -1,0 +1,1 @@
+"""The private kernels of torch, and their timing."""

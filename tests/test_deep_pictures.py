@@ -200,24 +200,24 @@ def test_a_sheet_has_one_range_and_so_has_its_redo(command, saved_model, deep_se
 def test_the_pages_sheet_has_one_range_whatever_was_cached(model, deep_set):
     from vitviz.files import InputFile
     from vitviz.models.choice import ModelChoice
-    from vitviz.recipes.sources import Shot
     from vitviz.ui.cached_sources import CachedSources
+    from vitviz.views.sources import ChosenPicture
 
-    shots = [Shot(InputFile.of(path)) for path in deep_set[0]]
-    alone, together = (CachedSources([(ModelChoice(), model)], own) for own in (shots[1:2], shots))
-    np.testing.assert_allclose(np.asarray(alone.picture(shots[1]).image)[..., 0], GREY * (4000 / 4095), atol=0.6)
-    np.testing.assert_array_equal(np.asarray(together.picture(shots[1]).image)[..., 0], deep_set[1][1])
-    assert alone.key(model, shots[1]) != together.key(model, shots[1])
+    chosen = [ChosenPicture(InputFile.of(path)) for path in deep_set[0]]
+    alone, together = (CachedSources([(ModelChoice(), model)], own) for own in (chosen[1:2], chosen))
+    np.testing.assert_allclose(np.asarray(alone.decoded(chosen[1]).image)[..., 0], GREY * (4000 / 4095), atol=0.6)
+    np.testing.assert_array_equal(np.asarray(together.decoded(chosen[1]).image)[..., 0], deep_set[1][1])
+    assert alone.key(model, chosen[1]) != together.key(model, chosen[1])
 
 
 def test_a_survey_stopped_on_the_page_is_redone_in_the_range_that_it_had(saved_model, deep_set, tmp_path, monkeypatch):
-    from vitviz.figures.options import Page
     from vitviz.files import InputFile
     from vitviz.models.choice import ModelChoice
+    from vitviz.options import Page
     from vitviz.recipes.export import Export
     from vitviz.recipes.kinds import Depth
-    from vitviz.recipes.sources import Sources
     from vitviz.ui.survey_run import _Worker
+    from vitviz.views.sources import Sources
 
     choice = ModelChoice(str(saved_model))
     model = choice.load("cpu")

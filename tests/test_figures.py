@@ -21,7 +21,7 @@ from vitviz.figures import maps
 from vitviz.figures.canvas import print_style
 from vitviz.figures.depth import DepthPlot
 from vitviz.figures.interactive import depth_figure
-from vitviz.figures.options import Display
+from vitviz.options import Display
 
 ODD = r"$x_1$ <b>&amp; 50% \a"
 

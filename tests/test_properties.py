@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from support import as_bytes, noise_picture
 
 import vitviz
-from vitviz.figures.options import Page
 from vitviz.files import InputFile
 from vitviz.images import open_picture
 from vitviz.models.choice import ModelChoice
+from vitviz.options import Page
 from vitviz.recipes.export import Export
 from vitviz.recipes.kinds import Heads, Rollout
-from vitviz.recipes.sources import Shot, Sources
+from vitviz.views.sources import ChosenPicture, Sources
 
 sides = st.integers(1, 300)
 sizes = st.none() | st.tuples(st.integers(1, 150), st.integers(1, 150)) | st.just("long:96")
@@ -69,7 +69,10 @@ def export(saved_model, tmp_path_factory):
         folder = tmp_path_factory.mktemp("recipe")
         noise_picture(*shape).save(folder / "in.png")
         Export(
-            kind, Sources([(choice, model)], [Shot(InputFile.of(folder / "in.png"))], size), Page(dpi=60, **page), "svg"
+            kind,
+            Sources([(choice, model)], [ChosenPicture(InputFile.of(folder / "in.png"))], size),
+            Page(dpi=60, **page),
+            "svg",
         ).write(folder / "f.svg")
         return folder / "f.json"
 

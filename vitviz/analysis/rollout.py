@@ -1,19 +1,17 @@
 """Attention rollout (Abnar and Zuidema 2020), as one vector passed from the last layer to the first."""
 
 from collections.abc import Callable
-from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from vitviz.core.attention import span
-from vitviz.core.tokens import Query
 from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
 from vitviz.precision import full_precision
+from vitviz.vocabulary import Fusion, Query
 
-Fusion = Literal["mean", "max", "min"]
 FUSE: dict[Fusion, Callable[..., Tensor]] = {"mean": torch.mean, "max": torch.amax, "min": torch.amin}
 
 

@@ -18,7 +18,7 @@ from vitviz.models.choice import ModelChoice, load_options
 
 if TYPE_CHECKING:
     from vitviz.models.model import Model
-    from vitviz.recipes.sources import Sources
+    from vitviz.views.sources import Sources
 
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps. By default the GPU, if there is one.")]
 HUB_ID, REVISION = r"[\w.-]+/[\w.-]+", r"(refs/pr/\d+|[\w-]+(\.\d+)*)"  # a file ends in letters, and v1.2 does not
@@ -73,14 +73,14 @@ class ModelOptions:
 
     def sources(self, pictures: list[InputFile], **settings: Any) -> "Sources":
         from vitviz.models.preprocessing import size_in_pixels
-        from vitviz.recipes.sources import Shot, Sources
+        from vitviz.views.sources import ChosenPicture, Sources
 
         if self.size:
             size_in_pixels(self.size)
         models = [(choice, _loaded(choice, self.device)) for choice in self.choices()]
         for number, (_, model) in enumerate(models):
             model.name = unused_name(model.name, [earlier.name for _, earlier in models[:number]])
-        return Sources(models, [Shot(file) for file in pictures], self.size, progress=progress_bar, **settings)
+        return Sources(models, [ChosenPicture(file) for file in pictures], self.size, progress=progress_bar, **settings)
 
 
 def _loaded(choice: ModelChoice, device: str | None) -> "Model":

@@ -16,7 +16,7 @@ from vitviz.files import InputFile, as_text, check_writable
 if TYPE_CHECKING:
     from vitviz.recipes.export import Export
     from vitviz.recipes.recipe import Recipe
-    from vitviz.recipes.sources import Shot, Sources
+    from vitviz.views.sources import ChosenPicture, Sources
 
 PAPER_EXAMPLES = 6
 
@@ -83,16 +83,16 @@ def make_paper(jobs: list[Job], pictures: list[InputFile], models: ModelOptions,
 
     for job, rehearsal in of_the_survey(sources.rehearsal()):
         job.rehearse(rehearsal)
-    attention.write(replace(sources, shots=_examples(sources.shots, seed), precision="float32"))
+    attention.write(replace(sources, pictures=_examples(sources.pictures, seed), precision="float32"))
     for job in (filters, positions):
-        job.write(replace(sources, models=sources.models[:1], shots=[], size=None, precision="float32"))
+        job.write(replace(sources, models=sources.models[:1], pictures=[], size=None, precision="float32"))
     with _surveyed(sources, distance.output):
         for job, surveyed in of_the_survey(sources):
             job.write(surveyed)
 
 
 def _sources(jobs: list[Job], pictures: list[InputFile], models: ModelOptions | None, **settings: Any) -> "Sources":
-    from vitviz.recipes.sources import Sources
+    from vitviz.views.sources import Sources
 
     for job in jobs:
         job.check_place(pictures + settings.get("table_files", []))
@@ -102,13 +102,13 @@ def _sources(jobs: list[Job], pictures: list[InputFile], models: ModelOptions | 
     return sources
 
 
-def _examples(shots: list["Shot"], seed: int) -> list["Shot"]:
+def _examples(pictures: list["ChosenPicture"], seed: int) -> list["ChosenPicture"]:
     """A seeded sample of those that can be read. The survey reports the others."""
     from vitviz.folders import sample
     from vitviz.images import open_picture
 
-    readable, left = set(), list(shots)
-    while unchecked := [shot for shot in sample(left, PAPER_EXAMPLES, seed) if shot not in readable]:
+    readable, left = set(), list(pictures)
+    while unchecked := [picture for picture in sample(left, PAPER_EXAMPLES, seed) if picture not in readable]:
         try:
             open_picture(unchecked[0].file)
             readable.add(unchecked[0])
@@ -124,7 +124,7 @@ def _surveyed(sources: "Sources", output: Path) -> Iterator[None]:
     """Runs the survey, and keeps it beside `output` until the block has written its figures."""
     from vitviz.experiments.saved_survey import SavedSurvey
 
-    saved = SavedSurvey(sources.survey(), [shot.file for shot in sources.shots], output)
+    saved = SavedSurvey(sources.survey(), [picture.file for picture in sources.pictures], output)
     for other in sorted(set(output.parent.glob(f"{glob.escape(output.stem)}.partial-*.csv")) - {saved.table_path}):
         tell(f"{other} is from other weights or settings, so it is not used.")
     # By default SIGTERM, which a cluster sends before it kills, ends Python with no `finally`.

@@ -6,12 +6,10 @@ from typing import Self
 import numpy as np
 
 from vitviz.errors import VitvizError
+from vitviz.vocabulary import Query
 
 MAX_TOKENS = 16_384
 CLS, DISTILLATION = "CLS", "distillation"
-
-Query = None | str | tuple[int, int]
-"""The readout (None), an extra token's name, or a patch's (row, col)."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,13 +9,12 @@ import torch
 from PIL import Image
 
 from vitviz.core.attention import Attention
-from vitviz.core.tokens import Query, Tokens
+from vitviz.core.tokens import Tokens
 from vitviz.errors import VitvizError
 from vitviz.images import Box
 from vitviz.precision import full_precision
+from vitviz.vocabulary import Direction, Query
 
-Direction = Literal["from", "to"]
-"""Where the query looks ("from"), or which patches look at it ("to")."""
 Task = Literal["classes", "labels", "regression", "features"]
 """What the output is: a score for one of several classes, for any number of them, values, or nothing to show."""
 

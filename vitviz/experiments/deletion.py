@@ -11,7 +11,7 @@ from vitviz.errors import UnsupportedModelError, tell
 from vitviz.experiments.explain import METHOD_NAMES, explain
 from vitviz.images import Box, PictureSource, open_picture
 from vitviz.models.model import Model, uses_device
-from vitviz.models.preprocessing import Size
+from vitviz.vocabulary import Size
 
 FRACTIONS = (0.1, 0.3, 0.5, 0.7, 0.9)
 ORDERS = ("highest first", "lowest first")

@@ -1,7 +1,7 @@
 """Evidence for a class, patch by patch."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,9 +13,8 @@ from vitviz.experiments.libra import Libra, check_sum_rule
 from vitviz.images import Box, PictureSource, open_picture
 from vitviz.models.labels import class_index
 from vitviz.models.model import Model, uses_device
-from vitviz.models.preprocessing import Size
+from vitviz.vocabulary import Method, Size
 
-Method = Literal["libra", "gradient_rollout"]
 Target = int | str | None
 """A class by number or name; None is the one predicted, or a regression's first value."""
 

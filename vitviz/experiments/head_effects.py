@@ -10,7 +10,7 @@ from vitviz.experiments.explain import KeepCalls, Target, logit_of
 from vitviz.images import Box, PictureSource, open_picture
 from vitviz.models.labels import short_label
 from vitviz.models.model import Model, uses_device
-from vitviz.models.preprocessing import Size
+from vitviz.vocabulary import Size
 
 
 @uses_device

@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby, islice
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -28,10 +28,9 @@ from vitviz.folders import each_picture, sample
 from vitviz.images import Picture, PictureSource, detached
 from vitviz.models.devices import working_on
 from vitviz.models.model import Feed, Model, same_view
-from vitviz.models.preprocessing import Size
 from vitviz.models.probe import not_finite
+from vitviz.vocabulary import Precision, Size
 
-Precision = Literal["float32", "bfloat16"]
 Source = TypeVar("Source", bound=PictureSource)
 
 # On a CPU, a larger batch's activations fall out of cache and out of the allocator's reused memory.

@@ -22,8 +22,9 @@ from vitviz.images import (
     open_picture,
     range_note,
 )
-from vitviz.images.brightness import Ranges, ranges_of
+from vitviz.images.brightness import ranges_of
 from vitviz.models.model import Feed
+from vitviz.vocabulary import Ranges
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from vitviz.experiments.residual import ResidualWatcher
 from vitviz.images import Box, PictureSource, open_picture
 from vitviz.models.model import Model, uses_device
 from vitviz.models.positions import find_table
-from vitviz.models.preprocessing import Size
+from vitviz.vocabulary import Size
 
 Values = np.ndarray | None
 

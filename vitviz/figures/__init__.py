@@ -10,21 +10,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vitviz.analysis.rollout import Fusion
 from vitviz.analysis.tables import table_of
-from vitviz.core.tokens import Query
-from vitviz.core.trace import Direction, Trace
+from vitviz.core.trace import Trace
 from vitviz.errors import tell
 from vitviz.figures import maps
 from vitviz.figures.canvas import PrintFigure
-from vitviz.figures.depth import DepthPlot, Layout, Statistic
-from vitviz.figures.options import Page, split
+from vitviz.figures.depth import DepthPlot
 from vitviz.figures.print_embeddings import draw_embeddings
 from vitviz.figures.print_plots import draw_deletion, draw_depth, draw_effects
 from vitviz.figures.print_sheet import draw_sheet
 from vitviz.figures.sheets import Sheet
 from vitviz.images import noted_ranges
 from vitviz.models.model import Model
+from vitviz.options import Page, split
+from vitviz.vocabulary import Direction, Fusion, Layout, Query, Statistic
 
 __all__ = [
     "buildup",

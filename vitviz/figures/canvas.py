@@ -19,9 +19,9 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.textpath import text_to_path
 
 from vitviz.errors import VitvizError
-from vitviz.figures.options import Page
 from vitviz.figures.overlays import encoded
 from vitviz.images.limits import MAX_PIXELS
+from vitviz.options import Page
 
 Format = Literal["pdf", "svg", "png"]
 

@@ -2,16 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from vitviz.analysis.summary import Summary, default_statistic, summarise
 from vitviz.figures.sheets import counted
-
-Statistic = Literal["distance", "distance_renormalized", "entropy", "extra_share"]
-Layout = Literal["shared", "panels", "heatmap"]
+from vitviz.vocabulary import Layout, Statistic
 
 HOLLOW = "Mostly on extra tokens"
 UNIFORM = "Uniform attention"

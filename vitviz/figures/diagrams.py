@@ -5,9 +5,9 @@ import numpy as np
 from vitviz.analysis.head_stats import patch_distance
 from vitviz.core.trace import Trace
 from vitviz.figures import overlays
-from vitviz.figures.options import Display
 from vitviz.figures.overlays import Scale
 from vitviz.figures.sheets import Panel, Sheet
+from vitviz.options import Display
 
 LARGEST_MATRIX = 1400
 OUTLIERS = 0.01  # a few channels of a ViT are hundreds of times larger than the rest

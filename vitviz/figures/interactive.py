@@ -9,8 +9,9 @@ import plotly.graph_objects as go
 
 from vitviz.experiments.deletion import MAP_NAMES, ORDERS
 from vitviz.figures.canvas import COLOURS
-from vitviz.figures.depth import HOLLOW, UNIFORM, DepthPlot, Layout
+from vitviz.figures.depth import HOLLOW, UNIFORM, DepthPlot
 from vitviz.figures.print_plots import EFFECT_LABEL, curve_name, curve_quantity
+from vitviz.vocabulary import Layout
 
 SYMBOLS = ("circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "x")
 GREY = "#8a8f98"  # reads on light and on dark

@@ -2,22 +2,18 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from vitviz.analysis.masks import sink_patches
-from vitviz.analysis.rollout import Fusion, rollout, rollout_by_depth
-from vitviz.core.tokens import Query
-from vitviz.core.trace import Direction, Trace, checked_index
+from vitviz.analysis.rollout import rollout, rollout_by_depth
+from vitviz.core.trace import Trace, checked_index
 from vitviz.errors import VitvizError
-from vitviz.figures.options import Display
 from vitviz.figures.sheets import Panel, Sheet
-
-Head = tuple[int, int | None]
-"""(layer, head), where a head of None is the layer's mean."""
-Look = Literal["heatmap", "brightness"]
+from vitviz.options import Display
+from vitviz.vocabulary import Direction, Fusion, Head, Look, Query
 
 MOST_REMEMBERED = 128
 

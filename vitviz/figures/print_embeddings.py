@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
 
 import matplotlib
 import numpy as np
@@ -13,11 +12,10 @@ from vitviz.analysis.embeddings import embedding_filters, position_similarity
 from vitviz.errors import VitvizError
 from vitviz.figures.canvas import PrintFigure, print_style
 from vitviz.figures.depth import DepthPlot
-from vitviz.figures.options import Page
 from vitviz.figures.print_plots import add_legend, draw_dots, label, plot_figure, upright
 from vitviz.models.model import Model
-
-Part = Literal["filters", "positions"]
+from vitviz.options import Page
+from vitviz.vocabulary import Part
 
 FILTERS_ABREAST = 7
 MOST_TILES = 16

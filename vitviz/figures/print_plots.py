@@ -15,9 +15,10 @@ from vitviz.analysis.summary import Summary
 from vitviz.errors import VitvizError
 from vitviz.experiments.deletion import MAP_NAMES, ORDERS
 from vitviz.figures.canvas import COLOURS, PrintFigure, print_style
-from vitviz.figures.depth import HOLLOW, UNIFORM, DepthPlot, Layout
-from vitviz.figures.options import Page
+from vitviz.figures.depth import HOLLOW, UNIFORM, DepthPlot
 from vitviz.figures.overlays import DIVERGING
+from vitviz.options import Page
+from vitviz.vocabulary import Layout
 
 DASHES = ("-", ":", "-.")  # a fine-tuned model's line lies right on its baseline's
 MARKERS = "os^DvPX"

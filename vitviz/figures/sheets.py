@@ -8,8 +8,8 @@ import numpy as np
 from vitviz.analysis.masks import mass_mask
 from vitviz.core.trace import Trace
 from vitviz.figures import overlays
-from vitviz.figures.options import Display
 from vitviz.figures.overlays import Scale, short_number
+from vitviz.options import Display
 
 FLATTENED_BY = 2  # a sink this many times above all other patches leaves them half of the colours
 

@@ -11,10 +11,11 @@ from PIL import Image, ImageOps
 
 from vitviz.errors import PictureError, VitvizError, first_line
 from vitviz.files import InputFile, digest_of
-from vitviz.images.brightness import Extent, Range, Ranges, ranges_of
+from vitviz.images.brightness import Extent, ranges_of
 from vitviz.images.deep import Deep
 from vitviz.images.formats import as_rgb, decode, is_deep
 from vitviz.images.limits import check_size
+from vitviz.vocabulary import Range, Ranges
 
 Box = tuple[float, float, float, float]
 """(left, top, right, bottom), in pixels of the upright picture."""

@@ -2,15 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 
-Range = tuple[float, float]
-"""(black, white)"""
-Numbers = Literal["integers", "floats"]
-Ranges = dict[Numbers, Range]
-"""A set's range. Floats have their own, since 0 to 1 would be black beside 16-bit values."""
+from vitviz.vocabulary import Numbers, Range, Ranges
 
 USUAL_WHITES = {"integers": (4095, 65535), "floats": (1, 255, 4095, 65535)}
 # What 8-bit values are multiplied by when they are saved deeper.

@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
-from vitviz.images.brightness import Extent, Numbers, Range
+from vitviz.images.brightness import Extent
 from vitviz.images.limits import strips
+from vitviz.vocabulary import Numbers, Range
 
 OPAQUE = (1, 255, 4095, 65535)
 

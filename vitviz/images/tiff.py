@@ -9,9 +9,9 @@ from einops import rearrange
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffPage
 
 from vitviz.errors import PictureError
-from vitviz.images.brightness import Range
 from vitviz.images.deep import Deep
 from vitviz.images.limits import check_size
+from vitviz.vocabulary import Range
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 FIRST_FRAME = "only the first of its frames is used."

@@ -20,11 +20,12 @@ from vitviz.models.devices import best_device, usable, working_on
 from vitviz.models.labels import Labels, read_labels
 from vitviz.models.model import Model, snap_note
 from vitviz.models.network import GIVEN, NO_CLASSIFIER, Network
-from vitviz.models.preprocessing import NORMALIZATIONS, Size, normalization_words, per_channel, size_in_pixels
+from vitviz.models.preprocessing import NORMALIZATIONS, normalization_words, per_channel, size_in_pixels
 from vitviz.models.probe import Structure, is_about_shapes, probe
 from vitviz.models.resizing import cuts_its_positions_short
 from vitviz.models.sources import hub
 from vitviz.models.sources.choosing import Request, from_name, from_users_module, is_folder
+from vitviz.vocabulary import Size
 
 RAW_OUTPUT = 'The one output is shown raw; give the task "regression" if it is a value, or "labels" if it is a logit.'
 NAMES = {"imagenet": "ImageNet's", "half": "From −1 to 1", "clip": "CLIP's"}

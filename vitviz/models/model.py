@@ -24,10 +24,11 @@ from vitviz.fast.fast_linear import FastLinear
 from vitviz.images import Box, Picture, PictureSource, open_picture
 from vitviz.models.devices import working_on
 from vitviz.models.network import Network
-from vitviz.models.preprocessing import Size, cropped, size_in_pixels
+from vitviz.models.preprocessing import cropped, size_in_pixels
 from vitviz.models.private_copy import zero_weights
 from vitviz.models.probe import Structure, is_about_shapes, not_finite
 from vitviz.models.resizing import network_at
+from vitviz.vocabulary import Size
 
 Item = TypeVar("Item")
 Rest = ParamSpec("Rest")

@@ -12,10 +12,7 @@ from PIL import Image
 
 from vitviz.errors import PictureError, UnsupportedModelError, VitvizError
 from vitviz.images import Box, part_of
-
-Size = None | int | str | tuple[int, int]
-"""None: as the model was trained. Otherwise the whole picture, at (height, width), "448x672", a square
-side, or "long:672" for its own shape with that longer side."""
+from vitviz.vocabulary import Size
 
 LARGEST_INTERMEDIATE = 2**24
 

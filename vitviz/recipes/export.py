@@ -17,16 +17,16 @@ import pandas as pd
 from vitviz.analysis.tables import csv_parts
 from vitviz.errors import VitvizError
 from vitviz.figures.canvas import Format, PrintFigure
-from vitviz.figures.options import Page
 from vitviz.files import Content, InputFile, copy, digest_of, spooled, write_whole
 from vitviz.models.catalog import HUB_PREFIX
 from vitviz.models.choice import ModelChoice
 from vitviz.models.model import Model
 from vitviz.models.sources.choosing import is_folder
+from vitviz.options import Page
 from vitviz.recipes.kinds import Kind
 from vitviz.recipes.latex import snippet
 from vitviz.recipes.recipe import FileEntry, LoadOptions, ModelEntry, Recipe, read_recipe
-from vitviz.recipes.sources import Sources
+from vitviz.views.sources import Sources
 
 Locate = Callable[[InputFile], str]
 
@@ -78,7 +78,7 @@ class Export:
                 packed[path := f"inputs/{file.digest[:12]}/{name}"] = file
             return path
 
-        carried = {*(shot.file for shot in self.sources.shots), *self.sources.table_files}
+        carried = {*(picture.file for picture in self.sources.pictures), *self.sources.table_files}
         files, _ = self._files(f"{stem}.{self.format}", locate, earlier={})
         stream = io.BytesIO()
         with zipfile.ZipFile(stream, "w") as archive:
@@ -92,7 +92,7 @@ class Export:
 
     def inputs(self) -> list[InputFile]:
         weights = [choice.weights for choice, _ in self.sources.models if choice.weights]
-        return [*(shot.file for shot in self.sources.shots), *self.sources.table_files, *weights]
+        return [*(picture.file for picture in self.sources.pictures), *self.sources.table_files, *weights]
 
     def _files(self, name: str, locate: Locate, earlier: dict[str, str]) -> tuple[dict[str, Content], Recipe]:
         """The files by suffix, and the recipe that is one of them."""
@@ -117,7 +117,7 @@ class Export:
             page=self.page,
             format=self.format,
             models=[_model_entry(choice, model, locate) for choice, model in sources.models],
-            pictures=[_file_entry(shot.file, locate, crop=shot.crop) for shot in sources.shots],
+            pictures=[_file_entry(picture.file, locate, crop=picture.crop) for picture in sources.pictures],
             tables=[_file_entry(file, locate) for file in sources.table_files],
             size=str(sources.size) if isinstance(sources.size, int) else sources.size,
             same_part=sources.same_part,

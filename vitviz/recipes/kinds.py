@@ -5,23 +5,21 @@ from typing import Annotated, Any, Literal
 import pandas as pd
 from pydantic import Field
 
-from vitviz.analysis.rollout import Fusion
 from vitviz.analysis.tables import table_of
-from vitviz.core.tokens import Query
-from vitviz.core.trace import Direction
 from vitviz.experiments.deletion import faithfulness
-from vitviz.experiments.explain import METHOD_NAMES, Method, explain_each
+from vitviz.experiments.explain import METHOD_NAMES, explain_each
 from vitviz.experiments.head_effects import head_effects
 from vitviz.figures import maps
 from vitviz.figures.canvas import PrintFigure
-from vitviz.figures.depth import DepthPlot, Layout, Statistic
-from vitviz.figures.options import Display, Options, Page
-from vitviz.figures.print_embeddings import Part, draw_embeddings
+from vitviz.figures.depth import DepthPlot
+from vitviz.figures.print_embeddings import draw_embeddings
 from vitviz.figures.print_plots import draw_deletion, draw_depth, draw_effects
 from vitviz.figures.print_sheet import draw_sheet
 from vitviz.figures.sheets import Sheet
 from vitviz.models.labels import class_index, short_label
-from vitviz.recipes.sources import Sources
+from vitviz.options import Display, Options, Page
+from vitviz.views.sources import Sources
+from vitviz.vocabulary import Direction, Fusion, Layout, Method, Part, Query, Statistic
 
 
 class SheetKind(Options):
@@ -93,7 +91,7 @@ class Evidence(SheetKind):
             "size": sources.size,
             "heads_off": sources.heads_off,
         }
-        evidence = [sources.run(explain_each, sources.model, shot, **options) for shot in sources.shots]
+        evidence = [sources.run(explain_each, sources.model, picture, **options) for picture in sources.pictures]
         names = [short_label(labels[index]) for index in classes]
         return maps.evidence_sheet(
             traces, evidence, names, METHOD_NAMES[self.method], self.display, signed=self.method == "libra"
@@ -138,7 +136,7 @@ class Deletion(Options):
 
     def draw(self, sources: Sources, page: Page) -> PrintFigure:
         model, trace = sources.model, sources.one_trace_each[0]
-        curves = sources.run(faithfulness, model, sources.shot, size=sources.size)
+        curves = sources.run(faithfulness, model, sources.picture, size=sources.size)
         return draw_deletion(curves, model.name, short_label(model.require_labels()[trace.predicted]), page)
 
 
@@ -149,7 +147,7 @@ class Effects(Options):
     def draw(self, sources: Sources, page: Page) -> PrintFigure:
         model, labels = sources.model, sources.model.require_labels()
         target = sources.one_trace_each[0].predicted if self.target is None else class_index(self.target, labels)
-        effects = sources.run(head_effects, model, sources.shot, target=target, size=sources.size)
+        effects = sources.run(head_effects, model, sources.picture, target=target, size=sources.size)
         return draw_effects(effects, model.name, short_label(labels[target]), page)
 
 

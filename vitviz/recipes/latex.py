@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from vitviz.figures.options import Page
+from vitviz.options import Page
 
 SPELLED = {
     "\\": r"\textbackslash{}",

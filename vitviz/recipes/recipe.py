@@ -9,13 +9,12 @@ from pydantic import Field
 import vitviz
 from vitviz.core.trace import Task
 from vitviz.errors import VitvizError
-from vitviz.experiments.survey import Precision
 from vitviz.figures.canvas import Format
-from vitviz.figures.options import Options, Page
 from vitviz.files import InputFile
 from vitviz.images import Box
-from vitviz.images.brightness import Ranges
+from vitviz.options import Options, Page
 from vitviz.recipes.kinds import Kind
+from vitviz.vocabulary import Precision, Ranges
 
 FORMAT_VERSION = 1
 LARGEST_RECIPE = 256 * 2**20

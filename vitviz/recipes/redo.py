@@ -17,7 +17,7 @@ from vitviz.models.choice import ModelChoice
 from vitviz.models.model import Model
 from vitviz.recipes.export import Export, format_of
 from vitviz.recipes.recipe import FileEntry, ModelEntry, read_recipe
-from vitviz.recipes.sources import Shot, Sources
+from vitviz.views.sources import ChosenPicture, Sources
 
 Place = str | os.PathLike[str]
 
@@ -54,11 +54,11 @@ def rebuilt(
 ) -> Export:
     recipe, folder = read_recipe(path), path.resolve().parent
     inputs, checkpoints = _Finder(folder, images, "--images"), _Finder(folder, weights, "--weights")
-    shots = [Shot(inputs.find(entry), entry.crop) for entry in recipe.pictures]
+    pictures = [ChosenPicture(inputs.find(entry), entry.crop) for entry in recipe.pictures]
     tables = [inputs.find(entry) for entry in recipe.tables]
     models = [_model(entry, checkpoints, code, device, recipe.vitviz_version) for entry in recipe.models]
     settings = (recipe.size, recipe.same_part, recipe.precision, tuple(recipe.heads_off))
-    sources = Sources(models, shots, *settings, tables, survey_ranges=recipe.ranges, progress=progress)
+    sources = Sources(models, pictures, *settings, tables, survey_ranges=recipe.ranges, progress=progress)
     export = Export(recipe.figure, sources, recipe.page, format or recipe.format)
     if export.format == recipe.format and digest_of(export.file) != recipe.wrote.get(recipe.format):
         tell(

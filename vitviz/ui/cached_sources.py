@@ -10,9 +10,9 @@ import streamlit as st
 from vitviz.images import Picture
 from vitviz.images.brightness import Extent
 from vitviz.models.model import Model
-from vitviz.recipes.sources import Shot, Sources
 from vitviz.ui import caches, session
 from vitviz.ui.model_loader import loaded
+from vitviz.views.sources import ChosenPicture, Sources
 
 WAITING = {
     "trace": "Running the model…",
@@ -23,31 +23,31 @@ WAITING = {
 
 
 class CachedSources(Sources):
-    def picture(self, shot: Shot) -> Picture:
-        return caches.picture(shot.file, self.ranges)
+    def decoded(self, picture: ChosenPicture) -> Picture:
+        return caches.picture(picture.file, self.ranges)
 
-    def extent(self, shot: Shot) -> Extent | None:
-        return caches.extent(shot.file)
+    def extent(self, picture: ChosenPicture) -> Extent | None:
+        return caches.extent(picture.file)
 
-    def key(self, model: Model, shot: Shot) -> str:
+    def key(self, model: Model, picture: ChosenPicture) -> str:
         choice = next(choice for choice, loaded in self.models if loaded is model)
-        return repr((choice.key, shot.file.name, shot.file.digest, shot.crop, self.ranges or None))
+        return repr((choice.key, picture.file.name, picture.file.digest, picture.crop, self.ranges or None))
 
-    def run(self, function: Callable[..., Any], model: Model, shot: Shot, **options: Any) -> Any:
-        key = (function.__name__, self.key(model, shot), repr(sorted(options.items())))
+    def run(self, function: Callable[..., Any], model: Model, picture: ChosenPicture, **options: Any) -> Any:
+        key = (function.__name__, self.key(model, picture), repr(sorted(options.items())))
 
         def waiting(work: Callable[[], Any]) -> Any:
             with st.spinner(WAITING.get(function.__name__, "Running the model forward and back…"), show_time=True):
                 return work()
 
         return session.current().recall(
-            caches.results, key, partial(super().run, function, model, shot, **options), waiting
+            caches.results, key, partial(super().run, function, model, picture, **options), waiting
         )
 
 
-def shots_of(names: Sequence[str]) -> list[Shot]:
+def pictures_named(names: Sequence[str]) -> list[ChosenPicture]:
     state = session.current()
-    return [Shot(state.every_picture()[name], state.crops.get(name)) for name in names]
+    return [ChosenPicture(state.every_picture()[name], state.crops.get(name)) for name in names]
 
 
 def with_models(sources: Sources, names: Sequence[str]) -> Sources:

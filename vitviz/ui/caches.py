@@ -9,7 +9,7 @@ from cachetools import LRUCache, cached
 from vitviz.files import InputFile
 
 if TYPE_CHECKING:
-    from vitviz.images.brightness import Ranges
+    from vitviz.vocabulary import Ranges
 
 SMALLEST_ENTRY = 2**20
 

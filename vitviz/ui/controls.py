@@ -5,8 +5,8 @@ from typing import Any, TypeVar, get_args
 
 import streamlit as st
 
-from vitviz.figures.options import Colormap, Display
 from vitviz.figures.sheets import Sheet
+from vitviz.options import Colormap, Display
 from vitviz.ui import session
 from vitviz.ui.words import explained
 

@@ -6,13 +6,13 @@ from typing import Any
 import streamlit as st
 
 from vitviz.figures.canvas import Format, pdf_as_png
-from vitviz.figures.options import VENUES, Page
 from vitviz.figures.overlays import data_url
+from vitviz.options import VENUES, Page
 from vitviz.recipes.export import Export
 from vitviz.recipes.kinds import Kind
-from vitviz.recipes.sources import Sources
 from vitviz.ui.controls import KEPT, choose
 from vitviz.ui.words import explained, listed_or_typed
+from vitviz.views.sources import Sources
 
 FORMATS: dict[Format, str] = {"pdf": "PDF", "svg": "SVG", "png": "PNG"}
 MEDIA = {"pdf": "application/pdf", "svg": "image/svg+xml", "png": "image/png"}

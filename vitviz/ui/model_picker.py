@@ -14,7 +14,7 @@ from vitviz.ui.model_loader import answer, loaded
 from vitviz.ui.words import plain, show_predictions
 
 if TYPE_CHECKING:
-    from vitviz.recipes.sources import Sources
+    from vitviz.views.sources import Sources
 
 
 def show() -> None:
@@ -90,10 +90,10 @@ def ready() -> "Sources":
         state.problems.append(str(error))
         _drop()
         st.rerun()
-    from vitviz.ui.cached_sources import CachedSources, shots_of
+    from vitviz.ui.cached_sources import CachedSources, pictures_named
 
     state.last_good_model = state.model
-    sources = CachedSources([(choice, model)], shots_of([state.picture]), state.size)
+    sources = CachedSources([(choice, model)], pictures_named([state.picture]), state.size)
     sources.traces  # noqa: B018 - every page reads it
     return sources
 

@@ -18,7 +18,7 @@ from vitviz.ui import link, server
 from vitviz.ui.caches import ByteCache
 
 if TYPE_CHECKING:
-    from vitviz.recipes.sources import Sources
+    from vitviz.views.sources import Sources
 
 FIRST_SAMPLE = "photographer.jpg"
 MOST_OFFERED = 500
@@ -95,7 +95,7 @@ class Session:
     def every_picture(self) -> dict[str, InputFile]:
         """The sidebar's, and then the last survey's."""
         surveyed = self.survey and self.survey.worker.result
-        files = [shot.file for shot in surveyed.shots[:MOST_OFFERED]] if surveyed else []
+        files = [picture.file for picture in surveyed.pictures[:MOST_OFFERED]] if surveyed else []
         return self.pictures | {file.name: file for file in files if file.name not in self.pictures}
 
     def add_picture(self, file: InputFile) -> None:

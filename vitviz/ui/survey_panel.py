@@ -8,11 +8,11 @@ import streamlit as st
 from vitviz.errors import VitvizError
 from vitviz.files import InputFile
 from vitviz.folders import is_picture, pictures_in
-from vitviz.recipes.sources import Sources
 from vitviz.ui import controls, server, session
 from vitviz.ui.controls import KEPT
 from vitviz.ui.survey_run import SurveyRun
 from vitviz.ui.words import plain
+from vitviz.views.sources import Sources
 
 PAPER_PICTURES = 128
 MOST_LISTED = 200

@@ -8,7 +8,7 @@ from dataclasses import replace
 from vitviz.errors import VitvizError, first_line
 from vitviz.files import InputFile, Names
 from vitviz.folders import sample
-from vitviz.recipes.sources import Shot, Sources
+from vitviz.views.sources import ChosenPicture, Sources
 
 
 class _Worker(threading.Thread):
@@ -20,10 +20,10 @@ class _Worker(threading.Thread):
         self.problem = ""
 
     def run(self) -> None:
-        used: list[Shot] = []
+        used: list[ChosenPicture] = []
         try:
             for batch in self.survey.advance(self.files):
-                used += map(Shot, batch)
+                used += map(ChosenPicture, batch)
                 if self.stopping.is_set():
                     break
         except VitvizError as error:
@@ -33,7 +33,7 @@ class _Worker(threading.Thread):
             raise
         if used:
             table, ranges = self.survey.table(), self.survey.feeder.ranges
-            self.result = replace(self.sources, shots=used, surveyed=table, survey_ranges=ranges)
+            self.result = replace(self.sources, pictures=used, surveyed=table, survey_ranges=ranges)
 
 
 class SurveyRun:

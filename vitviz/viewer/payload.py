@@ -15,15 +15,15 @@ import torch
 from vitviz.analysis.masks import DINO_MASS, sink_patches
 from vitviz.analysis.summary import HOLLOW_SHARE
 from vitviz.analysis.tables import table_of
-from vitviz.core.tokens import Query
-from vitviz.core.trace import Direction, Trace
+from vitviz.core.trace import Trace
 from vitviz.figures import overlays
 from vitviz.figures.depth import DepthPlot
 from vitviz.figures.maps import remembered
-from vitviz.figures.options import Colormap
 from vitviz.figures.sheets import FLATTENED_BY
+from vitviz.options import Colormap
 from vitviz.precision import full_precision
 from vitviz.viewer.selection import Selection
+from vitviz.vocabulary import Direction, Query
 
 SCRIPT, STYLE = (files("vitviz.viewer").joinpath(name).read_text("utf-8") for name in ("viewer.js", "viewer.css"))
 

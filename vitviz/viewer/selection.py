@@ -6,11 +6,11 @@ from typing import Self
 from pydantic import Field
 
 from vitviz.analysis.masks import sink_patches
-from vitviz.core.tokens import Query
-from vitviz.core.trace import Direction, Trace
+from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
-from vitviz.figures.maps import Head, remembered
-from vitviz.figures.options import Display, Options
+from vitviz.figures.maps import remembered
+from vitviz.options import Display, Options
+from vitviz.vocabulary import Direction, Head, Query
 
 
 class Selection(Options):

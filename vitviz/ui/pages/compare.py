@@ -5,10 +5,10 @@ from dataclasses import replace
 import streamlit as st
 
 from vitviz.recipes.kinds import LayerMeans, Rollout
-from vitviz.recipes.sources import Sources
 from vitviz.ui import controls, gallery, session
-from vitviz.ui.cached_sources import shots_of, with_models
+from vitviz.ui.cached_sources import pictures_named, with_models
 from vitviz.ui.export_dialog import export_button
+from vitviz.views.sources import Sources
 
 MAPS = {"heatmap": "Rollout", "brightness": "Rollout as brightness", "attention": "Last layer"}
 
@@ -20,7 +20,7 @@ def show(sources: Sources) -> None:
         pictures = controls.several("Pictures", list(state.every_picture()), first, "sheet_rows", max_selections=10)
         models = controls.models_to_compare()
     same_part = controls.same_part() if len(models) > 1 else True
-    _sheet(replace(with_models(sources, models), shots=shots_of(pictures), same_part=same_part))
+    _sheet(replace(with_models(sources, models), pictures=pictures_named(pictures), same_part=same_part))
 
 
 @controls.reruns_alone

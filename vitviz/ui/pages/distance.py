@@ -8,12 +8,12 @@ import streamlit as st
 from vitviz.analysis.tables import to_csv
 from vitviz.figures.interactive import depth_figure
 from vitviz.recipes.kinds import Depth
-from vitviz.recipes.sources import Sources
 from vitviz.ui import controls, server, session, survey_panel
 from vitviz.ui.cached_sources import with_models
 from vitviz.ui.controls import KEPT
 from vitviz.ui.export_dialog import export_button
 from vitviz.ui.words import plain
+from vitviz.views.sources import Sources
 
 STATISTICS = {
     "": "Distance",

@@ -10,10 +10,10 @@ from vitviz.figures.overlays import Scale
 from vitviz.figures.print_embeddings import filter_mosaic, position_picture
 from vitviz.figures.sheets import counted
 from vitviz.recipes.kinds import Depth, Embeddings, Kind
-from vitviz.recipes.sources import Sources
 from vitviz.ui import caches, controls, gallery, session
 from vitviz.ui.export_dialog import export_button
 from vitviz.ui.words import plain
+from vitviz.views.sources import Sources
 
 FIGURES = {"three": "With distance", "both": "Both", "filters": "Filters", "positions": "Positions"}
 
@@ -51,10 +51,10 @@ def show(sources: Sources) -> None:
 def _subject(sources: Sources) -> tuple[Kind, Sources]:
     figure = controls.choose("Figure", FIGURES, "embeddings_figure")
     if figure != "three":
-        return Embeddings.checked({} if figure == "both" else {"parts": [figure]}), replace(sources, shots=[])
+        return Embeddings.checked({} if figure == "both" else {"parts": [figure]}), replace(sources, pictures=[])
     run = session.current().survey
     if run and run.worker.result and (surveyed := run.worker.result.only(sources.models[0][0])):
-        st.caption(f"The distances are your survey's, over {counted(len(surveyed.shots), 'picture')}.")
+        st.caption(f"The distances are your survey's, over {counted(len(surveyed.pictures), 'picture')}.")
         return Embeddings(depth=Depth()), surveyed
     st.caption("The distances are this picture's. Survey many on the Distance page to use those.")
     return Embeddings(depth=Depth(from_trace=True)), sources

@@ -10,11 +10,11 @@ from vitviz.experiments.head_effects import ablation_table, head_effects
 from vitviz.figures.interactive import deletion_figure, effects_figure
 from vitviz.models.labels import short_label
 from vitviz.recipes.kinds import Deletion, Effects, Evidence, Kind, Rollout
-from vitviz.recipes.sources import Sources
 from vitviz.ui import controls, gallery
 from vitviz.ui.cached_sources import CachedSources
 from vitviz.ui.export_dialog import export_button
 from vitviz.ui.words import plain
+from vitviz.views.sources import Sources
 
 VIEWS = {"patches": "Which patches", "heads": "Which heads", "trust": "Can the map be trusted?"}
 METHODS = {"libra": "Libra FullGrad+", "gradient_rollout": "Gradient-weighted rollout"}
@@ -36,7 +36,7 @@ def _pick_class(sources: CachedSources, label: str, rank: int) -> int:
         index: f"{name} · {trace.score_text(score)}"
         for index, name, score in trace.predictions(len(sources.model.require_labels()))
     }
-    key = f"class_{rank}_{hash(sources.key(sources.model, sources.shot))}"
+    key = f"class_{rank}_{hash(sources.key(sources.model, sources.picture))}"
     return st.selectbox(
         label, list(names), min(rank, len(names) - 1), format_func=names.__getitem__, key=key, **controls.KEPT
     )
@@ -73,7 +73,7 @@ def _trust(sources: CachedSources) -> None:
         "A faithful map drops the prediction fast when its top patches are deleted, and slowly the other "
         "way. A larger gap is better; chance is 0."
     )
-    this = (sources.key(sources.model, sources.shot), sources.size)
+    this = (sources.key(sources.model, sources.picture), sources.size)
     if st.session_state.get("trust_asked") != this:
         st.button(
             "Measure on this picture",
@@ -81,7 +81,7 @@ def _trust(sources: CachedSources) -> None:
             on_click=lambda: st.session_state.update(trust_asked=this),
         )
         return
-    curves = sources.run(faithfulness, sources.model, sources.shot, size=sources.size)
+    curves = sources.run(faithfulness, sources.model, sources.picture, size=sources.size)
     st.plotly_chart(
         deletion_figure(curves, short_label(sources.traces[0][0].predictions(1)[0][1])), config=controls.PLOT
     )
@@ -129,7 +129,7 @@ def _heads(sources: CachedSources) -> None:
             "**Estimate**, from one backward pass with all heads on: red heads raise the class's logit, "
             "blue ones lower it."
         )
-        effects = sources.run(head_effects, model, sources.shot, target=target, size=sources.size)
+        effects = sources.run(head_effects, model, sources.picture, target=target, size=sources.size)
         plot_key = f"effects_{'_'.join(chosen)}"  # a new key forgets the click, so the same head can be clicked again
         st.plotly_chart(
             effects_figure(effects, frozenset(ablated.heads_off)),

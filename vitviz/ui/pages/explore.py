@@ -8,13 +8,13 @@ import streamlit as st
 from vitviz.errors import VitvizError
 from vitviz.files import digest_of
 from vitviz.recipes.kinds import ChosenHeads, Kind
-from vitviz.recipes.sources import Sources
 from vitviz.ui import controls, session
-from vitviz.ui.cached_sources import CachedSources, shots_of
+from vitviz.ui.cached_sources import CachedSources, pictures_named
 from vitviz.ui.export_dialog import export_button
 from vitviz.viewer import payload
 from vitviz.viewer.selection import Selection
 from vitviz.viewer.standalone import view
+from vitviz.views.sources import Sources
 
 _viewer = st.components.v2.component("vitviz_explorer", js=payload.SCRIPT, css=payload.STYLE)
 
@@ -27,7 +27,7 @@ def show(sources: CachedSources) -> None:
         selection = Selection.checked(state.selection).fitted(trace)
     except VitvizError:  # a mistyped link
         selection = Selection().fitted(trace)
-    name = digest_of(f"{sources.key(sources.model, sources.shot)} {sources.size}".encode())
+    name = digest_of(f"{sources.key(sources.model, sources.picture)} {sources.size}".encode())
     needed = f"{name} {payload.contents(trace, selection)}"
     is_there = _report().get("has") == needed
     data = payload.framed({"id": needed}) if is_there else payload.pack(trace, selection, name)
@@ -40,7 +40,7 @@ def show(sources: CachedSources) -> None:
         names = controls.several(
             "A row for each picture", list(state.every_picture()), [state.picture], "starred_rows", max_selections=12
         )
-        return figure_of(selection.starred), replace(sources, shots=shots_of(names))
+        return figure_of(selection.starred), replace(sources, pictures=pictures_named(names))
 
     with st.container(horizontal=True, horizontal_alignment="right"):
         about = "This explorer as one file that needs no network, for a paper's supplement."

@@ -3,9 +3,9 @@
 import streamlit as st
 
 from vitviz.recipes.kinds import Heads
-from vitviz.recipes.sources import Sources
 from vitviz.ui import controls, gallery
 from vitviz.ui.export_dialog import export_button
+from vitviz.views.sources import Sources
 
 
 @controls.reruns_alone

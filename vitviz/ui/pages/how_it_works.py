@@ -8,12 +8,12 @@ import streamlit as st
 
 from vitviz.experiments.walkthrough import Values, Walkthrough, walk_through
 from vitviz.figures import diagrams, maps
-from vitviz.figures.options import Display
 from vitviz.figures.sheets import Sheet
 from vitviz.models.model import Model
-from vitviz.recipes.sources import Sources
+from vitviz.options import Display
 from vitviz.ui import controls, gallery, session
 from vitviz.ui.words import show_predictions
+from vitviz.views.sources import Sources
 
 STEPS = {
     "patches": "1 Patches",
@@ -48,7 +48,7 @@ def show(sources: Sources) -> None:
             layer = controls.index_slider("Layer", trace.depth, "walk_layer", default=trace.depth // 3)
             head = controls.index_slider("Head", trace.heads[layer], "walk_head", default=0)
     patch = min(row, trace.grid[0] - 1), min(col, trace.grid[1] - 1)
-    walk = sources.run(walk_through, sources.model, sources.shot, size=sources.size)
+    walk = sources.run(walk_through, sources.model, sources.picture, size=sources.size)
     steps = {
         "patches": _patches,
         "positions": _positions,

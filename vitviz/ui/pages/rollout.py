@@ -6,10 +6,10 @@ from typing import Any
 import streamlit as st
 
 from vitviz.recipes.kinds import Kind, Rollout
-from vitviz.recipes.sources import Sources
 from vitviz.ui import controls, gallery
 from vitviz.ui.controls import KEPT
 from vitviz.ui.export_dialog import export_button
+from vitviz.views.sources import Sources
 
 
 @controls.reruns_alone

@@ -13,22 +13,22 @@ import pandas as pd
 from vitviz.analysis.tables import read_table
 from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
-from vitviz.experiments.survey import Precision, Survey
+from vitviz.experiments.survey import Survey
 from vitviz.experiments.survey_feed import Feeder
 from vitviz.figures.overlays import reduced
 from vitviz.files import InputFile
 from vitviz.images import Box, Picture, extent_of, open_picture
-from vitviz.images.brightness import Extent, Ranges, ranges_of
+from vitviz.images.brightness import Extent, ranges_of
 from vitviz.models.choice import ModelChoice
 from vitviz.models.model import Model, same_view
-from vitviz.models.preprocessing import Size
+from vitviz.vocabulary import Precision, Ranges, Size
 
 MOST_TRACES = 64
 MOST_WHOLE_PHOTOS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Shot:
+class ChosenPicture:
     """A picture, and the part of it that the user chose."""
 
     file: InputFile
@@ -42,7 +42,7 @@ def reduced_trace(model: Model, picture: Picture, **options: Any) -> Trace:
 @dataclass(eq=False)
 class Sources:
     models: list[tuple[ModelChoice, Model]]
-    shots: list[Shot]
+    pictures: list[ChosenPicture]
     size: Size = None
     same_part: bool = True
     precision: Precision = "float32"
@@ -62,10 +62,10 @@ class Sources:
         return self.models[0][1]
 
     @property
-    def shot(self) -> Shot:
-        if len(self.shots) != 1:
-            raise VitvizError(f"This figure shows one picture; name one, not {len(self.shots)}.")
-        return self.shots[0]
+    def picture(self) -> ChosenPicture:
+        if len(self.pictures) != 1:
+            raise VitvizError(f"This figure shows one picture; name one, not {len(self.pictures)}.")
+        return self.pictures[0]
 
     @property
     def sizes(self) -> list[Size]:
@@ -74,38 +74,38 @@ class Sources:
     @cached_property
     def ranges(self) -> Ranges | None:
         """From black to white, for all the deep pictures of a sheet. A lone picture finds its own."""
-        return ranges_of(map(self.extent, self.shots)) if len(self.shots) > 1 else None
+        return ranges_of(map(self.extent, self.pictures)) if len(self.pictures) > 1 else None
 
-    def extent(self, shot: Shot) -> Extent | None:
-        return extent_of(shot.file)
+    def extent(self, picture: ChosenPicture) -> Extent | None:
+        return extent_of(picture.file)
 
     @cached_property
     def _last_picture(self) -> dict[InputFile, Picture]:
         return {}
 
-    def picture(self, shot: Shot) -> Picture:
+    def decoded(self, picture: ChosenPicture) -> Picture:
         """Decoded once for all the models. Only the last is kept, since each may take a gigabyte."""
-        if shot.file not in self._last_picture:
+        if picture.file not in self._last_picture:
             self._last_picture.clear()
-            self._last_picture[shot.file] = open_picture(shot.file, self.ranges, with_digest=True)
-        return self._last_picture[shot.file]
+            self._last_picture[picture.file] = open_picture(picture.file, self.ranges, with_digest=True)
+        return self._last_picture[picture.file]
 
-    def run(self, function: Callable[..., Any], model: Model, shot: Shot, **options: Any) -> Any:
+    def run(self, function: Callable[..., Any], model: Model, picture: ChosenPicture, **options: Any) -> Any:
         """Every pass of a model over a picture comes through here, where the app can cache it."""
-        return function(model, self.picture(shot), crop=shot.crop, **options)
+        return function(model, self.decoded(picture), crop=picture.crop, **options)
 
     @cached_property
     def traces(self) -> list[list[Trace]]:
         """[picture][model]"""
-        if not 0 < len(self.shots) * len(self.models) <= MOST_TRACES:
+        if not 0 < len(self.pictures) * len(self.models) <= MOST_TRACES:
             raise VitvizError(f"A sheet holds 1 to {MOST_TRACES} maps of pictures; name fewer pictures or models.")
-        trace = Model.trace if len(self.shots) <= MOST_WHOLE_PHOTOS else reduced_trace
+        trace = Model.trace if len(self.pictures) <= MOST_WHOLE_PHOTOS else reduced_trace
         return [
             [
-                self.run(trace, model, shot, size=size, heads_off=self.heads_off)
+                self.run(trace, model, picture, size=size, heads_off=self.heads_off)
                 for (_, model), size in zip(self.models, self.sizes, strict=True)
             ]
-            for shot in self.progress(self.shots)
+            for picture in self.progress(self.pictures)
         ]
 
     @property
@@ -126,7 +126,7 @@ class Sources:
             self.surveyed = pd.concat(map(read_table, self.table_files), ignore_index=True)
         if self.surveyed is None:
             survey = self.survey()
-            return self.finish(survey, survey.advance([shot.file for shot in self.shots]))
+            return self.finish(survey, survey.advance([picture.file for picture in self.pictures]))
         return self.surveyed
 
     def survey(self) -> Survey:
@@ -134,18 +134,18 @@ class Sources:
         return Survey(models, self.size, self.precision, self.same_part, Feeder(self.survey_ranges))
 
     def finish(self, survey: Survey, batches: Generator[Any]) -> pd.DataFrame:
-        """Takes a survey of `shots` to its end. Afterwards they are only the pictures that could be read."""
-        bar, shown = iter(self.progress(self.shots)), 0
+        """Takes a survey of `pictures` to its end. Afterwards they are only the pictures that could be read."""
+        bar, shown = iter(self.progress(self.pictures)), 0
         with contextlib.closing(batches):
             for _ in batches:
                 shown += len(list(islice(bar, survey.done + len(survey.skipped) - shown)))
-        self.shots = [shot for shot in self.shots if shot.file.name in survey.rows.places]
+        self.pictures = [picture for picture in self.pictures if picture.file.name in survey.rows.places]
         self.survey_ranges = survey.feeder.ranges
-        self.surveyed = survey.table([shot.file.name for shot in self.shots])
+        self.surveyed = survey.table([picture.file.name for picture in self.pictures])
         return self.surveyed
 
     def rehearsal(self) -> "Sources":
         """These sources with a survey of one blank picture, to try a figure's options before the real one."""
         survey = self.survey()
         list(survey.advance([np.zeros((8, 8), np.uint8)]))
-        return replace(self, shots=[], surveyed=survey.table())
+        return replace(self, pictures=[], surveyed=survey.table())

@@ -1,0 +1,26 @@
+"""The values that options take. They stand apart from what computes with them, so that --help imports no torch."""
+
+from typing import Literal
+
+Query = None | str | tuple[int, int]
+"""The readout (None), an extra token's name, or a patch's (row, col)."""
+Head = tuple[int, int | None]
+"""(layer, head), where a head of None is the layer's mean."""
+Size = None | int | str | tuple[int, int]
+"""None: as the model was trained. Otherwise the whole picture, at (height, width), "448x672", a square
+side, or "long:672" for its own shape with that longer side."""
+Range = tuple[float, float]
+"""(black, white)"""
+Numbers = Literal["integers", "floats"]
+Ranges = dict[Numbers, Range]
+"""A set's range. Floats have their own, since 0 to 1 would be black beside 16-bit values."""
+
+Direction = Literal["from", "to"]
+"""Where the query looks ("from"), or which patches look at it ("to")."""
+Fusion = Literal["mean", "max", "min"]
+Method = Literal["libra", "gradient_rollout"]
+Precision = Literal["float32", "bfloat16"]
+Look = Literal["heatmap", "brightness"]
+Statistic = Literal["distance", "distance_renormalized", "entropy", "extra_share"]
+Layout = Literal["shared", "panels", "heatmap"]
+Part = Literal["filters", "positions"]

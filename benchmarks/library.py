@@ -12,9 +12,10 @@ import torch
 import vitviz
 from benchmarks import peers
 from benchmarks.race import race
-from vitviz.core import attention, fastest, kernels
+from vitviz.core import attention
 from vitviz.experiments.survey import has_bfloat16
-from vitviz.fast import fast_linear
+from vitviz.fast import fast_linear, fastest, kernels
+from vitviz.vocabulary import Method, Precision
 
 BASE, DINO, TINY = "vit_base_patch16_224", "vit_small_patch14_reg4_dinov2", "vit_tiny_patch16_224"
 
@@ -24,12 +25,12 @@ def our_rollout(name: str, size: int | None = None) -> peers.Work:
     return lambda path: vitviz.rollout(model.trace(path, size=size))
 
 
-def our_survey(name: str, precision: str = "float32") -> peers.Work:
+def our_survey(name: str, precision: Precision = "float32") -> peers.Work:
     model = vitviz.load(name, device="cpu")
     return lambda paths: vitviz.survey(model, paths, precision=precision).groupby(["layer", "head"])["distance"].mean()
 
 
-def our_explanation(name: str, method: str) -> peers.Work:
+def our_explanation(name: str, method: Method) -> peers.Work:
     return partial(vitviz.explain, vitviz.load(name, device="cpu"), method=method)
 
 

@@ -215,14 +215,17 @@ def test_a_survey_stopped_on_the_page_is_redone_in_the_range_that_it_had(saved_m
     from vitviz.models.choice import ModelChoice
     from vitviz.options import Page
     from vitviz.recipes.export import Export
-    from vitviz.recipes.kinds import Depth
     from vitviz.ui.survey_run import _Worker
+    from vitviz.views.depth import Depth
+    from vitviz.views.settings import RunSettings
     from vitviz.views.sources import Sources
 
     choice = ModelChoice(str(saved_model))
     model = choice.load("cpu")
     monkeypatch.setattr("vitviz.experiments.survey.TOKENS_PER_BATCH", {"cpu": 100})
-    worker = _Worker(Sources([(choice, model)], [], 144), [InputFile.of(path) for path in deep_set[0][1:]])
+    worker = _Worker(
+        Sources([(choice, model)], [], RunSettings(size=144)), [InputFile.of(path) for path in deep_set[0][1:]]
+    )
     worker.stopping.set()
     worker.run()
     Export(Depth(), worker.result, Page(), "pdf").write(tmp_path / "part.pdf")

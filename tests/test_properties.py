@@ -12,7 +12,9 @@ from vitviz.images import open_picture
 from vitviz.models.choice import ModelChoice
 from vitviz.options import Page
 from vitviz.recipes.export import Export
-from vitviz.recipes.kinds import Heads, Rollout
+from vitviz.views.heads import Heads
+from vitviz.views.rollout import Rollout
+from vitviz.views.settings import RunSettings
 from vitviz.views.sources import ChosenPicture, Sources
 
 sides = st.integers(1, 300)
@@ -70,7 +72,7 @@ def export(saved_model, tmp_path_factory):
         noise_picture(*shape).save(folder / "in.png")
         Export(
             kind,
-            Sources([(choice, model)], [ChosenPicture(InputFile.of(folder / "in.png"))], size),
+            Sources([(choice, model)], [ChosenPicture(InputFile.of(folder / "in.png"))], RunSettings(size=size)),
             Page(dpi=60, **page),
             "svg",
         ).write(folder / "f.svg")

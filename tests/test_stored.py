@@ -10,7 +10,7 @@ import pytest
 from support import ASSETS, ROOT
 
 import vitviz
-from vitviz.recipes.kinds import Kind
+from vitviz.recipes.format1 import Kind
 
 STORED = ROOT / "tests/stored/format1"
 NAMES = sorted(path.stem for path in STORED.glob("*.json"))

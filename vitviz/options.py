@@ -1,10 +1,11 @@
 """How a map is coloured, and how a figure is set on the page."""
 
 import re
-from typing import Any, Literal, Self
+from typing import Annotated, Literal, TypedDict
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import Field, field_validator
 
+from vitviz.declaration import Options, Spelled
 from vitviz.errors import VitvizError
 
 Colormap = Literal["inferno", "viridis", "magma", "plasma", "cividis"]
@@ -14,41 +15,43 @@ VENUES = {"cvpr": 3.28125, "cvpr-full": 6.875, "neurips": 5.5, "iclr": 5.5, "icm
 PER_INCH = {"in": 1, "mm": 25.4, "cm": 2.54, "pt": 72.27}  # TeX's point, as \the\columnwidth prints it
 
 
-class Options(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    @classmethod
-    def checked(cls, values: Any) -> Self:
-        try:
-            return cls.model_validate(values)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            where = ".".join(map(str, problem["loc"])) or "the options"
-            cause = "there is no such option" if problem["type"] == "extra_forbidden" else problem["msg"]
-            raise VitvizError(f"Cannot use {where}: {cause[0].lower()}{cause[1:]}.") from error
-
-
 class Display(Options):
-    smooth: bool = True
-    opacity: float = Field(0.6, ge=0, le=1)
-    cmap: Colormap = "inferno"
-    scale: Literal["each", "shared"] = "each"
-    log: bool = False
-    clip: bool = False
-    """Leave sink patches out of the colour range."""
-    outline: bool = False
-    """Outline the fewest patches that hold 60% of the map."""
+    smooth: Annotated[bool, Spelled("--smooth/--cells")] = Field(
+        True, title="Smooth between patches", description="Smoothed, or true patch cells."
+    )
+    opacity: float = Field(0.6, ge=0, le=1, title="Opacity", description="Of the map over the photo.")
+    cmap: Colormap = Field("inferno", title="Colour map", description="Of maps that have no negative values.")
+    scale: Literal["each", "shared"] = Field(
+        "each", title="Scale", description="Each map has its own colour range, or all share one."
+    )
+    log: bool = Field(False, title="Log scale", description="A log scale over three decades.")
+    clip: Annotated[bool, Spelled("--clip/--no-clip")] = Field(
+        False,
+        title="Clip sink patches",
+        description="Leave sinks, the few patches that most queries attend to, out of the colour range.",
+    )
+    outline: bool = Field(
+        False,
+        title="Outline 60% of the attention",
+        description="Outline the fewest patches that hold 60% of a map, as in DINO.",
+    )
+
+
+def _read_replacements(texts: list[str]) -> dict[str, str]:
+    return dict(text.partition("=")[::2] for text in texts)
 
 
 class Page(Options):
-    width: str | float = "neurips"
-    font_size: float = Field(8, ge=4, le=24)
-    dpi: int = Field(300, ge=50, le=1200)
-    title: str = Field("", max_length=500)
-    text: dict[str, str] = {}
-    """Replacements for the figure's own words; an empty one hides them."""
-    bare: bool = False
-    """Pictures alone: no words and no colour bar."""
+    width: Annotated[str | float, Spelled(read=str)] = Field(
+        "neurips", title="Width", description=f"As 3.25in or 83mm, or a venue: {', '.join(VENUES)}."
+    )
+    font_size: float = Field(8, ge=4, le=24, title="Type size (pt)", description="In points, true at that width.")
+    dpi: int = Field(300, ge=50, le=1200, title="DPI", description="Of a PNG, and of the photos in a PDF or SVG.")
+    title: str = Field("", max_length=500, title="Title", description="A title above the figure.")
+    text: Annotated[dict[str, str], Spelled(read=_read_replacements, repeated=True)] = Field(
+        {}, description="Replace a label, as Layer=Depth, or hide it, as Layer=."
+    )
+    bare: bool = Field(False, title="Bare", description="Pictures alone: no words and no colour bar.")
 
     @field_validator("width")
     @classmethod
@@ -77,6 +80,24 @@ def inches(width: str | float) -> float:
     return value
 
 
-def split(options: dict[str, Any]) -> tuple[Display, Page]:
-    display = {name: value for name, value in options.items() if name in Display.model_fields}
-    return Display.checked(display), Page.checked({name: options[name] for name in options.keys() - display.keys()})
+class DisplayKeywords(TypedDict, total=False):
+    """The fields of `Display`, for type checkers and editors."""
+
+    smooth: bool
+    opacity: float
+    cmap: Colormap
+    scale: Literal["each", "shared"]
+    log: bool
+    clip: bool
+    outline: bool
+
+
+class PageKeywords(TypedDict, total=False):
+    """The fields of `Page`, likewise."""
+
+    width: str | float
+    font_size: float
+    dpi: int
+    title: str
+    text: dict[str, str]
+    bare: bool

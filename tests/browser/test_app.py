@@ -1,7 +1,9 @@
 import io
+import json
 import re
 import socket
 import zipfile
+from urllib.parse import parse_qs, quote, urlsplit
 
 import numpy as np
 import psutil
@@ -64,6 +66,40 @@ def test_a_link_chooses_only_among_what_is_listed(visit, app, saved_model):
     tab = visit(f"{app.url}?model={saved_model}&picture={ASSETS}/cat.jpg&size=9999&view=%7B%22layer%22:%22x%22%7D")
     expect(tab.sidebar).to_contain_text("tripod")
     expect(tab.sidebar).to_contain_text("12 layers × 12 heads")
+
+
+def test_a_link_carries_the_options_of_a_figure(visit, app, tiny):
+    options = {"kind": "rollout", "layers": [2, -2], "discard": 0.5, "display": {"log": True, "cmap": "magma"}}
+    tab = visit(f"{app.url}rollout{TINY}&picture=cat.jpg&options={quote(json.dumps(options))}", wait=False)
+    tab.click("Method")
+    tab.click("Max")
+    expect(tab.page).to_have_url(re.compile("fusion"))
+    export = visit(tab.page.url, wait=False).export()
+    expected = vitviz.rollout(tiny.trace(ASSETS / "cat.jpg"), layers=(2, 10), fusion="max", discard=0.5)
+    np.testing.assert_allclose(export.numbers["map_0_0"], expected, atol=1e-6)
+    tab.page.keyboard.press("Escape")
+    tab.go("Heads")
+    expect(tab.page).to_have_url(re.compile("heads.*magma"))  # the pages share their display
+
+
+@pytest.mark.parametrize(
+    ("page", "options", "expected"),
+    [
+        ("heads", {"kind": "heads", "layer": 3}, {}),
+        ("heads", {"kind": "heads", "layer": 99}, {"layer": 11}),
+        ("heads", {"kind": "heads", "layer": "<b>"}, {"layer": 11}),
+        ("distance", {"kind": "depth", "statistic": "entropy", "layout": "heatmap", "relative_depth": True}, {}),
+        ("compare", {"kind": "layer_means"}, {}),
+        ("explain", {"kind": "evidence", "targets": [5, 7], "method": "gradient_rollout"}, {}),
+        ("explain", {"kind": "effects", "target": 5}, {}),
+    ],
+)
+def test_a_page_opens_on_the_options_of_its_link(visit, app, page, options, expected):
+    tab = visit(f"{app.url}{page}{TINY}&options={quote(json.dumps(options))}", wait=False)
+    figure = tab.export().recipe["figure"]
+    carried = json.loads(parse_qs(urlsplit(tab.page.url).query)["options"][0])
+    for found in (figure, carried):
+        assert {name: found[name] for name in options} == options | expected
 
 
 def test_a_download_is_never_the_figure_before_the_last_change(visit, app, tmp_path):

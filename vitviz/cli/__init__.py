@@ -25,7 +25,7 @@ app = typer.Typer(
 app.command("app")(serve.serve)
 for command in (
     figures.heads,
-    figures.rollout,
+    figures.command_of("rollout"),
     figures.distance,
     figures.embeddings,
     figures.explain,

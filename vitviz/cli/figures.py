@@ -1,15 +1,28 @@
 """The commands that write figures."""
 
-import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from vitviz.cli.shared import Device, DisplayOptions, ModelOptions, PageOptions, progress_bar, with_groups
-from vitviz.cli.writing import Job, make, make_distance, make_paper
+from vitviz.cli.groups import with_groups
+from vitviz.cli.shared import Device, ModelOptions, SizeAlone, SurveySettings, TraceSettings, progress_bar
+from vitviz.cli.writing import Job, make, make_distance, make_from_tables, make_paper
 from vitviz.errors import VitvizError
 from vitviz.files import InputFile
+from vitviz.options import Page
+from vitviz.views.catalog import view_of_kind
+from vitviz.views.chosen_heads import ChosenHeads
+from vitviz.views.deletion import Deletion
+from vitviz.views.depth import Depth
+from vitviz.views.effects import Effects
+from vitviz.views.embeddings import Embeddings
+from vitviz.views.evidence import Evidence
+from vitviz.views.heads import Heads
+from vitviz.views.layer_means import LayerMeans
+from vitviz.views.rollout import Rollout
+from vitviz.views.view import View
 
 Pictures = Annotated[list[Path], Argument(metavar="IMAGE...", help="Pictures, or folders of them.")]
 Output = Annotated[
@@ -18,80 +31,46 @@ Output = Annotated[
 ]
 Limit = Annotated[int | None, Option(help="Use a random sample of this many pictures.")]
 Seed = Annotated[int, Option(help="Of that sample.")]
-Precision = Annotated[
-    Literal["float32", "bfloat16"],
-    Option(help="bfloat16 is faster where the hardware has it, and less exact."),
-]
-SamePart = Annotated[
-    bool,
-    Option(
-        "--same-part/--own-crops",
-        help="Models whose crops differ all get the whole picture, or each its own crop.",
-    ),
-]
-HeadsOff = Annotated[list[str] | None, Option("--off", help="Switch a head off, as 11.3 (layer.head). Repeatable.")]
+
+
+def command_of(kind: str) -> Callable[..., None]:
+    """The command of a view that needs only pictures and models. It has the view's kind, docstring and options."""
+    declared = view_of_kind(kind)
+
+    def command(
+        images: Pictures,
+        view: View,
+        models: ModelOptions,
+        settings: TraceSettings,
+        page: Page,
+        output: Output = None,
+        limit: Limit = None,
+        seed: Seed = 0,
+    ) -> None:
+        make(Job.of(view, page, output, f"{kind}.pdf"), _files(images, limit, seed), models, settings)
+
+    command.__name__, command.__doc__, command.__annotations__["view"] = kind, declared.__doc__, declared
+    return with_groups(command)
 
 
 @with_groups
 def heads(
     images: Pictures,
+    view: Heads,
     models: ModelOptions,
-    page: PageOptions,
-    display: DisplayOptions,
+    settings: TraceSettings,
+    page: Page,
     output: Output = None,
-    layer: Annotated[int, Option(help="-1 is the last.")] = -1,
     head: Annotated[list[int] | None, Option(help="Only this head. Repeatable.")] = None,
-    query: Annotated[
-        str | None, Option(help="A patch as ROW,COL, or a token such as cls. By default the readout.")
-    ] = None,
-    direction: Annotated[
-        Literal["from", "to"], Option(help="Where the query looks, or which patches look at it.")
-    ] = "from",
-    off: HeadsOff = None,
 ) -> None:
     """Each head of one layer. With several models, each model's mean of heads."""
-    figure: dict[str, Any] = {"kind": "heads", "layer": layer}
+    shown: View = view
     if head:
-        figure = {"kind": "chosen_heads", "heads": [(layer, one) for one in head]}
-    if len(models.model or ()) > 1 and not head and not query and direction == "from":
-        figure["kind"] = "layer_means"
-    else:
-        figure |= {
-            "query": _pair(query, "ROW,COL") if query and re.match(r"[-(\d]", query) else query,
-            "direction": direction,
-        }
-    job = Job.of(figure | {"display": display.values()}, page, output, "heads.pdf")
-    make(job, _files(images), models, heads_off=_heads(off))
-
-
-@with_groups
-def rollout(
-    images: Pictures,
-    models: ModelOptions,
-    page: PageOptions,
-    display: DisplayOptions,
-    output: Output = None,
-    look: Annotated[Literal["heatmap", "brightness"], Option(help="brightness is the ViT paper's look.")] = "heatmap",
-    layers: Annotated[str, Option(help="The first and last layer.")] = "0,-1",
-    fusion: Annotated[Literal["mean", "max", "min"], Option(help="How heads are joined.")] = "mean",
-    discard: Annotated[float, Option(help="The share of each row's weakest weights to drop.")] = 0,
-    by_depth: Annotated[bool, Option("--by-depth", help="Show it building up, layer by layer.")] = False,
-    same_part: SamePart = True,
-    limit: Limit = None,
-    seed: Seed = 0,
-    off: HeadsOff = None,
-) -> None:
-    """Attention rollout, as a sheet of pictures by models."""
-    figure: dict[str, Any] = {
-        "kind": "rollout",
-        "look": look,
-        "layers": _pair(layers, "FIRST,LAST"),
-        "fusion": fusion,
-        "discard": discard,
-    }
-    figure |= {"by_depth": by_depth, "display": display.values()}
-    job = Job.of(figure, page, output, "rollout.pdf")
-    make(job, _files(images, limit, seed), models, same_part=same_part, heads_off=_heads(off))
+        chosen = [(view.layer, one) for one in head]
+        shown = ChosenHeads.checked(view.model_dump(exclude={"kind", "layer"}) | {"heads": chosen})
+    elif len(models.model or ()) > 1 and view.query is None and view.direction == "from":
+        shown = LayerMeans(layer=view.layer, display=view.display)
+    make(Job.of(shown, page, output, "heads.pdf"), _files(images), models, settings)
 
 
 @with_groups
@@ -99,114 +78,78 @@ def distance(
     inputs: Annotated[
         list[Path], Argument(metavar="IMAGE_OR_FOLDER...", help="Or saved .csv tables, which need no model.")
     ],
+    view: Depth,
     models: ModelOptions,
-    page: PageOptions,
+    settings: SurveySettings,
+    page: Page,
     output: Output = None,
-    statistic: Annotated[
-        Literal["distance", "distance_renormalized", "entropy", "extra_share"] | None,
-        Option(help="By default distance, the paper's convention; renormalised if a model has registers."),
-    ] = None,
-    layout: Annotated[
-        Literal["shared", "panels", "heatmap"], Option(help="panels puts models side by side.")
-    ] = "shared",
-    relative_depth: Annotated[bool, Option("--relative-depth", help="Depth from 0 to 1.")] = False,
-    relative_distance: Annotated[
-        bool, Option("--relative-distance", help="Distance as a fraction of the input's side.")
-    ] = False,
-    same_part: SamePart = True,
     limit: Limit = None,
     seed: Seed = 0,
-    precision: Precision = "float32",
 ) -> None:
     """Mean attention distance of each head by depth, over many pictures."""
-    figure: dict[str, Any] = {"kind": "depth", "statistic": statistic, "layout": layout}
-    figure |= {"relative_depth": relative_depth, "relative_distance": relative_distance}
     tables = [InputFile.of(path) for path in inputs if path.suffix.lower() == ".csv"]
-    job = Job.of(figure, page, output, "distance.pdf")
+    job = Job.of(view, page, output, "distance.pdf")
     if not tables:
-        make_distance(job, _files(inputs, limit, seed), models, same_part=same_part, precision=precision)
-    elif len(tables) < len(inputs) or models.model or models.size or limit:
+        make_distance(job, _files(inputs, limit, seed), models, settings)
+    elif len(tables) < len(inputs) or models.model or settings.size or limit:
         raise VitvizError(
             "Saved tables are plotted as they are; give them without pictures, --model, --size or --limit."
         )
     else:
-        make(job, [], None, table_files=tables)
+        make_from_tables(job, tables)
 
 
 @with_groups
-def embeddings(
-    models: ModelOptions,
-    page: PageOptions,
-    output: Output = None,
-    only: Annotated[Literal["filters", "positions"] | None, Option(help="One of the two panels.")] = None,
-) -> None:
+def embeddings(view: Embeddings, models: ModelOptions, settings: SizeAlone, page: Page, output: Output = None) -> None:
     """The patch-embedding filters and the similarity of the position embeddings."""
-    figure = {"kind": "embeddings", "parts": [only] if only else ["filters", "positions"]}
-    make(Job.of(figure, page, output, "embeddings.pdf"), [], models)
+    make(Job.of(view, page, output, "embeddings.pdf"), [], models, settings)
 
 
 @with_groups
 def explain(
     images: Pictures,
+    view: Evidence,
     models: ModelOptions,
-    page: PageOptions,
-    display: DisplayOptions,
+    settings: TraceSettings,
+    page: Page,
     output: Output = None,
-    target: Annotated[
-        list[str] | None, Option(help="A class's name or number; by default the predicted one. Repeatable.")
-    ] = None,
-    method: Annotated[
-        Literal["libra", "gradient_rollout"], Option(help="Libra FullGrad+, or gradient-weighted rollout.")
-    ] = "libra",
     show: Annotated[
         Literal["evidence", "faithfulness", "heads"],
         Option(help="The patches' evidence, each method's deletion curves, or each head's estimated effect."),
     ] = "evidence",
-    off: HeadsOff = None,
 ) -> None:
     """Why this class: the patches and the heads that decide it."""
-    targets = target or []
-    if show != "evidence" and (off or len(targets) > (show == "heads")):
-        raise VitvizError(
-            f"--show {show} takes no --off, and {'one' if show == 'heads' else 'no'} --target; leave the rest out."
-        )
-    figures: dict[str, dict[str, Any]] = {
-        "evidence": {
-            "kind": "evidence",
-            "targets": targets,
-            "method": method,
-            "display": display.values(clip=True),
-        },
-        "faithfulness": {"kind": "deletion"},
-        "heads": {"kind": "effects", "target": targets[0] if targets else None},
-    }
-    make(Job.of(figures[show], page, output, "why.pdf"), _files(images), models, heads_off=_heads(off))
+    if show == "faithfulness" and (settings.heads_off or view.targets):
+        raise VitvizError("--show faithfulness takes no --off, and no --target; leave the rest out.")
+    if show == "heads" and (settings.heads_off or len(view.targets) > 1):
+        raise VitvizError("--show heads takes no --off, and one --target; leave the rest out.")
+    views = {"evidence": view, "faithfulness": Deletion(), "heads": Effects(target=next(iter(view.targets), None))}
+    make(Job.of(views[show], page, output, "why.pdf"), _files(images), models, settings)
 
 
 @with_groups
 def paper(
     folder: Annotated[Path, Argument(help="A folder of pictures.")],
     models: ModelOptions,
-    page: PageOptions,
+    settings: SurveySettings,
+    page: Page,
     output: Annotated[Path, Option("--output", "-o", help="The folder to write to.")] = Path("figures"),
     format: Annotated[Literal["pdf", "svg", "png"], Option()] = "pdf",
     limit: Limit = 128,
     seed: Seed = 0,
-    precision: Precision = "float32",
 ) -> None:
     """Every analysis figure of the ViT paper. A second --model adds its Fig. 11."""
-    both, depth = {"kind": "embeddings"}, {"kind": "depth"}
-    figures: dict[str, dict[str, Any]] = {
-        "fig6-attention": {"kind": "rollout", "look": "brightness"},
-        "fig7-filters": both | {"parts": ["filters"]},
-        "fig7-positions": both | {"parts": ["positions"]},
-        "fig7-distance": depth,
-        "fig7": both | {"depth": depth},
+    views = {
+        "fig6-attention": Rollout(look="brightness"),
+        "fig7-filters": Embeddings(parts=["filters"]),
+        "fig7-positions": Embeddings(parts=["positions"]),
+        "fig7-distance": Depth(),
+        "fig7": Embeddings(depth=Depth()),
     }
     if len(models.model or ()) > 1:
-        figures["fig11-distance"] = depth | {"layout": "panels"}
-    jobs = [Job.of(figure, page, None, output / f"{name}.{format}") for name, figure in figures.items()]
-    make_paper(jobs, _files([folder], limit, seed), models, seed, precision=precision)
+        views["fig11-distance"] = Depth(layout="panels")
+    jobs = [Job.of(view, page, None, output / f"{name}.{format}") for name, view in views.items()]
+    make_paper(jobs, _files([folder], limit, seed), models, settings, seed)
 
 
 def redo(
@@ -231,16 +174,6 @@ def redo(
         if output.exists() and InputFile.of(output).read() != export.file:
             raise VitvizError(f"{output} exists and differs from the rebuilt figure; say where to write with -o.")
     print(*export.write(output), sep="\n")
-
-
-def _pair(text: str, form: str) -> tuple[int, int]:
-    if found := re.fullmatch(r"\(?(-?\d+)\s*[,.:]\s*(-?\d+)\)?", text.strip()):
-        return int(found[1]), int(found[2])
-    raise VitvizError(f"{text!r} is not a pair of whole numbers; write it as {form}.")
-
-
-def _heads(texts: list[str] | None) -> tuple[tuple[int, int], ...]:
-    return tuple(_pair(text, "LAYER.HEAD") for text in texts or ())
 
 
 def _files(paths: list[Path], limit: int | None = None, seed: int = 0) -> list[Any]:

@@ -5,13 +5,15 @@ from typing import Annotated
 
 from typer import Option
 
-from vitviz.cli.shared import ModelOptions, with_groups
+from vitviz.cli.groups import with_groups
+from vitviz.cli.shared import ModelOptions, SizeAlone
 from vitviz.errors import VitvizError
 
 
 @with_groups
 def serve(
     models: ModelOptions,
+    settings: SizeAlone,
     images: Annotated[Path | None, Option(help="A folder on this machine that the page may survey.")] = None,
     host: Annotated[
         str,
@@ -30,6 +32,7 @@ def serve(
 
     if images and not images.is_dir():
         raise VitvizError(f"There is no folder {images}; check the path.")
-    own = [] if models == ModelOptions(size=models.size, device=models.device) else models.choices()
-    server.settings = server.Settings(own, images and images.resolve(), models.device, models.size)
-    server.start(host, allow_name or [], port, browser=browser)
+    own = [] if models == ModelOptions(device=models.device) else models.choices()
+    size = str(settings.size) if settings.size else None
+    allowed = server.Settings(own, images and images.resolve(), models.device, size)
+    server.start(allowed, host, allow_name or [], port, browser=browser)

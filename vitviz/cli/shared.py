@@ -1,26 +1,29 @@
 """The options that mean the same in every command."""
 
 import functools
-import inspect
 import os
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from tqdm import tqdm
 from typer import Option
 
+from vitviz.cli.groups import Without
 from vitviz.errors import AmbiguousError, VitvizError
 from vitviz.files import InputFile, unused_name
 from vitviz.models.catalog import DEFAULT_MODEL
 from vitviz.models.choice import ModelChoice, load_options
+from vitviz.views.settings import RunSettings
 
 if TYPE_CHECKING:
     from vitviz.models.model import Model
     from vitviz.views.sources import Sources
 
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps. By default the GPU, if there is one.")]
+TraceSettings = Annotated[RunSettings, Without(("precision",))]
+SurveySettings = Annotated[RunSettings, Without(("heads_off",))]
+SizeAlone = Annotated[RunSettings, Without(tuple(name for name in RunSettings.offered() if name != "size"))]
 HUB_ID, REVISION = r"[\w.-]+/[\w.-]+", r"(refs/pr/\d+|[\w-]+(\.\d+)*)"  # a file ends in letters, and v1.2 does not
 progress_bar = functools.partial(tqdm, unit=" pictures", leave=False, delay=1, disable=None)
 
@@ -35,10 +38,6 @@ class ModelOptions:
             "checkpoint, and SET one of its sets, such as student. A Hub id may end in @REVISION. "
             "Repeat it to compare.",
         ),
-    ] = None
-    size: Annotated[
-        str | None,
-        Option(help="Feed the whole picture at 448x672 (height x width), 448 (a square) or long:672 (its own shape)."),
     ] = None
     device: Device = None
     labels: Annotated[str | None, Option(help="A text or JSON file of class names, or imagenet.")] = None
@@ -71,16 +70,16 @@ class ModelOptions:
         )
         return [choice.given(**overrides) if choice in own else choice for choice in choices]
 
-    def sources(self, pictures: list[InputFile], **settings: Any) -> "Sources":
+    def sources(self, pictures: list[InputFile], settings: RunSettings) -> "Sources":
         from vitviz.models.preprocessing import size_in_pixels
         from vitviz.views.sources import ChosenPicture, Sources
 
-        if self.size:
-            size_in_pixels(self.size)
+        if settings.size:
+            size_in_pixels(settings.size)
         models = [(choice, _loaded(choice, self.device)) for choice in self.choices()]
         for number, (_, model) in enumerate(models):
             model.name = unused_name(model.name, [earlier.name for _, earlier in models[:number]])
-        return Sources(models, [ChosenPicture(file) for file in pictures], self.size, progress=progress_bar, **settings)
+        return Sources(models, [ChosenPicture(file) for file in pictures], settings, progress=progress_bar)
 
 
 def _loaded(choice: ModelChoice, device: str | None) -> "Model":
@@ -96,61 +95,6 @@ def _as_option(name: str, value: Any) -> str:
     if name == "weight_set":
         return f"#{value} after the checkpoint"
     return f"--{name} {','.join(map(str, value)) if isinstance(value, list) else value}"
-
-
-@dataclass
-class PageOptions:
-    width: Annotated[str, Option(help="As 3.25in or 83mm, or cvpr, cvpr-full, icml, icml-full, neurips or iclr.")] = (
-        "neurips"
-    )
-    font_size: Annotated[float, Option(help="In points, true at that width.")] = 8
-    dpi: Annotated[int, Option(help="Of a PNG, and of the photos in a PDF or SVG.")] = 300
-    title: Annotated[str, Option(help="A title above the figure.", show_default=False)] = ""
-    text: Annotated[
-        list[str] | None, Option(help="Replace a label, as Layer=Depth, or hide it, as Layer=. Repeatable.")
-    ] = None
-    bare: Annotated[bool, Option("--bare", help="No words and no colour bar.")] = False
-
-    def values(self) -> dict[str, Any]:
-        return vars(self) | {"text": dict(text.partition("=")[::2] for text in self.text or [])}
-
-
-@dataclass
-class DisplayOptions:
-    smooth: Annotated[bool, Option("--smooth/--cells", help="Smoothed, or true patch cells.")] = True
-    opacity: Annotated[float, Option(help="Of the map over the photo.")] = 0.6
-    cmap: Annotated[str, Option(help="inferno, viridis, magma, plasma or cividis.")] = "inferno"
-    scale: Annotated[str, Option(help="each: every map has its own colour range; shared: all have one.")] = "each"
-    log: Annotated[bool, Option("--log", help="A log scale over three decades.")] = False
-    clip: Annotated[
-        bool | None, Option(help="Leave sink patches out of the colour range. Only explain does by default.")
-    ] = None
-    outline: Annotated[bool, Option("--outline", help="Outline the patches that hold 60% of a map.")] = False
-
-    def values(self, *, clip: bool = False) -> dict[str, Any]:
-        return vars(self) | {"clip": clip if self.clip is None else self.clip}
-
-
-def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Typer reads options from a signature, so each of the groups above is spread out in it."""
-    parameters = inspect.signature(command).parameters.values()
-    groups = {
-        one.name: one.annotation for one in parameters if one.annotation in (ModelOptions, PageOptions, DisplayOptions)
-    }
-
-    @functools.wraps(command)
-    def gathered(**values: Any) -> None:
-        built = {
-            name: group(**{part.name: values.pop(part.name) for part in fields(group)})
-            for name, group in groups.items()
-        }
-        command(**values, **built)
-
-    spread = [one for one in parameters if one.name not in groups]
-    spread += [one for group in groups.values() for one in inspect.signature(group).parameters.values()]
-    gathered.__signature__ = inspect.Signature([one.replace(kind=one.KEYWORD_ONLY) for one in spread])  # type: ignore[attr-defined]
-    gathered.__annotations__ = {one.name: one.annotation for one in spread}
-    return gathered
 
 
 def parse_model(text: str) -> ModelChoice:

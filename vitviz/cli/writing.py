@@ -7,15 +7,18 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
-from vitviz.cli.shared import ModelOptions, PageOptions
+from vitviz.cli.shared import ModelOptions
 from vitviz.errors import PictureError, tell
 from vitviz.files import InputFile, as_text, check_writable
+from vitviz.options import Page
+from vitviz.views.settings import RunSettings
+from vitviz.views.view import View
 
 if TYPE_CHECKING:
+    from vitviz.figures.canvas import Format
     from vitviz.recipes.export import Export
-    from vitviz.recipes.recipe import Recipe
     from vitviz.views.sources import ChosenPicture, Sources
 
 PAPER_EXAMPLES = 6
@@ -25,25 +28,24 @@ PAPER_EXAMPLES = 6
 class Job:
     """One figure to write."""
 
-    recipe: "Recipe"
+    view: View
+    page: Page
+    format: "Format"
     output: Path
     named: bool
     """The user chose the name. A file under a name that vitviz chose may be the user's own."""
 
     @classmethod
-    def of(cls, figure: dict[str, Any], page: PageOptions, given: Path | None, default: str | Path) -> Self:
+    def of(cls, view: View, page: Page, given: Path | None, default: str | Path) -> Self:
         from vitviz.recipes.export import format_of
-        from vitviz.recipes.recipe import Recipe
 
         output = given or Path(default)
-        recipe = Recipe.checked({"figure": figure, "page": page.values(), "format": format_of(output)})
-        return cls(recipe, output, named=given is not None)
+        return cls(view, page, format_of(output), output, named=given is not None)
 
     def check_place(self, inputs: list[InputFile]) -> None:
         from vitviz.recipes.export import check_replaceable
 
-        sides = (".json", ".tex", ".csv" if self.recipe.figure.kind in ("depth", "deletion", "effects") else ".npz")
-        paths = [self.output, *map(self.output.with_suffix, sides)]
+        paths = [self.output, *map(self.output.with_suffix, (".json", ".tex", self.view.numbers_suffix))]
         for path in paths:
             check_writable(path)
         check_replaceable(self.output, paths, inputs, named=self.named)
@@ -57,24 +59,33 @@ class Job:
     def _export(self, sources: "Sources") -> "Export":
         from vitviz.recipes.export import Export
 
-        return Export(self.recipe.figure, sources, self.recipe.page, self.recipe.format)
+        return Export(self.view, sources, self.page, self.format)
 
 
-def make(job: Job, pictures: list[InputFile], models: ModelOptions | None, **settings: Any) -> None:
-    job.write(_sources([job], pictures, models, **settings))
+def make(job: Job, pictures: list[InputFile], models: ModelOptions, settings: RunSettings) -> None:
+    job.write(_sources([job], pictures, models, settings))
 
 
-def make_distance(job: Job, pictures: list[InputFile], models: ModelOptions, **settings: Any) -> None:
-    sources = _sources([job], pictures, models, **settings)
+def make_from_tables(job: Job, tables: list[InputFile]) -> None:
+    from vitviz.views.sources import Sources
+
+    job.check_place(tables)
+    job.write(Sources([], [], table_files=tables))
+
+
+def make_distance(job: Job, pictures: list[InputFile], models: ModelOptions, settings: RunSettings) -> None:
+    sources = _sources([job], pictures, models, settings)
     job.rehearse(sources.rehearsal())
     with _surveyed(sources, job.output):
         job.write(sources)
 
 
-def make_paper(jobs: list[Job], pictures: list[InputFile], models: ModelOptions, seed: int, **settings: Any) -> None:
+def make_paper(
+    jobs: list[Job], pictures: list[InputFile], models: ModelOptions, settings: RunSettings, seed: int
+) -> None:
     """The figures that need no survey come first."""
     attention, filters, positions, distance, three_panels, *comparisons = jobs
-    sources = _sources(jobs, pictures, models, **settings)
+    sources = _sources(jobs, pictures, models, settings)
 
     def of_the_survey(everything: "Sources") -> list[tuple[Job, "Sources"]]:
         first = everything.only(everything.models[0][0])
@@ -83,20 +94,18 @@ def make_paper(jobs: list[Job], pictures: list[InputFile], models: ModelOptions,
 
     for job, rehearsal in of_the_survey(sources.rehearsal()):
         job.rehearse(rehearsal)
-    attention.write(replace(sources, pictures=_examples(sources.pictures, seed), precision="float32"))
+    attention.write(replace(sources.with_settings(precision="float32"), pictures=_examples(sources.pictures, seed)))
     for job in (filters, positions):
-        job.write(replace(sources, models=sources.models[:1], pictures=[], size=None, precision="float32"))
+        job.write(replace(sources, models=sources.models[:1], pictures=[], settings=RunSettings()))
     with _surveyed(sources, distance.output):
         for job, surveyed in of_the_survey(sources):
             job.write(surveyed)
 
 
-def _sources(jobs: list[Job], pictures: list[InputFile], models: ModelOptions | None, **settings: Any) -> "Sources":
-    from vitviz.views.sources import Sources
-
+def _sources(jobs: list[Job], pictures: list[InputFile], models: ModelOptions, settings: RunSettings) -> "Sources":
     for job in jobs:
-        job.check_place(pictures + settings.get("table_files", []))
-    sources = models.sources(pictures, **settings) if models else Sources([], [], **settings)
+        job.check_place(pictures)
+    sources = models.sources(pictures, settings)
     for _, model in sources.models:
         model.name = as_text(model.name)  # it may be a file's name
     return sources

@@ -23,24 +23,25 @@ from vitviz.models.choice import ModelChoice
 from vitviz.models.model import Model
 from vitviz.models.sources.choosing import is_folder
 from vitviz.options import Page
-from vitviz.recipes.kinds import Kind
+from vitviz.recipes.format1 import FileEntry, LoadOptions, ModelEntry, Recipe
 from vitviz.recipes.latex import snippet
-from vitviz.recipes.recipe import FileEntry, LoadOptions, ModelEntry, Recipe, read_recipe
+from vitviz.recipes.recipe import read_recipe, recipe_bytes, recipe_of
 from vitviz.views.sources import Sources
+from vitviz.views.view import View
 
 Locate = Callable[[InputFile], str]
 
 
 @dataclass(frozen=True, eq=False)
 class Export:
-    kind: Kind
+    view: View
     sources: Sources
     page: Page
     format: Format
 
     @cached_property
     def figure(self) -> PrintFigure:
-        return self.kind.draw(self.sources, self.page)
+        return self.view.draw(self.sources, self.page)
 
     @cached_property
     def file(self) -> bytes:
@@ -53,7 +54,7 @@ class Export:
 
     def write(self, output: Path, *, named: bool = True) -> list[Path]:
         """`named`: the user chose the name, and so agreed to replace what has it."""
-        files, recipe = self._files(output.name, _beside(output), earlier=_written_with(output))
+        files, recipe = self._files(self.figure, output.name, _beside(output), earlier=_written_with(output))
         paths = {
             output if suffix == self.format else output.with_suffix(f".{suffix}"): data
             for suffix, data in files.items()
@@ -67,7 +68,7 @@ class Export:
 
     def zipped(self, stem: str) -> bytes:
         """With the pictures and tables. A checkpoint is too large, and is expected beside the recipe."""
-        self.figure  # noqa: B018 - a survey first drops the pictures that it cannot read
+        figure = self.figure  # before the pictures are listed, since a survey drops those that it cannot read
         packed: dict[str, InputFile] = {}
 
         def locate(file: InputFile) -> str:
@@ -79,7 +80,7 @@ class Export:
             return path
 
         carried = {*(picture.file for picture in self.sources.pictures), *self.sources.table_files}
-        files, _ = self._files(f"{stem}.{self.format}", locate, earlier={})
+        files, _ = self._files(figure, f"{stem}.{self.format}", locate, earlier={})
         stream = io.BytesIO()
         with zipfile.ZipFile(stream, "w") as archive:
             for suffix, data in files.items():
@@ -94,13 +95,14 @@ class Export:
         weights = [choice.weights for choice, _ in self.sources.models if choice.weights]
         return [*(picture.file for picture in self.sources.pictures), *self.sources.table_files, *weights]
 
-    def _files(self, name: str, locate: Locate, earlier: dict[str, str]) -> tuple[dict[str, Content], Recipe]:
+    def _files(
+        self, figure: PrintFigure, name: str, locate: Locate, earlier: dict[str, str]
+    ) -> tuple[dict[str, Content], Recipe]:
         """The files by suffix, and the recipe that is one of them."""
-        figure, sources = self.figure, self.sources
-        caption = figure.caption + " Computed in bfloat16 where the hardware has it." * (
-            sources.precision == "bfloat16"
-        )
-        for _, model in sources.models:
+        caption = figure.caption
+        if self.sources.settings.precision == "bfloat16":
+            caption += " Computed in bfloat16 where the hardware has it."
+        for _, model in self.sources.models:
             caption = caption.replace(model.name, self.page.text.get(model.name) or model.name)
         files = {
             self.format: self.file,
@@ -108,22 +110,18 @@ class Export:
             "tex": snippet(name, caption, self.page).encode(errors="surrogateescape"),  # a file name's own bytes
         }
         recipe = self._recipe(locate, earlier | {suffix: digest_of(data) for suffix, data in files.items()})
-        return files | {"json": recipe.to_bytes()}, recipe
+        return files | {"json": recipe_bytes(recipe)}, recipe
 
     def _recipe(self, locate: Locate, wrote: dict[str, str]) -> Recipe:
         sources = self.sources
-        return Recipe(
-            figure=self.kind,
-            page=self.page,
+        return recipe_of(
+            self.view,
+            self.page,
+            sources.settings,
             format=self.format,
             models=[_model_entry(choice, model, locate) for choice, model in sources.models],
             pictures=[_file_entry(picture.file, locate, crop=picture.crop) for picture in sources.pictures],
             tables=[_file_entry(file, locate) for file in sources.table_files],
-            size=str(sources.size) if isinstance(sources.size, int) else sources.size,
-            same_part=sources.same_part,
-            precision=sources.precision,
-            heads_off=list(sources.heads_off),
-            ranges=sources.survey_ranges,
             wrote=wrote,
         )
 

@@ -1,79 +1,57 @@
-"""The recipe file: all that is needed to make a figure again. docs/figures.md describes each field."""
+"""Between the recipe file and the view, page and run settings that it stands for."""
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal
-
-from pydantic import Field
+from typing import Any
 
 import vitviz
-from vitviz.core.trace import Task
+from vitviz.declaration import Options
 from vitviz.errors import VitvizError
-from vitviz.figures.canvas import Format
 from vitviz.files import InputFile
-from vitviz.images import Box
-from vitviz.options import Options, Page
-from vitviz.recipes.kinds import Kind
-from vitviz.vocabulary import Precision, Ranges
+from vitviz.options import Page
+from vitviz.recipes.format1 import LaterFigure, Recipe, Stored
+from vitviz.views.catalog import view_of_kind
+from vitviz.views.settings import RunSettings
+from vitviz.views.view import View
 
 FORMAT_VERSION = 1
 LARGEST_RECIPE = 256 * 2**20
 
-Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
-Plain = bool | int | float | str | None
+
+def recipe_of(view: View, page: Page, settings: RunSettings, **rest: Any) -> Recipe:
+    """`rest` are the recipe's other fields."""
+    if isinstance(settings.size, int):
+        settings = settings.changed(size=str(settings.size))
+    options = {"figure": view.model_dump(), "page": page.model_dump(), **settings.model_dump()}
+    # Through JSON, so that it equals the recipe that is read back: a later option's tuple is a list there.
+    recipe = Recipe.checked({"vitviz_version": vitviz.__version__, **json.loads(json.dumps(options)), **rest})
+    if not isinstance(recipe.figure, LaterFigure):
+        _leave_out_unused(recipe.figure, view)
+    _leave_out_unused(recipe.page, page)
+    _leave_out_unused(recipe, settings)
+    return recipe
 
 
-class FileEntry(Options):
-    name: str
-    path: str
-    """From the recipe's folder."""
-    sha256: Digest
-    crop: Box | None = None
+def _leave_out_unused(stored: Stored, options: Options) -> None:
+    """An option that format 1 lacks is written only if it is used, so that an older vitviz opens the other recipes."""
+    later = stored.model_extra or {}
+    for name, value in options:
+        if name in later:
+            if value == type(options).model_fields[name].default:
+                del later[name]
+        elif isinstance(value, Options):
+            _leave_out_unused(getattr(stored, name), value)
 
 
-class LoadOptions(Options):
-    weight_set: str | None = None
-    labels: list[str] | None = None
-    size: str | tuple[int, int] | None = None
-    mean: float | list[float] | None = None
-    std: float | list[float] | None = None
-    arch: dict[str, Plain | list[Plain]] | None = None
-    task: Task | None = Field(None, exclude_if=lambda value: value is None)
-    normalization: str | None = Field(None, exclude_if=lambda value: value is None)
+def options_of(recipe: Recipe) -> tuple[View, Page, RunSettings]:
+    settings = recipe.model_dump(include={*RunSettings.model_fields, *(recipe.model_extra or {})})
+    view = view_of_kind(recipe.figure.kind).checked(recipe.figure.model_dump())
+    return view, Page.checked(recipe.page.model_dump()), RunSettings.checked(settings)
 
 
-class ModelEntry(Options):
-    name: str
-    source: str
-    origin: Literal["name", "folder", "code"]
-    weights: FileEntry | None = None
-    options: LoadOptions = LoadOptions()
-    sha256: Digest
-    """Of the weights as loaded."""
-    setup: dict[str, list[float]]
-
-
-class Recipe(Options):
-    vitviz_recipe: Literal[1] = 1
-    vitviz_version: str = vitviz.__version__
-    figure: Kind
-    page: Page
-    format: Format
-    models: list[ModelEntry] = Field([], max_length=64)
-    pictures: list[FileEntry] = []
-    tables: list[FileEntry] = []
-    size: str | tuple[int, int] | None = None
-    same_part: bool = True
-    precision: Precision = "float32"
-    heads_off: list[tuple[int, int]] = []
-    ranges: Ranges | None = Field(None, exclude_if=lambda ranges: not ranges)
-    """Of a survey's deep pictures. One that was stopped took them from more pictures than it lists."""
-    wrote: dict[str, Digest] = {}
-    """The digest of each file written with the recipe, by suffix: only these may be replaced later."""
-
-    def to_bytes(self) -> bytes:
-        # json, unlike pydantic, can write a file name that is not valid Unicode.
-        return json.dumps(self.model_dump(), indent=1).encode() + b"\n"
+def recipe_bytes(recipe: Recipe) -> bytes:
+    # json, unlike pydantic, can write a file name that is not valid Unicode.
+    return json.dumps(recipe.model_dump(), indent=1).encode() + b"\n"
 
 
 def read_recipe(path: Path) -> Recipe:

@@ -16,7 +16,8 @@ from vitviz.models.catalog import HUB_PREFIX
 from vitviz.models.choice import ModelChoice
 from vitviz.models.model import Model
 from vitviz.recipes.export import Export, format_of
-from vitviz.recipes.recipe import FileEntry, ModelEntry, read_recipe
+from vitviz.recipes.format1 import FileEntry, ModelEntry
+from vitviz.recipes.recipe import options_of, read_recipe
 from vitviz.views.sources import ChosenPicture, Sources
 
 Place = str | os.PathLike[str]
@@ -53,13 +54,13 @@ def rebuilt(
     progress: Callable[[Sequence[Any]], Iterable[Any]] = iter,
 ) -> Export:
     recipe, folder = read_recipe(path), path.resolve().parent
+    view, page, settings = options_of(recipe)
     inputs, checkpoints = _Finder(folder, images, "--images"), _Finder(folder, weights, "--weights")
     pictures = [ChosenPicture(inputs.find(entry), entry.crop) for entry in recipe.pictures]
     tables = [inputs.find(entry) for entry in recipe.tables]
     models = [_model(entry, checkpoints, code, device, recipe.vitviz_version) for entry in recipe.models]
-    settings = (recipe.size, recipe.same_part, recipe.precision, tuple(recipe.heads_off))
-    sources = Sources(models, pictures, *settings, tables, survey_ranges=recipe.ranges, progress=progress)
-    export = Export(recipe.figure, sources, recipe.page, format or recipe.format)
+    sources = Sources(models, pictures, settings, tables, progress=progress)
+    export = Export(view, sources, page, format or recipe.format)
     if export.format == recipe.format and digest_of(export.file) != recipe.wrote.get(recipe.format):
         tell(
             f"The figure is not the same byte for byte: this is another machine, or {path.name} or a "

@@ -5,14 +5,18 @@ from typing import Any, TypeVar, get_args
 
 import streamlit as st
 
+from vitviz.declaration import Options
 from vitviz.figures.sheets import Sheet
-from vitviz.options import Colormap, Display
+from vitviz.options import Display
 from vitviz.ui import session
 from vitviz.ui.words import explained
+from vitviz.views.settings import RunSettings
 
 Value = TypeVar("Value")
 
 KEPT: dict[str, Any] = {"persist_state": "session"}
+MOST_BUTTONS = 3
+SLIDER_STEP = 0.05
 PLOT = {"displayModeBar": False}
 
 
@@ -25,9 +29,9 @@ def toolbar() -> Any:
     return st.container(horizontal=True, vertical_alignment="bottom")
 
 
-def choose(label: str, options: Mapping[Value, str], key: str, **settings: Any) -> Value:
-    """One of a few, the first by default."""
-    first = next(iter(options))
+def choose(label: str, options: Mapping[Value, str], key: str, start: Any = None, **settings: Any) -> Value:
+    """One of a few: at first `start` if it is among them, or else the first."""
+    first = start if start in options else next(iter(options))
     picked = st.segmented_control(
         label,
         list(options),
@@ -41,13 +45,40 @@ def choose(label: str, options: Mapping[Value, str], key: str, **settings: Any) 
     return picked if picked in options else first
 
 
-def index_slider(label: str, count: int, key: str, default: int) -> int:
+def described(options: Options, name: str) -> dict[str, Any]:
+    """The label and the help of a declared option, as Streamlit's controls take them."""
+    field = type(options).model_fields[name]
+    return {"label": field.title, "help": field.description}
+
+
+def option(start: Options, name: str, names: Mapping[Any, str] | None = None, **settings: Any) -> Any:
+    """The control of a declared switch, fraction or choice, at first as in `start`. `names` are for the choices."""
+    field, value = type(start).model_fields[name], getattr(start, name)
+    settings = described(start, name) | {"key": name} | settings
+    if field.annotation is bool:
+        return st.toggle(value=value, **KEPT, **settings)
+    if field.annotation is float:
+        stays_below_one = any(hasattr(bound, "lt") for bound in field.metadata)
+        top = 1 - SLIDER_STEP if stays_below_one else 1.0
+        value = min(float(value), top)
+        return st.slider(min_value=0.0, max_value=top, value=value, step=SLIDER_STEP, **KEPT, **settings)
+    names = names or {choice: choice.capitalize() for choice in get_args(field.annotation)}
+    if len(names) <= MOST_BUTTONS:
+        return choose(options=names, start=value, **settings)
+    at = list(names).index(value) if value in names else 0
+    return st.selectbox(options=list(names), index=at, format_func=names.__getitem__, **KEPT, **settings)
+
+
+def index_slider(label: str, count: int, key: str, default: int, **settings: Any) -> int:
     """0 to count − 1. Each count keeps its own value, so a change of model cannot leave it out of range."""
-    return (
-        st.slider(label, 0, count - 1, min(default, count - 1), key=f"{key}_{count}", width=250, **KEPT)
-        if count > 1
-        else 0
-    )
+    if count < 2:
+        return 0
+    return st.slider(label, 0, count - 1, within(default, count), key=f"{key}_{count}", width=250, **KEPT, **settings)
+
+
+def within(index: int, count: int) -> int:
+    """The nearest index from 0 to count − 1, where −1 is the last."""
+    return min(index, count - 1) if index >= 0 else max(index + count, 0)
 
 
 def several(label: str, names: Sequence[str], default: Sequence[str], key: str, **settings: Any) -> list[str]:
@@ -81,36 +112,19 @@ def models_to_compare() -> list[str]:
     return several("Models", list(state.models), [*baseline[:1], state.model], "compared", help=about, max_selections=6)
 
 
-def same_part() -> bool:
-    about = "Otherwise one model's crop against another's squash would confound the comparison."
-    return st.toggle("All models see the same part of a picture", True, key="same_part", help=about, **KEPT)
+def same_part(models: Sequence[str]) -> bool:
+    usual = RunSettings()
+    return option(usual, "same_part") if len(models) > 1 else usual.same_part
 
 
-def display(*, signed: bool = False, of_evidence: bool = False) -> Display:
+def display(start: Display, *, signed: bool = False, clip_key: str = "clip") -> Display:
+    """A signed map has fixed colours. A page that clips by default keeps that choice under a key of its own."""
     with st.popover("Display"):
-        values: dict[str, Any] = {
-            "smooth": st.toggle("Smooth between patches", True, key="smooth", **KEPT),
-            "opacity": st.slider("Opacity", 0.0, 1.0, Display().opacity, 0.05, key="opacity", **KEPT),
-            "scale": choose("Scale", {"each": "Each map its own", "shared": "Shared"}, "scale"),
-            "clip": st.toggle(
-                "Clip sink patches",
-                of_evidence,
-                key="clip_evidence" if of_evidence else "clip",
-                help="A few patches that most queries attend to.",
-                **KEPT,
-            ),
-        }
+        values = {name: option(start, name) for name in ("smooth", "opacity")}
+        values["scale"] = option(start, "scale", {"each": "Each map its own", "shared": "Shared"})
+        values["clip"] = option(start, "clip", key=clip_key)
         if not signed:
-            values |= {
-                "cmap": st.selectbox("Colour map", get_args(Colormap), key="cmap", **KEPT),
-                "log": st.toggle("Log scale", key="log", **KEPT),
-                "outline": st.toggle(
-                    "Outline 60% of the attention",
-                    key="outline",
-                    help="The fewest patches that hold it, as in DINO.",
-                    **KEPT,
-                ),
-            }
+            values |= {name: option(start, name) for name in ("cmap", "log", "outline")}
     return Display.checked(values)
 
 

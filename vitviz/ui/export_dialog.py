@@ -9,10 +9,10 @@ from vitviz.figures.canvas import Format, pdf_as_png
 from vitviz.figures.overlays import data_url
 from vitviz.options import VENUES, Page
 from vitviz.recipes.export import Export
-from vitviz.recipes.kinds import Kind
-from vitviz.ui.controls import KEPT, choose
+from vitviz.ui.controls import KEPT, choose, described, option
 from vitviz.ui.words import explained, listed_or_typed
 from vitviz.views.sources import Sources
+from vitviz.views.view import View
 
 FORMATS: dict[Format, str] = {"pdf": "PDF", "svg": "SVG", "png": "PNG"}
 MEDIA = {"pdf": "application/pdf", "svg": "image/svg+xml", "png": "image/png"}
@@ -24,10 +24,11 @@ WIDTHS = {
     "icml": "ICML, one column",
     "icml-full": "ICML, both columns",
 }
+LISTED_SIZES = {"font_size": (6, 7, 8, 9, 10, 12), "dpi": (150, 300, 600)}
 TYPING = "0ms"  # every key reaches the figure at once, so Download never gives the one before
 PREVIEW_PIXELS = 1600
 
-Subject = Callable[[], tuple[Kind, Sources]]
+Subject = Callable[[], tuple[View, Sources]]
 """Gives what to export, and may show controls of its own in the dialog."""
 
 
@@ -42,13 +43,15 @@ def export_button(
 def _dialog(stem: str, subject: Subject) -> None:
     controls, preview = st.columns([1, 2.2], gap="medium")
     with controls, explained():
-        kind, sources = subject()
+        view, sources = subject()
         format, sizes = choose("Format", FORMATS, "export_format"), _sizes()
         with (wording := st.expander("Title and labels")):
-            title = st.text_input("Title", max_chars=200, key=f"export_title_{stem}", live=TYPING, **KEPT)
-            bare = st.toggle("Bare: no words, no colour bar", key=f"export_bare_{stem}", **KEPT)
+            title = st.text_input(
+                **described(Page(), "title"), max_chars=200, key=f"export_title_{stem}", live=TYPING, **KEPT
+            )
+            bare = option(Page(), "bare", key=f"export_bare_{stem}")
         text = st.session_state.setdefault(f"export_text_{stem}", {})
-        export = Export(kind, sources, Page.checked(sizes | {"title": title, "text": text, "bare": bare}), format)
+        export = Export(view, sources, Page.checked(sizes | {"title": title, "text": text, "bare": bare}), format)
         with preview:
             with st.spinner("Drawing…"):
                 shown = pdf_as_png(export.file, PREVIEW_PIXELS) if format == "pdf" else export.file
@@ -62,16 +65,21 @@ def _dialog(stem: str, subject: Subject) -> None:
 def _sizes() -> dict[str, Any]:
     """Lists, not number fields: a typed number would reach the figure only after the click on Download."""
     names = {name: f"{venue} ({VENUES[name]:.3g} in)" for name, venue in WIDTHS.items()}
-    width = listed_or_typed("Width", names, key="export_width", help="Or type one, as 3.25in or 83mm.", **KEPT)
-    left, right = st.columns(2)
-    own: dict[str, Any] = {"accept_new_options": True, **KEPT}
-    return {
-        "width": width,
-        "font_size": left.selectbox("Type size (pt)", ["6", "7", "8", "9", "10", "12"], 2, key="export_font", **own),
-        "dpi": right.selectbox(
-            "DPI", ["150", "300", "600"], 1, key="export_dpi", help="Of a PNG, and of photos.", **own
-        ),
+    usual = Page()
+    index = list(names).index(str(usual.width))
+    sizes = {
+        "width": listed_or_typed(names=names, index=index, key="export_width", **described(usual, "width"), **KEPT)
     }
+    for column, (name, listed) in zip(st.columns(len(LISTED_SIZES)), LISTED_SIZES.items(), strict=True):
+        sizes[name] = column.selectbox(
+            options=[str(size) for size in listed],
+            index=listed.index(getattr(usual, name)),
+            key=f"export_{name}",
+            accept_new_options=True,
+            **described(usual, name),
+            **KEPT,
+        )
+    return sizes
 
 
 def _edit_words(words: list[str], text: dict[str, str]) -> None:

@@ -39,6 +39,8 @@ def run() -> None:
     if "session" not in st.session_state:
         waiting.progress(0, "Starting…")
     st.set_page_config(page_icon=ICON)  # after the first paint, since it imports NumPy
+    if "session" not in st.session_state:
+        st.session_state.session = link.opened_session()
     state = session.current()
     state.begin_run()
     state.pages = {
@@ -52,6 +54,9 @@ def run() -> None:
         for name, (title, about) in PAGES.items()
     }
     page = st.navigation(list(state.pages.values()), position="top")
+    if not state.page_options:  # the link stays whole while the model loads
+        state.page_options[page.url_path] = st.query_params.get("options", "")
+    state.page = page.url_path
     with st.sidebar:
         picture_picker.show()
         model_picker.show()

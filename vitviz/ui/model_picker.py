@@ -91,10 +91,11 @@ def ready() -> "Sources":
         _drop()
         st.rerun()
     from vitviz.ui.cached_sources import CachedSources, pictures_named
+    from vitviz.views.settings import RunSettings
 
     state.last_good_model = state.model
-    sources = CachedSources([(choice, model)], pictures_named([state.picture]), state.size)
-    sources.traces  # noqa: B018 - every page reads it
+    sources = CachedSources([(choice, model)], pictures_named([state.picture]), RunSettings(size=state.size))
+    sources.trace_all()  # here, where the page shows that it is waiting
     return sources
 
 
@@ -124,7 +125,7 @@ def show_result(sources: "Sources") -> None:
         _ask_task(choice)
     rows = (
         f"<dt>{what.capitalize()}</dt><dd>{escape(fact)}<small>{escape(origin)}</small></dd>"
-        for what, fact, origin in model.facts(sources.size)
+        for what, fact, origin in model.facts(sources.settings.size)
     )
     st.html(f'<dl class="facts">{"".join(rows)}</dl>')
 

@@ -25,6 +25,7 @@ class Settings:
 
 
 settings = Settings()
+"""Set once, by `start`. Streamlit runs app.py by its path, so there is no call through which to pass it."""
 
 
 def is_shared() -> bool:
@@ -35,9 +36,11 @@ def is_shared() -> bool:
     return st.get_option("server.address") not in LOOPBACK or any(name.strip("[]") not in LOOPBACK for name in names)
 
 
-def start(host: str, names: list[str], port: int | None, *, browser: bool) -> None:
+def start(allowed: Settings, host: str, names: list[str], port: int | None, *, browser: bool) -> None:
     from streamlit.web import cli
 
+    global settings
+    settings = allowed
     flags = {"server.address": host, "server.port": port, "server.headless": None if browser else "true"}
     if host not in LOOPBACK or names:
         shown = socket.gethostname() if host in ("0.0.0.0", "::") else host

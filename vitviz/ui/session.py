@@ -14,7 +14,7 @@ from vitviz.errors import VitvizError
 from vitviz.files import InputFile, unused_name
 from vitviz.models.catalog import CATALOG, HUB_PREFIX
 from vitviz.models.choice import ModelChoice
-from vitviz.ui import link, server
+from vitviz.ui import server
 from vitviz.ui.caches import ByteCache
 
 if TYPE_CHECKING:
@@ -68,6 +68,12 @@ class Session:
     survey: Any = None
     tables: "Sources | None" = None
     pages: dict[str, Any] = field(default_factory=dict)
+    page: str = ""
+    """The path of the one that is open."""
+    page_options: dict[str, str] = field(default_factory=dict)
+    """For each page, the options of its view as the URL has them."""
+    linked: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
+    """The options in the link that the visitor came by, under the picture and the model that they are meant for."""
     problems: list[str] = field(default_factory=list)
     """To be shown once."""
     uploads: int = 0
@@ -131,10 +137,10 @@ def as_file(uploaded: Any) -> InputFile:
     return InputFile(uploaded.name, uploaded.getvalue())
 
 
+def fresh() -> Session:
+    models = listed_models()
+    return Session(dict(samples()), models, FIRST_SAMPLE, next(iter(models)), size=server.settings.size)
+
+
 def current() -> Session:
-    if "session" not in st.session_state:
-        models = listed_models()
-        state = Session(dict(samples()), models, FIRST_SAMPLE, next(iter(models)), size=server.settings.size)
-        link.read(state)
-        st.session_state.session = state
     return st.session_state.session

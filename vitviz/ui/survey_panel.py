@@ -1,6 +1,5 @@
 """Choosing a survey's pictures, starting it, and watching it."""
 
-from dataclasses import replace
 from typing import Any, NoReturn
 
 import streamlit as st
@@ -40,7 +39,8 @@ def show(sources: Sources) -> Sources | None:
 
 
 def _setting(sources: Sources) -> tuple[Any, ...]:
-    return [choice.key for choice, _ in sources.models], sources.size, sources.same_part
+    """Without what is settled only when a survey starts."""
+    return [choice.key for choice, _ in sources.models], sources.settings.changed(precision="float32", ranges=None)
 
 
 def _start(sources: Sources, last: SurveyRun | None) -> None:
@@ -58,8 +58,8 @@ def _start(sources: Sources, last: SurveyRun | None) -> None:
         about = "A seeded random sample where there are more. The paper uses 128."
         limit = st.number_input("At most", 1, None, PAPER_PICTURES, key="survey_limit", help=about, width=140, **KEPT)
         clicked = st.button("Run the survey", type="primary", disabled=uploaded == [])
-        about = "Faster where the hardware has it, and less exact. The recipe records it."
-        precision: Any = "bfloat16" if st.toggle("bfloat16", key="survey_bfloat16", help=about, **KEPT) else "float32"
+        about = controls.described(sources.settings, "precision")["help"]
+        precision = "bfloat16" if st.toggle("bfloat16", key="survey_bfloat16", help=about, **KEPT) else "float32"
     if not clicked:
         return
     files: list[InputFile] = list(state.pictures.values())
@@ -71,7 +71,7 @@ def _start(sources: Sources, last: SurveyRun | None) -> None:
         files = last.offered
     if not files:
         raise VitvizError("Those files hold no pictures; choose others.")
-    state.survey = SurveyRun(replace(sources, precision=precision), files, limit)
+    state.survey = SurveyRun(sources.with_settings(precision=precision), files, limit)
     st.rerun()
 
 

@@ -33,7 +33,7 @@ class _Worker(threading.Thread):
             raise
         if used:
             table, ranges = self.survey.table(), self.survey.feeder.ranges
-            self.result = replace(self.sources, pictures=used, surveyed=table, survey_ranges=ranges)
+            self.result = replace(self.sources.with_settings(ranges=ranges), pictures=used, surveyed=table)
 
 
 class SurveyRun:
@@ -47,10 +47,10 @@ class SurveyRun:
         self.worker.start()
 
     def progress(self) -> tuple[float, str]:
-        done = min(self.total, self.worker.survey.done + len(self.worker.survey.skipped))
-        left = (time.monotonic() - self._began) / max(done, 1) * (self.total - done)
-        remaining = f", about {left:.0f} s left" if left < 100 else f", about {left / 60:.0f} min left"
-        return (
-            done / self.total,
-            f"{done:,} of {self.total:,} pictures{remaining * bool(self.worker.survey.done)}",
-        )
+        surveyed = self.worker.survey.done
+        done = min(self.total, surveyed + len(self.worker.survey.skipped))
+        text = f"{done:,} of {self.total:,} pictures"
+        if surveyed:
+            left = (time.monotonic() - self._began) / done * (self.total - done)
+            text += f", about {left:.0f} s left" if left < 100 else f", about {left / 60:.0f} min left"
+        return done / self.total, text

@@ -7,9 +7,10 @@ from pydantic import Field
 
 from vitviz.analysis.masks import sink_patches
 from vitviz.core.trace import Trace
+from vitviz.declaration import Options
 from vitviz.errors import VitvizError
 from vitviz.figures.maps import remembered
-from vitviz.options import Display, Options
+from vitviz.options import Display
 from vitviz.vocabulary import Direction, Head, Query
 
 

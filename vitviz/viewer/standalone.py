@@ -3,14 +3,17 @@
 import base64
 import html
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, Unpack
 
 from vitviz.core.trace import Trace, checked_index
 from vitviz.files import write_whole
+from vitviz.options import DisplayKeywords
 from vitviz.viewer import payload
 from vitviz.viewer.selection import Selection
+from vitviz.vocabulary import Direction, Head, Query
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,16 @@ class View:
         )
 
 
-def view(trace: Trace, **start: Any) -> View:
+class SelectionKeywords(TypedDict, total=False):
+    layer: int | None
+    head: int | None
+    query: Query
+    direction: Direction
+    display: DisplayKeywords
+    starred: Sequence[Head]
+
+
+def view(trace: Trace, **start: Unpack[SelectionKeywords]) -> View:
     """`start` is what it opens on: layer, head, query, direction, display and starred."""
     selection = Selection.checked(start)
     layer = trace.layer_index(selection.layer or 0)

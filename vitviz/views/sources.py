@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,8 @@ from vitviz.images import Box, Picture, extent_of, open_picture
 from vitviz.images.brightness import Extent, ranges_of
 from vitviz.models.choice import ModelChoice
 from vitviz.models.model import Model, same_view
-from vitviz.vocabulary import Precision, Ranges, Size
+from vitviz.views.settings import RunSettings
+from vitviz.vocabulary import Ranges, Size
 
 MOST_TRACES = 64
 MOST_WHOLE_PHOTOS = 4
@@ -43,17 +44,15 @@ def reduced_trace(model: Model, picture: Picture, **options: Any) -> Trace:
 class Sources:
     models: list[tuple[ModelChoice, Model]]
     pictures: list[ChosenPicture]
-    size: Size = None
-    same_part: bool = True
-    precision: Precision = "float32"
-    heads_off: tuple[tuple[int, int], ...] = ()
+    settings: RunSettings = field(default_factory=RunSettings)
     table_files: list[InputFile] = field(default_factory=list)
     """Saved tables, plotted in place of a survey."""
     surveyed: pd.DataFrame | None = None
-    survey_ranges: Ranges | None = None
-    """Those that `surveyed` was measured in, or is to be."""
     progress: Callable[[Sequence[Any]], Iterable[Any]] = iter
     """Wraps a list of pictures, as tqdm does."""
+
+    def with_settings(self, **changes: Any) -> Self:
+        return replace(self, settings=self.settings.changed(**changes))
 
     @property
     def model(self) -> Model:
@@ -69,7 +68,7 @@ class Sources:
 
     @property
     def sizes(self) -> list[Size]:
-        return same_view([model for _, model in self.models], self.size, same_part=self.same_part)
+        return same_view([model for _, model in self.models], self.settings.size, same_part=self.settings.same_part)
 
     @cached_property
     def ranges(self) -> Ranges | None:
@@ -97,28 +96,26 @@ class Sources:
     @cached_property
     def traces(self) -> list[list[Trace]]:
         """[picture][model]"""
+        return self.trace_all()
+
+    def trace_all(self) -> list[list[Trace]]:
         if not 0 < len(self.pictures) * len(self.models) <= MOST_TRACES:
             raise VitvizError(f"A sheet holds 1 to {MOST_TRACES} maps of pictures; name fewer pictures or models.")
         trace = Model.trace if len(self.pictures) <= MOST_WHOLE_PHOTOS else reduced_trace
         return [
             [
-                self.run(trace, model, picture, size=size, heads_off=self.heads_off)
+                self.run(trace, model, picture, **self.settings.changed(size=size).of_a_pass())
                 for (_, model), size in zip(self.models, self.sizes, strict=True)
             ]
             for picture in self.progress(self.pictures)
         ]
-
-    @property
-    def one_trace_each(self) -> list[Trace]:
-        self.model  # noqa: B018 - refuses several models
-        return [row[0] for row in self.traces]
 
     def only(self, choice: ModelChoice) -> "Sources | None":
         """One model's part of a survey, with the view of the pictures that it had there."""
         for (own, model), size in zip(self.models, self.sizes, strict=True):
             if own.key == choice.key:
                 rows = self.table().loc[lambda table, name=model.name: table["model"] == name]
-                return replace(self, models=[(own, model)], size=size, surveyed=rows)
+                return replace(self.with_settings(size=size), models=[(own, model)], surveyed=rows)
         return None
 
     def table(self) -> pd.DataFrame:
@@ -130,8 +127,8 @@ class Sources:
         return self.surveyed
 
     def survey(self) -> Survey:
-        models = [model for _, model in self.models]
-        return Survey(models, self.size, self.precision, self.same_part, Feeder(self.survey_ranges))
+        models, settings = [model for _, model in self.models], self.settings
+        return Survey(models, settings.size, settings.precision, settings.same_part, Feeder(settings.ranges))
 
     def finish(self, survey: Survey, batches: Generator[Any]) -> pd.DataFrame:
         """Takes a survey of `pictures` to its end. Afterwards they are only the pictures that could be read."""
@@ -140,7 +137,7 @@ class Sources:
             for _ in batches:
                 shown += len(list(islice(bar, survey.done + len(survey.skipped) - shown)))
         self.pictures = [picture for picture in self.pictures if picture.file.name in survey.rows.places]
-        self.survey_ranges = survey.feeder.ranges
+        self.settings = self.settings.changed(ranges=survey.feeder.ranges)
         self.surveyed = survey.table([picture.file.name for picture in self.pictures])
         return self.surveyed
 

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import streamlit as st
 
-from vitviz.recipes.kinds import LayerMeans, Rollout
-from vitviz.ui import controls, gallery, session
+from vitviz.ui import controls, gallery, link, session
 from vitviz.ui.cached_sources import pictures_named, with_models
 from vitviz.ui.export_dialog import export_button
+from vitviz.views.layer_means import LayerMeans
+from vitviz.views.rollout import Rollout
 from vitviz.views.sources import Sources
 
 MAPS = {"heatmap": "Rollout", "brightness": "Rollout as brightness", "attention": "Last layer"}
@@ -19,26 +20,25 @@ def show(sources: Sources) -> None:
         first = list(dict.fromkeys([state.picture, *reversed(state.pictures)]))[:3]
         pictures = controls.several("Pictures", list(state.every_picture()), first, "sheet_rows", max_selections=10)
         models = controls.models_to_compare()
-    same_part = controls.same_part() if len(models) > 1 else True
-    _sheet(replace(with_models(sources, models), pictures=pictures_named(pictures), same_part=same_part))
+    sources = sources.with_settings(same_part=controls.same_part(models))
+    _sheet(replace(with_models(sources, models), pictures=pictures_named(pictures)))
 
 
 @controls.reruns_alone
 def _sheet(sources: Sources) -> None:
+    start = link.starting_view(Rollout, LayerMeans)
     with controls.toolbar():
-        shown = controls.choose("Map", MAPS, "compare_map", label_visibility="collapsed")
-        display = controls.display()
-        kind = (
-            LayerMeans(display=display)
-            if shown == "attention"
-            else Rollout.checked({"look": shown, "display": display})
-        )
+        first = start.look if isinstance(start, Rollout) else "attention"
+        shown = controls.choose("Map", MAPS, "compare_map", first, label_visibility="collapsed")
+        display = controls.display(start.display)
+        view = LayerMeans(display=display) if shown == "attention" else Rollout(display=display).changed(look=shown)
         st.space("stretch")
-        export_button("compare", lambda: (kind, sources))
+        export_button("compare", lambda: (view, sources))
+    link.carry(view)
     st.caption(
         "A row for each picture and a column for each model. To compare their attention distance, use "
         "the Distance page."
     )
-    sheet = kind.sheet(sources)
+    sheet = view.sheet(sources)
     gallery.show_sheet(sheet, tallest=26)
     controls.offer_clipping(sheet)

@@ -1,18 +1,14 @@
 """Heads by depth: on this picture, over a survey of many, or from a saved table."""
 
-from dataclasses import replace
-from typing import Any
-
 import streamlit as st
 
 from vitviz.analysis.tables import to_csv
 from vitviz.figures.interactive import depth_figure
-from vitviz.recipes.kinds import Depth
-from vitviz.ui import controls, server, session, survey_panel
+from vitviz.ui import controls, link, server, session, survey_panel
 from vitviz.ui.cached_sources import with_models
-from vitviz.ui.controls import KEPT
 from vitviz.ui.export_dialog import export_button
 from vitviz.ui.words import plain
+from vitviz.views.depth import Depth
 from vitviz.views.sources import Sources
 
 STATISTICS = {
@@ -22,11 +18,7 @@ STATISTICS = {
     "entropy": "Entropy",
     "extra_share": "Share on extra tokens",
 }
-ABOUT_STATISTICS = (
-    "Extra tokens are those that are not patches, such as CLS. The ViT paper drops attention to CLS "
-    "without renormalising, so a head that rests on CLS looks local. Renormalised "
-    "distance counts patches alone. Plain Distance does as the paper does, unless a model has registers."
-)
+LAYOUTS = {"shared": "Shared axes", "panels": "Side by side", "heatmap": "Heatmap"}
 
 
 def show(sources: Sources) -> None:
@@ -41,7 +33,7 @@ def show(sources: Sources) -> None:
     if over == "table":
         shown = _saved_tables()
     else:
-        shown = replace(with_models(sources, names), same_part=controls.same_part() if len(names) > 1 else True)
+        shown = with_models(sources, names).with_settings(same_part=controls.same_part(names))
         shown = survey_panel.show(shown) if over == "many" else shown
     if shown:
         _plot(shown, from_trace=over == "one")
@@ -65,45 +57,24 @@ def _saved_tables() -> Sources | None:
 
 @controls.reruns_alone
 def _plot(sources: Sources, *, from_trace: bool) -> None:
+    start = link.starting_view(Depth)
     with controls.toolbar():
-        statistic: Any = st.selectbox(
-            "Statistic",
-            list(STATISTICS),
-            format_func=STATISTICS.__getitem__,
-            key="statistic",
-            help=ABOUT_STATISTICS,
-            width=250,
-            **KEPT,
-        )
-        layout: Any = controls.choose(
-            "Layout", {"shared": "Shared axes", "panels": "Side by side", "heatmap": "Heatmap"}, "layout"
-        )
+        statistic = controls.option(start, "statistic", STATISTICS, width=250) or None
+        layout = controls.option(start, "layout", LAYOUTS)
         with st.popover("Axes"):
-            depth = st.toggle(
-                "Depth as a fraction",
-                key="relative_depth",
-                help="To compare models of different depth.",
-                **KEPT,
-            )
-            distance = st.toggle("Distance as a fraction of the input's side", key="relative_distance", **KEPT)
-        kind = Depth(
-            statistic=statistic or None,
-            layout=layout,
-            relative_depth=depth,
-            relative_distance=distance,
-            from_trace=from_trace,
-        )
-        plot = kind.plot(sources)
+            axes = {name: controls.option(start, name) for name in ("relative_depth", "relative_distance")}
+        view = Depth(statistic=statistic, layout=layout, from_trace=from_trace, **axes)
+        plot = view.plot(sources)
         st.space("stretch")
         st.download_button("Save table", lambda: to_csv(plot.table), "survey.csv", "text/csv", on_click="ignore")
-        export_button("distance", lambda: (kind, sources))
-    has_bars = layout != "heatmap" and any(model.pictures > 1 for model in plot.models)
-    bars = " Bars are 95% intervals over pictures." * has_bars
-    reading = " Low is local, high is global." * plot.statistic.startswith("distance")
-    st.caption(
-        f"Each {'cell' if layout == 'heatmap' else 'dot'} is a head; "
-        f"click it to open it in the explorer.{reading}{bars}"
-    )
+        export_button("distance", lambda: (view, sources))
+    link.carry(view)
+    words = [f"Each {'cell' if layout == 'heatmap' else 'dot'} is a head; click it to open it in the explorer."]
+    if plot.statistic.startswith("distance"):
+        words.append("Low is local, high is global.")
+    if layout != "heatmap" and any(model.pictures > 1 for model in plot.models):
+        words.append("Bars are 95% intervals over pictures.")
+    st.caption(" ".join(words))
     st.plotly_chart(
         depth_figure(plot, layout),
         key="depth_plot",

@@ -9,11 +9,13 @@ from vitviz.errors import VitvizError
 from vitviz.figures.overlays import Scale
 from vitviz.figures.print_embeddings import filter_mosaic, position_picture
 from vitviz.figures.sheets import counted
-from vitviz.recipes.kinds import Depth, Embeddings, Kind
 from vitviz.ui import caches, controls, gallery, session
 from vitviz.ui.export_dialog import export_button
 from vitviz.ui.words import plain
+from vitviz.views.depth import Depth
+from vitviz.views.embeddings import Embeddings
 from vitviz.views.sources import Sources
+from vitviz.views.view import View
 
 FIGURES = {"three": "With distance", "both": "Both", "filters": "Filters", "positions": "Positions"}
 
@@ -38,17 +40,15 @@ def show(sources: Sources) -> None:
             pixels, step = position_picture(
                 caches.results.get(("positions", choice.key), lambda: position_similarity(model))
             )
-            st.caption(
-                "Each tile is one position, and shows how like it every other is."
-                + f" One in {step} is shown, each way." * (step > 1)
-            )
+            thinned = f" One in {step} is shown, each way." if step > 1 else ""
+            st.caption(f"Each tile is one position, and shows how like it every other is.{thinned}")
             gallery.show_picture(pixels, "Position similarity")
             st.html(gallery.colour_bar(Scale(1, signed=True), "viridis", "Cosine"))
         except VitvizError as absent:
             st.info(plain(str(absent)))
 
 
-def _subject(sources: Sources) -> tuple[Kind, Sources]:
+def _subject(sources: Sources) -> tuple[View, Sources]:
     figure = controls.choose("Figure", FIGURES, "embeddings_figure")
     if figure != "three":
         return Embeddings.checked({} if figure == "both" else {"parts": [figure]}), replace(sources, pictures=[])

@@ -7,14 +7,15 @@ import streamlit as st
 
 from vitviz.errors import VitvizError
 from vitviz.files import digest_of
-from vitviz.recipes.kinds import ChosenHeads, Kind
 from vitviz.ui import controls, session
 from vitviz.ui.cached_sources import CachedSources, pictures_named
 from vitviz.ui.export_dialog import export_button
 from vitviz.viewer import payload
 from vitviz.viewer.selection import Selection
 from vitviz.viewer.standalone import view
+from vitviz.views.chosen_heads import ChosenHeads
 from vitviz.views.sources import Sources
+from vitviz.views.view import View
 
 _viewer = st.components.v2.component("vitviz_explorer", js=payload.SCRIPT, css=payload.STYLE)
 
@@ -27,7 +28,7 @@ def show(sources: CachedSources) -> None:
         selection = Selection.checked(state.selection).fitted(trace)
     except VitvizError:  # a mistyped link
         selection = Selection().fitted(trace)
-    name = digest_of(f"{sources.key(sources.model, sources.picture)} {sources.size}".encode())
+    name = digest_of(f"{sources.key(sources.model, sources.picture)} {sources.settings.size}".encode())
     needed = f"{name} {payload.contents(trace, selection)}"
     is_there = _report().get("has") == needed
     data = payload.framed({"id": needed}) if is_there else payload.pack(trace, selection, name)
@@ -36,7 +37,7 @@ def show(sources: CachedSources) -> None:
     def figure_of(heads: list[Any]) -> ChosenHeads:
         return ChosenHeads(heads=heads, query=selection.query, direction=selection.direction, display=selection.display)
 
-    def starred() -> tuple[Kind, Sources]:
+    def starred() -> tuple[View, Sources]:
         names = controls.several(
             "A row for each picture", list(state.every_picture()), [state.picture], "starred_rows", max_selections=12
         )

@@ -48,7 +48,7 @@ def show(sources: Sources) -> None:
             layer = controls.index_slider("Layer", trace.depth, "walk_layer", default=trace.depth // 3)
             head = controls.index_slider("Head", trace.heads[layer], "walk_head", default=0)
     patch = min(row, trace.grid[0] - 1), min(col, trace.grid[1] - 1)
-    walk = sources.run(walk_through, sources.model, sources.picture, size=sources.size)
+    walk = sources.run(walk_through, sources.model, sources.picture, size=sources.settings.size)
     steps = {
         "patches": _patches,
         "positions": _positions,

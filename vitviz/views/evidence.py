@@ -1,0 +1,38 @@
+"""The patches that speak for a class."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import Field
+
+from vitviz.declaration import Spelled
+from vitviz.options import Display
+from vitviz.views.sheet import SheetView, of_one_model
+from vitviz.vocabulary import Method
+
+if TYPE_CHECKING:
+    from vitviz.figures.sheets import Sheet
+    from vitviz.views.sources import Sources
+
+
+class Evidence(SheetView):
+    kind: Literal["evidence"] = "evidence"
+    targets: Annotated[list[int | str], Spelled("--target", list, repeated=True)] = Field(
+        [], max_length=16, description="A class's name or number. By default the one predicted for the first picture."
+    )
+    method: Method = Field("libra", title="Method", description="Libra FullGrad+, or gradient-weighted rollout.")
+    display: Display = Display(clip=True)  # one sink can outweigh the subject tenfold
+
+    def sheet(self, sources: Sources, *, bare: bool = False) -> Sheet:
+        from vitviz.experiments.explain import METHOD_NAMES, explain_each
+        from vitviz.figures.maps import evidence_sheet
+        from vitviz.models.labels import class_index, short_label
+
+        labels, traces = sources.model.require_labels(), of_one_model(sources.traces)
+        classes = tuple(class_index(target, labels) for target in self.targets) or (traces[0].predicted,)
+        options = {"targets": classes, "method": self.method, **sources.settings.of_a_pass()}
+        evidence = [sources.run(explain_each, sources.model, picture, **options) for picture in sources.pictures]
+        names = [short_label(labels[index]) for index in classes]
+        signed = self.method == "libra"
+        return evidence_sheet(traces, evidence, names, METHOD_NAMES[self.method], self.display, signed=signed)

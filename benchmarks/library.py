@@ -106,7 +106,11 @@ def run(photos: list[Path], parts: list[str]) -> None:
         }
         report("Survey of 128 photos, ViT-B/16", contenders, [photos[:128]], 128 * base, 0.01, photos[:2])
     if "explain" in parts:
-        for method, dense in (("gradient_rollout", peers.dense_gradient_rollout), ("libra", peers.dense_libra)):
+        peers_of: dict[Method, Callable[[str], peers.Work]] = {
+            "gradient_rollout": peers.dense_gradient_rollout,
+            "libra": peers.dense_libra,
+        }
+        for method, dense in peers_of.items():
             contenders = {
                 "vitviz": partial(our_explanation, BASE, method),
                 "dense": partial(dense, BASE),

@@ -51,7 +51,9 @@ class Page(Options):
     text: Annotated[dict[str, str], Spelled(read=_read_replacements, repeated=True)] = Field(
         {}, description="Replace a label, as Layer=Depth, or hide it, as Layer=."
     )
-    bare: bool = Field(False, title="Bare", description="Pictures alone: no words and no colour bar.")
+    bare: bool = Field(
+        False, title="Bare: no words, no colour bar", description="Pictures alone, with no words or colour bar."
+    )
 
     @field_validator("width")
     @classmethod

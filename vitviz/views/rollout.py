@@ -28,7 +28,11 @@ class Rollout(SheetView):
     )
     fusion: Fusion = Field("mean", title="Join heads by", description="How a layer's heads are joined.")
     discard: float = Field(
-        0, ge=0, lt=1, title="Discard", description="The share of each row's weakest weights to drop."
+        0,
+        ge=0,
+        lt=1,
+        title="Discard each row's weakest weights",
+        description="The share of each row's weakest weights to drop.",
     )
     by_depth: bool = Field(False, title="By depth", description="Show it building up, layer by layer.")
 

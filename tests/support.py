@@ -9,8 +9,10 @@ import torch
 from PIL import Image
 
 from vitviz.core.attention import Dense
+from vitviz.core.grid import Grid, Scene
+from vitviz.core.layer import Layer, Placement
 from vitviz.core.tokens import Tokens
-from vitviz.core.trace import Trace
+from vitviz.core.trace import Readout, Trace
 
 ROOT = Path(__file__).parents[1]
 ASSETS = ROOT / "assets"
@@ -64,12 +66,15 @@ def timm_attention(module, pixels):
 def made_trace(matrices, grid, patch=16, image=None):
     """A trace of given weights, [layer][head, query, key], with CLS first."""
     count = grid[0] * grid[1] + 1
-    tokens = Tokens(grid, (patch, patch), np.arange(1, count), {"CLS": 0}, np.eye(1, count, dtype=np.float32)[0], "CLS")
-    image = image or Image.new("RGB", (grid[1] * patch, grid[0] * patch), "grey")
-    layers = tuple(Dense(torch.as_tensor(np.asarray(matrix), dtype=torch.float32)) for matrix in matrices)
-    return Trace(
-        "made", "Made", image, np.zeros((3, grid[0] * patch, grid[1] * patch)), (0, 0, *image.size), tokens, layers
+    tokens, size = (
+        Tokens(Grid(grid, (patch, patch), (0, 0)), np.arange(-1, count - 1), {"CLS": 0}),
+        (grid[0] * patch, grid[1] * patch),
     )
+    image = image or Image.new("RGB", size[::-1], "grey")
+    weights = [torch.as_tensor(np.asarray(matrix), dtype=torch.float32) for matrix in matrices]
+    layers = tuple(Layer(Placement(tokens, tokens, len(heads)), Dense(heads)) for heads in weights)
+    scene = Scene("made", image, image.size, np.zeros((3, *size)), (0, 0, *image.size), size)
+    return Trace("Made", scene, layers, Readout("CLS", tokens, np.eye(1, count, dtype=np.float32)[0]))
 
 
 def random_trace(layers, heads, grid, **options):

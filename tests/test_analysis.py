@@ -61,7 +61,8 @@ def test_head_stats_of_masked_rows():
     bias = torch.zeros(2, 5, 5)
     bias[0], bias[1, :, :4] = torch.finfo().min, -torch.inf  # head 0 is masked all over, so it is uniform
     masked = attention.Factored(torch.zeros(2, 5, 4), torch.zeros(2, 5, 4), bias)
-    table = vitviz.head_stats(replace(random_trace(1, 2, (2, 2)), layers=(masked,)))
+    trace = random_trace(1, 2, (2, 2))
+    table = vitviz.head_stats(replace(trace, layers=(replace(trace.layers[0], attention=masked),)))
     np.testing.assert_allclose(table[["entropy", "extra_share"]], [[np.log(5), 0.2], [0, 0]], atol=1e-6)
     np.testing.assert_allclose(table["distance_renormalized"], 4 * (2 + 2**0.5), atol=1e-5)
 

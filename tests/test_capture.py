@@ -109,19 +109,15 @@ def test_a_head_that_is_no_mean_says_so():
 
 
 def test_an_untrained_head_of_zeros_still_shows_the_readout():
-    assert (
-        vitviz.load(torchvision.models.VisionTransformer(64, 16, 2, 3, 48, 64)).structure.tokens.readout_name == "CLS"
-    )
+    assert vitviz.load(torchvision.models.VisionTransformer(64, 16, 2, 3, 48, 64)).structure.readout.name == "CLS"
 
 
 @pytest.mark.parametrize(
     ("build", "reason"),
     [
         (lambda: timm.create_model("resnet10t"), "CNN"),
-        (lambda: timm.create_model("swin_tiny_patch4_window7_224", depths=(1, 1, 1, 1)), "window"),
-        (lambda: timm.create_model("pit_ti_224", depth=(1, 1, 1)), "hierarchical"),
         (lambda: timm.create_model("cait_xxs24_224", depth=1), "talking heads"),
-        (lambda: timm.create_model("xcit_nano_12_p16_224", depth=1), "channels|hierarchical"),
+        (lambda: timm.create_model("xcit_nano_12_p16_224", depth=1), "across channels"),
         (lambda: small_vit(attn_layer="diff", embed_dim=96), "differential"),
         (lambda: small_vit("vit_small_patch16_18x2_224"), "parallel"),
         (lambda: lively(Handmade("talking")), "talking heads"),

@@ -8,8 +8,8 @@ from PIL import Image
 from support import noise_picture
 
 import vitviz
-from vitviz.capture import mode as capture
-from vitviz.capture.mode import Capture, Enough
+from vitviz.capture import interventions
+from vitviz.capture.observers import EachCall
 from vitviz.experiments.libra import Libra
 from vitviz.fast import kernels
 from vitviz.fast.fast_linear import FastLinear
@@ -59,22 +59,16 @@ def test_the_output_is_that_of_a_plain_call(loaded):
 def test_tokens_and_readout(loaded):
     family, _, model = loaded
     tokens = model.trace(noise_picture(90, 70)).tokens
-    assert (tokens.grid, list(tokens.extras), tokens.readout_name) == (family.grid, family.extras, family.readout)
+    assert (tokens.grid.shape, list(tokens.extras), tokens.readout_name) == (family.grid, family.extras, family.readout)
     assert tokens.readout.sum() == pytest.approx(1)
     on_patches = {"CLS": 0, "mean of CLS and distillation": 0, "CLS + mean of patches": 0.5, "mean of tokens": 24 / 25}
     assert tokens.readout[tokens.patches].sum() == pytest.approx(on_patches.get(family.readout, 1))
 
 
-class FirstValues(Capture):
-    def heard(self, call):
-        self.values = call.values.movedim(-2, 0).flatten(1)
-        raise Enough
-
-
 @pytest.mark.parametrize("grid", [None, (3, 5), (2, 8)])
 def test_changing_a_patch_changes_its_token(loaded, grid):
     family, module, model = loaded
-    patch = [round(side) for side in model.structure.tokens.patch]
+    patch = [round(side) for side in model.structure.layout.finest.grid.pitch]
     if grid and getattr(module, "order", "") == "columns":
         with pytest.raises(vitviz.VitvizError, match="its own size"):
             model.trace(noise_picture(9, 9), size=(grid[0] * patch[0], grid[1] * patch[1]))
@@ -87,9 +81,9 @@ def test_changing_a_patch_changes_its_token(loaded, grid):
         marked[row * patch[0] : (row + 1) * patch[0], col * patch[1] : (col + 1) * patch[1]] = 255
         values = []
         for picture in (plain, marked):
-            trace, first = model.trace(Image.fromarray(picture), size=size), FirstValues()
-            model.run(torch.tensor(trace.input)[None], first)
-            values.append(first.values)
+            trace, first = model.trace(Image.fromarray(picture), size=size), []
+            model.run(torch.tensor(trace.input)[None], EachCall(first.append))
+            values.append(first[0].values.movedim(-2, 0).flatten(1))
         change = trace.tokens.on_grid((values[0] - values[1]).norm(dim=1).numpy())
         assert trace.grid == (rows, cols)
         # A ResNet's token is centred on a corner of its cell, so a neighbour may change most.
@@ -112,7 +106,7 @@ def test_packed_weights_and_fused_gradients_change_nothing(loaded, use_kernel, m
         return [model.trace(picture).attention(-1), *(vitviz.explain(model, picture, 1, method=m) for m in methods)]
 
     expected = results()
-    monkeypatch.setattr(capture, "MOST_UNFUSED_WEIGHTS", 0)
+    monkeypatch.setattr(interventions, "MOST_UNFUSED_WEIGHTS", 0)
     monkeypatch.setattr(model.network, "linear", FastLinear(model.network.module.parameters()))
     use_kernel(next(iter(kernels.packers()), "stock"))
     for found, plain in zip(results(), expected, strict=True):
@@ -132,9 +126,8 @@ def test_libra_adds_up_to_the_logit(loaded):
             weight.data.zero_()
     unbiased = vitviz.load(unbiased, **family.options)
     trace = unbiased.trace(picture)
-    watcher = Libra()
-    logit = unbiased.output(torch.tensor(trace.input)[None], watcher)[0, 1]
-    np.testing.assert_allclose(watcher.scores(logit, trace.depth).sum(1), trace.logits[1], atol=2e-4)
+    libra = Libra(unbiased, torch.tensor(trace.input)[None])
+    np.testing.assert_allclose([scores.sum() for scores in libra.scores(libra.logits[1])], trace.logits[1], atol=2e-4)
     for method in ("libra", "gradient_rollout"):
         assert vitviz.explain(model, picture, 1, method=method).shape == family.grid
     assert len(vitviz.head_effects(model, picture)) == sum(trace.heads)

@@ -119,7 +119,7 @@ def test_large_heads_equal_the_models_own(head_by_head, monkeypatch):
     with torch.no_grad():
         weights, logits = timm_attention(module, trace.input)
     np.testing.assert_allclose(trace.logits, logits[0], atol=1e-4)
-    np.testing.assert_allclose(trace.layers[0].mean, weights[0][0].mean(0), atol=1e-5)
+    np.testing.assert_allclose(trace.layers[0].attention.mean, weights[0][0].mean(0), atol=1e-5)
     entropy = torch.cat([torch.special.entr(layer[0, :, 1:]).sum(-1).mean(-1) for layer in weights])
     for table in (vitviz.head_stats(trace), vitviz.survey(model, [picture])):
         np.testing.assert_allclose(table["entropy"], entropy, atol=1e-4)
@@ -131,7 +131,7 @@ def test_rollout_of_many_tokens_equals_the_matrix_product(sharpness, head_by_hea
     for block in module.blocks:
         block.attn.qkv.weight.data[:96] *= sharpness  # at 6, scores pass what exp can hold
     trace = vitviz.load(module).trace(noise_picture(200, 200))
-    assert (trace.layers[0].log_totals is None) == head_by_head
+    assert (trace.layers[0].attention.log_totals is None) == head_by_head
     with torch.no_grad():
         weights, logits = timm_attention(module, trace.input)
     product, stages = torch.eye(1721), []

@@ -61,7 +61,7 @@ def test_overlapping_patches_lie_on_their_centres():
     module.patch_embed.proj.stride = (8, 8)
     module.pos_embed = torch.nn.Parameter(torch.zeros(1, 10, 48))
     trace = vitviz.load(module).trace(noise_picture(32, 32), size=32)
-    assert (trace.grid, trace.box, trace.tokens.patch) == ((3, 3), (4, 4, 28, 28), (8, 8))
+    assert (trace.grid, trace.box, trace.tokens.grid.pitch) == ((3, 3), (4, 4, 28, 28), (8, 8))
 
 
 @pytest.mark.parametrize("size", [(48, 96), (32, 128)])

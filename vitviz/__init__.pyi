@@ -16,5 +16,6 @@ from .models.loading import load as load
 from .models.model import Model as Model
 from .recipes.redo import redo as redo
 from .viewer.standalone import view as view
+from .vocabulary import Point as Point
 
 __version__: str

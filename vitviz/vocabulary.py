@@ -1,9 +1,19 @@
 """The values that options take. They stand apart from what computes with them, so that --help imports no torch."""
 
+from dataclasses import dataclass
 from typing import Literal
 
-Query = None | str | tuple[int, int]
-"""The readout (None), an extra token's name, or a patch's (row, col)."""
+
+@dataclass(frozen=True)
+class Point:
+    """A place in the upright picture, in pixels. It means the same in any layer, at any size and for any model."""
+
+    x: float
+    y: float
+
+
+Query = None | str | tuple[int, int] | Point
+"""The readout (None), an extra token's name, a patch's (row, col) on its layer's grid, or a place."""
 Head = tuple[int, int | None]
 """(layer, head), where a head of None is the layer's mean."""
 Size = None | int | str | tuple[int, int]

@@ -10,7 +10,10 @@ from vitviz.errors import VitvizError
 GEOMETRY = ("rows", "cols", "patch_height", "patch_width", "extra_tokens", "registers")
 NAMES = ("model", "image")
 REQUIRED = ("layer", "head", *STATISTICS)
-NUMBERS = (*REQUIRED, *GEOMETRY)
+UNIFORM = tuple(f"uniform_{name}" for name in STATISTICS)
+"""Only where the geometry does not tell them, as with windows."""
+NUMBERS = (*REQUIRED, *GEOMETRY, *UNIFORM)
+MAY_BE_BLANK = ("distance_renormalized", *UNIFORM)
 COUNTS = ("layer", "head", "rows", "cols", "extra_tokens", "registers")
 
 

@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor
 
-from vitviz.capture.mode import Call, Capture, Enough, Operation
+from vitviz.capture.interventions import EndsAfter
+from vitviz.capture.mode import Observer, Operation
 from vitviz.errors import VitvizError
 from vitviz.models.model import Model, uses_device
 from vitviz.models.positions import find_table
@@ -18,7 +19,7 @@ from vitviz.models.positions import find_table
 @uses_device
 def position_similarity(model: Model) -> np.ndarray:
     """[row, col, row, col]: the cosine between each two patches' position embeddings."""
-    tokens = model.structure.tokens
+    tokens = model.structure.layout.finest
     table = find_table(model.network.module, tokens, model.network.table_grid(tokens), learned=True)
     if table is None:
         raise VitvizError(f"{model.name} has no learned position embeddings.")
@@ -32,7 +33,7 @@ def embedding_filters(model: Model, count: int = 28) -> np.ndarray:
 
     Each has its largest entry positive and drawn as 1, and 0 drawn as ½.
     """
-    filters = _FilterFinder(model).filters
+    filters = _patch_filters(model)
     if filters is None:
         raise VitvizError(f"{model.name} does not embed its patches with one linear layer, so it has no such filters.")
     flat = filters.flatten(1).cpu().double()
@@ -42,31 +43,32 @@ def embedding_filters(model: Model, count: int = 28) -> np.ndarray:
     return rearrange(pictures, "component channel y x -> component y x channel")
 
 
-class _FilterFinder(Capture):
+def _patch_filters(model: Model) -> Tensor | None:
     """Feeds pixels that hold their own place in the patch, to read the order in which a model flattens them."""
+    grid, (height, width) = model.structure.layout.finest.grid, model.network.size
+    shape = (len(model.network.preprocessing.mean), *map(round, grid.pitch))
+    places = torch.arange(math.prod(shape), dtype=torch.float32, device="cpu").view(1, *shape)
+    model.run(
+        places.tile(grid.shape[0] + 1, grid.shape[1] + 1)[..., :height, :width],
+        first := _FirstLayer(grid.shape, shape),
+        EndsAfter(1),
+    )
+    return first.filters
 
-    def __init__(self, model: Model) -> None:
-        super().__init__()
-        tokens, (height, width) = model.structure.tokens, model.network.size
-        self._grid = tokens.grid
-        self._shape = (len(model.network.preprocessing.mean), round(tokens.patch[0]), round(tokens.patch[1]))
+
+class _FirstLayer(Observer):
+    def __init__(self, grid: tuple[int, ...], patch: tuple[int, ...]) -> None:
+        self._grid, self._patch, self._has_run = grid, patch, False
         self._order: Tensor | None = None
         self.filters: Tensor | None = None
-        places = torch.arange(math.prod(self._shape)).float().view(1, *self._shape)
-        model.run(places.tile(tokens.grid[0] + 1, tokens.grid[1] + 1)[..., :height, :width], self)
 
-    def heard(self, call: Call) -> None:
-        raise Enough
-
-    def apply(self, operation: Operation, *args: Any, **kwargs: Any) -> Any:
-        result = operation(*args, **kwargs)
+    def after(self, operation: Operation, args: tuple[Any, ...], result: Any) -> None:
+        if self._has_run:
+            return
         if operation is F.conv2d:
-            self.filters = args[1] if result.shape[-2:] == self._grid else None
-            raise Enough
-        if operation in (F.layer_norm, F.linear) and args[0].shape[-1] == math.prod(self._shape):
+            self._has_run, self.filters = True, args[1] if result.shape[-2:] == self._grid else None
+        elif operation in (F.layer_norm, F.linear) and args[0].shape[-1] == math.prod(self._patch):
             if self._order is None:
                 self._order = args[0].flatten(0, -2)[0].argsort()
             if operation is F.linear:
-                self.filters = args[1][:, self._order].unflatten(1, self._shape)
-                raise Enough
-        return result
+                self._has_run, self.filters = True, args[1][:, self._order].unflatten(1, self._patch)

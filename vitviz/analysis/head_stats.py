@@ -1,25 +1,33 @@
 """How far, how widely and how much at extra tokens each head looks."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from dataclasses import replace
+from functools import cache, lru_cache
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from vitviz.core.attention import LOG2_E, Attention
+from vitviz.core.attention import LOG2_E, Attention, Factored
+from vitviz.core.layer import Placement
 from vitviz.core.tokens import Tokens
 from vitviz.core.trace import Trace
+from vitviz.core.windows import Windowed
 from vitviz.precision import full_precision
+from vitviz.vocabulary import Point
 
 STATISTICS = ("distance", "distance_renormalized", "entropy", "extra_share")
 
 
 def head_stats(trace: Trace) -> pd.DataFrame:
     """A row for each head. Distances are in input pixels and entropy in nats; see docs/methods.md."""
-    meter = HeadMeter(trace.tokens, torch.device("cpu"))
-    values = torch.cat([meter.measure(layer)[0] for layer in trace.layers]).double().numpy()
+    meter_for = cache(lambda placement: HeadMeter(placement, trace.scene.filled, torch.device("cpu")))
+    computed = [
+        layer.attention.within if isinstance(layer.attention, Windowed) else layer.attention for layer in trace.layers
+    ]
+    measured = [meter_for(layer.placement).measure(own)[0] for layer, own in zip(trace.layers, computed, strict=True)]
+    values = torch.cat(measured).double().numpy()
     return pd.DataFrame(head_columns(trace.heads) | dict(zip(STATISTICS, values.T, strict=True)))
 
 
@@ -31,53 +39,96 @@ def head_columns(heads: Sequence[int]) -> dict[str, np.ndarray]:
 
 
 class HeadMeter:
-    def __init__(self, tokens: Tokens, device: torch.device) -> None:
-        centres, is_patch = np.zeros((tokens.count, 2), np.float32), np.zeros(tokens.count, np.float32)
-        centres[tokens.patches], is_patch[tokens.patches] = tokens.centres(), 1
-        self._centres, self._is_patch = (torch.from_numpy(array).to(device) for array in (centres, is_patch))
-        self._patches, self._extras = (torch.nonzero(self._is_patch == kind)[:, 0] for kind in (1, 0))
+    """Padding, and cells on a blank part of the input, are no queries; as keys they count as extra tokens."""
+
+    def __init__(self, placement: Placement, filled: tuple[int, int], device: torch.device) -> None:
+        windows = self._windows = placement.windows
+        self._queries, self._is_query = _slots(placement.queries, windows.queries if windows else None, filled, device)
+        self._keys, self._is_key = _slots(placement.keys, windows.keys if windows else None, filled, device)
+        self._extras = torch.nonzero(~self._is_key[0])[:, 0]
         self._rows, self._distances = slice(0), torch.empty(0)
 
     @full_precision()
     def measure(self, attention: Attention, values: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
-        """[head, statistic]; and, given values, weights · values from the same walk."""
-        weighted_logs, on_extras, on_patches, distance = self._centres.new_empty(4, *attention.shape[:2])
+        """[head, statistic] of attention as the model computed it; and, given values, weights · values too."""
+        weighted_logs, on_extras, on_patches, distance = self._keys.new_empty(4, *attention.shape[:2])
         output = None if values is None else values.new_empty(*attention.shape[:2], values.shape[-1])
+        window_of = self._window_of(attention.shape[0])
         for heads, rows in attention.cuts():
             logs = attention.log2_weights(rows, heads)
             weights = logs.exp2()  # rows are divided by their totals at the end
             if output is not None and values is not None:
                 output[heads, rows] = attention.times(weights, values[heads])
             weighted_logs[heads, rows] = logs.mul_(weights).nansum(-1)  # 0 · log 0 is 0
-            on_extras[heads, rows] = weights.index_select(-1, self._extras).sum(-1)
-            on_patches[heads, rows] = weights.index_fill_(-1, self._extras, 0).sum(-1)
-            distance[heads, rows] = weights.mul_(self._distances_from(rows)).sum(-1)
+            if window_of is None:
+                on_extras[heads, rows] = weights.index_select(-1, self._extras).sum(-1)
+                weights.index_fill_(-1, self._extras, 0)
+                distances = self._distances_from(rows)
+            else:
+                is_key = self._is_key[window_of[heads], None]
+                on_extras[heads, rows] = (weights * ~is_key).sum(-1)
+                weights.mul_(is_key)
+                distances = self._distances_from(rows)[window_of[heads]]
+            on_patches[heads, rows] = weights.sum(-1)
+            distance[heads, rows] = weights.mul_(distances).sum(-1)
         total = on_extras + on_patches
         entropy = total.log() - weighted_logs / total / LOG2_E
-        of_patches = torch.stack([distance / total, distance / on_patches, entropy, on_extras / total], -1)[
-            :, self._patches
-        ]
+        each = torch.stack([distance / total, distance / on_patches, entropy, on_extras / total, total], -1)
+        each = (each[:, None] if self._windows is None else each[self._windows.folded])[:, self._is_query]
+        each, counts = each[..., :-1], each[..., -1:] != 0  # a fully masked query attends to nothing
+        means = each.where(counts, 0).sum(1) / counts.sum(1)
         # A query with no weight at all on patches has no renormalised distance; any other NaN must show.
-        means = of_patches.mean(1)
-        means[:, 1] = of_patches[..., 1].nanmean(1)
+        means[:, 1] = each[..., 1].nanmean(1)
         return means, None if output is None else output.div_(total[..., None])
 
+    def _window_of(self, folded: int) -> Tensor | None:
+        if self._windows is None:
+            return None
+        window_of = torch.zeros(folded, dtype=torch.long, device="cpu")
+        window_of[self._windows.folded] = torch.arange(self._windows.folded.shape[1], device="cpu")
+        return window_of
+
     def _distances_from(self, rows: slice) -> Tensor:
+        """[window, query, key]"""
         if rows != self._rows:
-            y, x = self._centres.T
-            self._rows, self._distances = (
-                rows,
-                torch.hypot(y[rows, None] - y, x[rows, None] - x),
-            )
+            (y, x), (key_y, key_x) = self._queries[:, rows, None].unbind(-1), self._keys[:, None].unbind(-1)
+            self._rows, self._distances = rows, torch.hypot(y - key_y, x - key_x)
         return self._distances
 
 
-def patch_distance(trace: Trace, layer: int, patch: tuple[int, int]) -> np.ndarray:
+def _slots(
+    tokens: Tokens, slots: Tensor | None, filled: tuple[int, int], device: torch.device
+) -> tuple[Tensor, Tensor]:
+    """[window, slot, (y, x)] in input pixels, and which slots hold a patch of the picture."""
+    cells = tokens.cells[None] if slots is None else slots.numpy()
+    centres = tokens.grid.centres()[cells].astype(np.float32)
+    is_patch = (cells >= 0) & (centres - np.divide(tokens.grid.pitch, 2) < filled).all(-1)
+    return torch.from_numpy(centres).to(device), torch.from_numpy(is_patch).to(device)
+
+
+@lru_cache(256)
+def uniform_stats(placement: Placement, filled: tuple[int, int]) -> np.ndarray:
+    """The statistics of a head that attends alike to every key that each query may see."""
+    windows, visible = placement.windows, placement.visible
+    shape = (
+        (*windows.queries.shape, windows.keys.shape[1])
+        if windows
+        else (1, placement.queries.count, placement.keys.count)
+    )
+    one_head = replace(
+        placement, windows=windows and replace(windows, folded=torch.arange(shape[0], device="cpu")[None])
+    )
+    query, key = (torch.zeros(shape[0], count, 1, dtype=torch.float32, device="cpu") for count in shape[1:])
+    bias = None if visible is None else torch.where(visible, 0.0, -1e4)
+    return HeadMeter(one_head, filled, torch.device("cpu")).measure(Factored(query, key, bias))[0][0].double().numpy()
+
+
+def patch_distance(trace: Trace, layer: int, query: tuple[int, int] | Point) -> np.ndarray:
     """[head]: one patch's mean attention distance in input pixels, renormalised over the patches."""
-    maps = trace.maps(layer, patch).reshape(-1, len(trace.tokens.patches)).astype(float)
-    centres = trace.tokens.centres()
-    distances = np.linalg.norm(centres - centres[patch[0] * trace.grid[1] + patch[1]], axis=1)
-    return maps @ distances / maps.sum(1).clip(min=1e-300)
+    queries, keys = (tokens.grid for tokens in trace.ends(layer, "from"))
+    maps = trace.maps(layer, query).reshape(-1, keys.count).astype(float)
+    centre = queries.centres().reshape(*queries.shape, -1)[trace.cell_of(query, queries)]
+    return maps @ np.linalg.norm(keys.centres() - centre, axis=1) / maps.sum(1).clip(min=1e-300)
 
 
 @lru_cache(64)

@@ -22,10 +22,14 @@ def mass_mask(values: np.ndarray, mass: float = DINO_MASS) -> np.ndarray:
 @full_precision()
 def sink_patches(trace: Trace, layer: int) -> np.ndarray:
     """[row, col]: True where most queries give a patch many times its even share (Darcet et al. 2023)."""
-    patches = trace.tokens.patches
+    own = trace.layers[trace.layer_index(layer)]
+    if own.placement.windows:  # no patch is in sight of most queries
+        return np.zeros(own.keys.grid.shape, bool)
+    patches = own.queries.patches
     step = (len(patches) // SINK_QUERIES) | 1
-    step += 2 * (trace.grid[1] % step == 0 and step > 1)  # or the queries would fall in the same few columns
-    weights = trace.layers[trace.layer_index(layer)].weights(slice(int(patches.min()), int(patches.max()) + 1, step))
-    typical = np.median(trace.tokens.on_grid(weights.mean(0).numpy()), axis=0)
+    if step > 1 and own.queries.grid.shape[1] % step == 0:  # or the queries would fall in the same few columns
+        step += 2
+    weights = own.attention.weights(slice(int(patches.min()), int(patches.max()) + 1, step))
+    typical = np.median(own.keys.on_grid(weights.mean(0).numpy()), axis=0)
     # On a finer grid an eye or a nose also gets many times its share, and is no sink.
-    return typical > SINK_TIMES_UNIFORM * max(1, len(patches) / 196) ** 0.5 * typical.mean()
+    return typical > SINK_TIMES_UNIFORM * max(1, typical.size / 196) ** 0.5 * typical.mean()

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vitviz.core.attention import span
 from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
 from vitviz.precision import full_precision
@@ -23,16 +22,16 @@ def rollout(
     fusion: Fusion = "mean",
     discard: float = 0,
 ) -> np.ndarray:
-    """[row, col]: the share of the query that comes from each patch. The defaults are the ViT paper's.
+    """[row, col]: the share of the query that comes from each cell of the finest grid.
 
-    `layers` is the first and last layer, both included. `fusion` joins the heads. `discard` is the
-    share of each row's weights, the weakest, that is dropped.
+    The defaults are the ViT paper's. `layers` is the first and last layer, both included. `fusion` joins the heads.
+    `discard` is the share of each row's weights, the weakest, that is dropped.
     """
     first, last = _checked(trace, layers, fusion, discard)
-    vector = torch.tensor(trace.tokens.mix(query))[None]
+    vector = trace.mix(query, trace.layers[last].queries)[None]
     for layer in range(last, first - 1, -1):
         vector = _through(trace, layer, vector, fusion, discard)
-    return trace.tokens.on_grid(vector[0].numpy())
+    return _on_finest_grid(trace, first, vector)[0]
 
 
 def rollout_by_depth(
@@ -45,11 +44,18 @@ def rollout_by_depth(
 ) -> np.ndarray:
     """[layer, row, col]: the rollout up to each layer of the range, all from one walk over the weights."""
     first, last = _checked(trace, layers, fusion, discard)
-    start = torch.tensor(trace.tokens.mix(query))[None]
+    top = trace.layers[last].queries
+    start = trace.mix(query, top)[None]
     vectors = start[:0]
     for layer in range(last, first - 1, -1):
-        vectors = _through(trace, layer, torch.cat([start, vectors]), fusion, discard)
-    return trace.tokens.on_grid(vectors.numpy())
+        own_start = trace.layers[layer].queries.received(start, top)
+        vectors = _through(trace, layer, np.concatenate([own_start, vectors]), fusion, discard)
+    return _on_finest_grid(trace, first, vectors)
+
+
+def _on_finest_grid(trace: Trace, first: int, vectors: np.ndarray) -> np.ndarray:
+    tokens = trace.feeding(first)
+    return tokens.grid.spread(tokens.on_grid(vectors), trace.tokens.grid)
 
 
 def _checked(trace: Trace, layers: tuple[int, int], fusion: Fusion, discard: float) -> tuple[int, int]:
@@ -66,18 +72,22 @@ def _checked(trace: Trace, layers: tuple[int, int], fusion: Fusion, discard: flo
 
 
 @full_precision()
-def _through(trace: Trace, layer: int, vectors: Tensor, fusion: Fusion, discard: float) -> Tensor:
-    """vectors · (½ fused attention + ½ I)"""
-    attention, live = trace.layers[layer], trace.live_heads(layer)
+def _through(trace: Trace, index: int, vectors: np.ndarray, fusion: Fusion, discard: float) -> np.ndarray:
+    """vectors · (½ fused attention + ½ I), from a layer's queries to the tokens that went into it."""
+    layer, live, inputs = trace.layers[index], trace.live_heads(index), trace.feeding(index)
+    kept = inputs.received(vectors, layer.queries)
     if not live:
-        return vectors
-    if fusion == "mean" and not discard:
-        return (vectors + attention.mean_looks_at(vectors, live)) / 2
-    moved = torch.zeros_like(vectors)
-    for _, rows, weights in attention.blocks(span(vectors), all_heads=True):
+        return kept
+
+    def fuse(weights: Tensor) -> Tensor:
         fused = FUSE[fusion](weights[live], 0)
-        if dropped := int(discard * fused.shape[1]):
-            weakest_kept = np.partition(fused.numpy(), dropped, axis=1)[:, dropped, None]
+        if dropped := int(discard * fused.shape[-1]):
+            weakest_kept = np.partition(fused.numpy(), dropped, axis=-1)[..., dropped, None]
             fused[fused < torch.from_numpy(weakest_kept)] = 0
-        moved += vectors[:, rows] @ (fused / fused.sum(1, keepdim=True).clamp_min(torch.finfo().tiny))
-    return (vectors + moved) / 2
+        return fused / fused.sum(-1, keepdim=True).clamp_min(torch.finfo(torch.float32).tiny)
+
+    mix, attention = torch.tensor(vectors), layer.attention
+    moved = (
+        attention.mean_looks_at(mix, live) if fusion == "mean" and not discard else attention.fused_looks_at(mix, fuse)
+    )
+    return (kept + inputs.received(moved.numpy(), layer.keys)) / 2

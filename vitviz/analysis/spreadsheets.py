@@ -11,7 +11,7 @@ from itertools import chain, islice, pairwise
 import numpy as np
 import pandas as pd
 
-from vitviz.analysis.columns import COUNTS, NAMES, NUMBERS, REQUIRED, check_columns
+from vitviz.analysis.columns import COUNTS, MAY_BE_BLANK, NAMES, NUMBERS, REQUIRED, check_columns
 from vitviz.analysis.head_stats import STATISTICS
 from vitviz.errors import VitvizError
 from vitviz.files import InputFile
@@ -140,7 +140,7 @@ def _ends_with_line_break(file: InputFile) -> bool:
 def _check_last_row(last_two: pd.DataFrame, where: str) -> None:
     """Some programs end a file without a line break; a last cell that repeats the one above it is whole."""
     last = last_two.iloc[-1]
-    if any(pd.isna(last[name]) for name in NUMBERS if name in last and name != "distance_renormalized"):
+    if any(pd.isna(last[name]) for name in NUMBERS if name in last and name not in MAY_BE_BLANK):
         raise VitvizError(f"{where} is cut off in row {last.name}; copy it again, or survey again.")
     if last.index[-1] in NUMBERS and (len(last_two) < 2 or last_two.iloc[0, -1] != last.iloc[-1]):
         raise VitvizError(
@@ -157,7 +157,7 @@ def _numbers(column: pd.Series, decimal: str, where: str) -> np.ndarray:
         numbers = column.map(lambda cell: _number(cell.translate(marks)) if isinstance(cell, str) else cell)
     values = numbers.to_numpy(float)
     wrong = ~np.isfinite(values)
-    if column.name == "distance_renormalized":  # a head may give the patches no weight at all
+    if column.name in MAY_BE_BLANK:  # a head may give the patches no weight at all
         wrong &= column.notna().to_numpy()
     if column.name in COUNTS:
         wrong |= (values < 0) | (values != values.round())

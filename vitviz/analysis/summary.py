@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import torch
+from scipy.special import stdtrit
 
 from vitviz.analysis.columns import GEOMETRY, check_table
 from vitviz.analysis.head_stats import STATISTICS, uniform_distance
@@ -21,8 +21,12 @@ class Summary:
     pictures: int
     heads: pd.DataFrame
     """layer, head, value, margin (half the 95% interval; NaN for one picture) and hollow."""
-    uniform: float | None
-    """The value for a head that attends to every token alike."""
+    uniform: np.ndarray | None
+    """For each of `layers`, the value of a head that attends alike to every key that it may see."""
+
+    @property
+    def layers(self) -> np.ndarray:
+        return self.heads["layer"].unique()
 
     @property
     def depth(self) -> int:
@@ -49,7 +53,7 @@ def _summary(table: pd.DataFrame, model: str, statistic: str, relative: bool) ->
     """A layer at a time, since a copy of a large table would not fit in memory."""
     is_distance, known = statistic.startswith("distance"), set(GEOMETRY) <= set(table)
     own = (table["model"] == model).to_numpy(bool, na_value=False)
-    uniform = np.full(len(table), np.nan)
+    uniform = []
     layers = {}
     for layer in sorted(table["layer"][own].unique()):
         chosen = own & (table["layer"].to_numpy() == layer)
@@ -62,7 +66,7 @@ def _summary(table: pd.DataFrame, model: str, statistic: str, relative: bool) ->
         if relative and is_distance:
             side = np.sqrt(rows["rows"] * rows["patch_height"] * rows["cols"] * rows["patch_width"])
         if known:
-            uniform[chosen] = _uniform(rows, statistic) / side
+            uniform.append((_uniform(rows, statistic) / side).mean())
         by_head = rows.assign(value=rows[statistic] / side).groupby("head")
         layers[layer] = by_head["value"].agg(["mean", "sem", "size"]).assign(extra=by_head["extra_share"].mean())
     found = pd.concat(layers, names=["layer"])
@@ -70,15 +74,16 @@ def _summary(table: pd.DataFrame, model: str, statistic: str, relative: bool) ->
     heads = pd.DataFrame(
         {
             "value": found["mean"],
-            "margin": found["sem"] * _student_975(pictures - 1),
+            "margin": found["sem"] * stdtrit(pictures - 1, 0.975),
             "hollow": is_distance & (found["extra"] > HOLLOW_SHARE),
         }
     )
-    level = float(uniform[own].mean()) if known else None
-    return Summary(model, pictures, heads.reset_index(), level)
+    return Summary(model, pictures, heads.reset_index(), np.array(uniform) if known else None)
 
 
 def _uniform(table: pd.DataFrame, statistic: str) -> pd.Series:
+    if (own := table.get(f"uniform_{statistic}")) is not None and own.notna().all():
+        return own
     patches = table["rows"] * table["cols"]
     tokens = patches + table["extra_tokens"]
     if not statistic.startswith("distance"):
@@ -86,13 +91,3 @@ def _uniform(table: pd.DataFrame, statistic: str) -> pd.Series:
     shapes = table.groupby(list(GEOMETRY[:4]), sort=False)
     distances = np.array([uniform_distance(shape[:2], shape[2:]) for shape in shapes.size().index])[shapes.ngroup()]
     return distances * (patches / tokens if statistic == "distance" else 1)
-
-
-def _student_975(freedom: int) -> float:
-    """The 97.5% point of Student's t, by integrating its density: a handful of pictures is far from normal."""
-    if freedom < 1:
-        return np.nan
-    step = 1e-3
-    points = torch.arange(0, 13, step, dtype=torch.float64)
-    density = torch.distributions.StudentT(torch.tensor(float(freedom), dtype=torch.float64)).log_prob(points).exp()
-    return float(np.interp(0.475, torch.cumulative_trapezoid(density, dx=step), points[1:]))

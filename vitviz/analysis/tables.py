@@ -5,15 +5,15 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from vitviz.analysis.columns import GEOMETRY, NAMES, NUMBERS
-from vitviz.analysis.head_stats import STATISTICS, head_stats
+from vitviz.analysis.columns import COUNTS, GEOMETRY, NAMES, NUMBERS, UNIFORM
+from vitviz.analysis.head_stats import STATISTICS, head_stats, uniform_stats
 from vitviz.analysis.spreadsheets import checked_rows, line_count
-from vitviz.core.tokens import Tokens
+from vitviz.core.layer import Placement
 from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError, first_line
 from vitviz.files import InputFile
@@ -24,21 +24,30 @@ LARGE = 1_000_000
 """Rows from which each name is held once, not once a row."""
 
 
-def geometry(tokens: Tokens) -> dict[str, float]:
-    """What a plot needs besides the statistics, so that a saved table needs no model."""
-    return dict(
-        zip(
-            GEOMETRY,
-            (*tokens.grid, *map(float, tokens.patch), len(tokens.extras), tokens.registers),
-            strict=True,
-        )
-    )
+def layer_numbers(layers: Sequence[Placement], filled: tuple[int, int], *, with_uniform: bool) -> np.ndarray:
+    """[head, number]: what a plot needs besides the statistics, so that a saved table needs no model."""
+    rows = [
+        [
+            *keys.grid.shape,
+            *keys.grid.pitch,
+            len(keys.extras),
+            keys.registers,
+            *(uniform_stats(layer, filled) if with_uniform else ()),
+        ]
+        for layer in layers
+        for keys in [layer.keys]
+    ]
+    return np.repeat(np.array(rows, float), [layer.heads for layer in layers], axis=0)
 
 
 def table_of(trace: Trace) -> pd.DataFrame:
     """One picture's statistics in a survey's form."""
-    table = head_stats(trace).assign(image=trace.name, model=trace.model_name, **geometry(trace.tokens))
-    return table[["model", "image", "layer", "head", *STATISTICS, *GEOMETRY]]
+    layers = [layer.placement for layer in trace.layers]
+    is_plain = all(layer.is_plain for layer in layers) and trace.scene.filled == trace.input.shape[1:]
+    numbers = layer_numbers(layers, trace.scene.filled, with_uniform=not is_plain)
+    columns = dict(zip((*GEOMETRY, *UNIFORM), numbers.T, strict=False))
+    table = head_stats(trace).assign(image=trace.name, model=trace.model_name, **columns)
+    return table[[*NAMES, "layer", "head", *STATISTICS, *columns]].astype(dict.fromkeys(COUNTS, int))
 
 
 def name_dtype(rows: int) -> pd.StringDtype:

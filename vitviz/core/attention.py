@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from itertools import product
 from typing import Self
@@ -11,8 +11,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vitviz.fast import fastest, kernels
+from vitviz.fast import shortcuts
 
+Heads = slice | Tensor
 ALL = slice(None)
 BLOCK_WEIGHTS = {"cpu": 2**20}  # 4 MB stays in cache
 GPU_BLOCK_WEIGHTS = 2**26
@@ -30,12 +31,12 @@ class Attention(ABC):
         """(head, query, key)"""
 
     @abstractmethod
-    def weights(self, rows: slice = ALL, heads: slice = ALL) -> Tensor:
+    def weights(self, rows: slice = ALL, heads: Heads = ALL) -> Tensor:
         """[head, query, key], a new tensor that the caller may overwrite."""
 
-    @abstractmethod
     def log2_weights(self, rows: slice, heads: slice) -> Tensor:
         """The same in log₂, but for a constant in each row that makes its largest 0 or just less."""
+        return self.weights(rows, heads).log2_()
 
     def _tensors(self) -> dict[str, Tensor]:
         return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
@@ -52,14 +53,14 @@ class Attention(ABC):
         return replace(self, **{name: tensor.cpu() for name, tensor in self._tensors().items()})
 
     def head_by_head(self, weights_each: int) -> bool:
-        return weights_each >= LARGE_HEAD and self.device.type == "cpu" and fastest.head_by_head()
+        return weights_each >= LARGE_HEAD and self.device.type == "cpu" and shortcuts.head_by_head()
 
     def times(self, left: Tensor, right: Tensor) -> Tensor:
         """left @ right, where `left` or the result is a block of weights."""
         size = left.shape[1] * max(right.shape[1:])
         is_plain = len(left) == 1 and left.dtype == right.dtype == torch.float32
         # The last of a head's blocks may be half the size of the others.
-        return kernels.head_product(left, right) if is_plain and self.head_by_head(2 * size) else left @ right
+        return shortcuts.head_product(left, right) if is_plain and self.head_by_head(2 * size) else left @ right
 
     def cuts(self, rows: slice = ALL, *, all_heads: bool = False) -> Iterator[tuple[slice, slice]]:
         """(heads, rows), in pieces whose weights fit in cache."""
@@ -93,6 +94,13 @@ class Attention(ABC):
     def mean_looks_at(self, mix: Tensor, heads: list[int]) -> Tensor:
         return self.looks_at(mix)[heads].mean(0)
 
+    def fused_looks_at(self, mix: Tensor, fuse: Callable[[Tensor], Tensor]) -> Tensor:
+        """[..., key] through one matrix that `fuse` makes of all heads' rows, [head, ..., key]."""
+        result = mix.new_zeros(*mix.shape[:-1], self.shape[2])
+        for _, rows, weights in self.blocks(span(mix), all_heads=True):
+            result += mix[..., rows] @ fuse(weights)
+        return result
+
     def looked_at_by(self, mix: Tensor) -> Tensor:
         """[head, query]: the weight that each query gives to a mix of keys."""
         mix = mix.to(self.device)
@@ -111,7 +119,7 @@ def even_parts(start: int, stop: int, about: int) -> list[slice]:
 def span(mix: Tensor) -> slice:
     """The shortest run of tokens that holds all of a mix's weight."""
     used = mix.nonzero()[:, -1]
-    return slice(int(used.min()), int(used.max()) + 1)
+    return slice(int(used.min()), int(used.max()) + 1) if len(used) else slice(0, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +138,7 @@ class Factored(Attention):
     def shape(self) -> tuple[int, int, int]:
         return self.query.shape[0], self.query.shape[1], self.key.shape[1]
 
-    def weights(self, rows: slice = ALL, heads: slice = ALL) -> Tensor:
+    def weights(self, rows: slice = ALL, heads: Heads = ALL) -> Tensor:
         scores = self._scores(rows, heads)
         return torch.softmax(scores, -1, out=scores)
 
@@ -138,7 +146,7 @@ class Factored(Attention):
         scores = self._scores(rows, heads)
         return scores.sub_(scores.amax(-1, keepdim=True)).mul_(LOG2_E)
 
-    def _scores(self, rows: slice, heads: slice) -> Tensor:
+    def _scores(self, rows: slice, heads: Heads) -> Tensor:
         scores = self.times(self.query[heads, rows], self.key[heads].mT)
         return scores if self.bias is None else scores.add_(self.bias[heads, rows])
 
@@ -181,11 +189,8 @@ class Dense(Attention):
     def shape(self) -> tuple[int, int, int]:
         return self.matrix.shape[0], self.matrix.shape[1], self.matrix.shape[2]
 
-    def weights(self, rows: slice = ALL, heads: slice = ALL) -> Tensor:
+    def weights(self, rows: slice = ALL, heads: Heads = ALL) -> Tensor:
         return self.matrix[heads, rows].clone()
-
-    def log2_weights(self, rows: slice, heads: slice) -> Tensor:
-        return self.matrix[heads, rows].log2()
 
 
 def join_heads(parts: list[Attention]) -> Attention:

@@ -1,32 +1,40 @@
 """Which token is what, by index."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from vitviz.core.grid import Grid
 from vitviz.errors import VitvizError
-from vitviz.vocabulary import Query
 
 MAX_TOKENS = 16_384
 CLS, DISTILLATION = "CLS", "distillation"
+NO_CELL = -1
 
 
 @dataclass(frozen=True, eq=False)
 class Tokens:
-    grid: tuple[int, int]
-    patch: tuple[float, float]
-    """From one patch's centre to the next, down and across, in input pixels."""
-    patches: np.ndarray
-    """Each patch's token index, row by row."""
+    """Each cell of `grid` has one token. A token with no cell and no name is padding."""
+
+    grid: Grid
+    cells: np.ndarray
+    """Each token's cell, counted row by row, or NO_CELL."""
     extras: dict[str, int]
-    readout: np.ndarray
-    """The weight that the model's head gives each token."""
-    readout_name: str
+
+    def __post_init__(self) -> None:
+        self.cells.flags.writeable = False
 
     @property
     def count(self) -> int:
-        return len(self.patches) + len(self.extras)
+        return len(self.cells)
+
+    @cached_property
+    def patches(self) -> np.ndarray:
+        """Each cell's token."""
+        patches = self.cells.argsort()[self.count - self.grid.count :]
+        patches.flags.writeable = False
+        return patches
 
     @property
     def registers(self) -> int:
@@ -34,53 +42,47 @@ class Tokens:
 
     def on_grid(self, values: np.ndarray) -> np.ndarray:
         """[..., token] → [..., row, col]"""
-        return values[..., self.patches].reshape(*values.shape[:-1], *self.grid)
+        return values[..., self.patches].reshape(*values.shape[:-1], *self.grid.shape)
 
-    def centres(self) -> np.ndarray:
-        """[patch, (y, x)] in input pixels."""
-        return (np.indices(self.grid).reshape(2, -1).T + 0.5) * self.patch
-
-    def mix(self, query: Query) -> np.ndarray:
-        """A query as a weight for each token."""
-        if query is None:
-            return self.readout
-        weights = np.zeros(self.count, np.float32)
-        weights[self.index(query)] = 1
-        return weights
-
-    def index(self, query: str | tuple[int, int]) -> int:
+    def index(self, query: str | tuple[int, ...]) -> int:
         if isinstance(query, str):
-            return self.extras[self.query_name(query)]
-        rows, cols = self.grid
-        if np.shape(query) == (2,) and query[0] in range(rows) and query[1] in range(cols):
-            return int(self.patches[int(query[0] * cols + query[1])])
-        raise VitvizError(f"Patch {query} is not on the {rows}×{cols} grid; give (row, col), counting from 0.")
+            return self.extras[self.named(query)]
+        shape = self.grid.shape
+        if np.shape(query) == (len(shape),) and all(at in range(n) for at, n in zip(query, shape, strict=True)):
+            return int(self.patches[np.ravel_multi_index(tuple(map(int, query)), shape)])
+        raise VitvizError(f"Patch {query} is not on the {self.grid} grid; give (row, col), counting from 0.")
 
-    def query_name(self, query: Query) -> str:
-        if query is None:
-            return self.readout_name
-        if not isinstance(query, str):
-            return f"patch ({query[0]}, {query[1]})"
-        for name in self.extras:
-            if name.lower() == query.lower():
-                return name
-        choices = ", ".join([*self.extras, "a patch as (row, col)"])
-        raise VitvizError(f"This model has no token named {query!r}; choose {choices}.")
+    def named(self, name: str) -> str:
+        """An extra token's name, as it is spelled here."""
+        for own in self.extras:
+            if own.lower() == name.lower():
+                return own
+        choices = ", ".join([*list(self.extras)[:8], "a patch as (row, col)"])
+        raise VitvizError(f"There is no token named {name!r} here; choose {choices}.")
 
-    def resized(self, grid: tuple[int, int]) -> Self:
-        """The same arrangement around another number of patches."""
-        first, old, new = int(self.patches[0]), len(self.patches), grid[0] * grid[1]
-        if new + len(self.extras) > MAX_TOKENS:
-            raise too_many_tokens(new + len(self.extras))
-        if not np.array_equal(self.patches, np.arange(first, first + old)):
-            raise VitvizError("This model orders its patches its own way, so it runs only at its own size.")
-        share = np.full(new, self.readout[self.patches].sum() / new, np.float32)
-        readout = np.concatenate([self.readout[:first], share, self.readout[first + old :]])
-        if np.ptp(self.readout) == 0:
-            readout[:] = 1 / len(readout)
-        extras = {name: index if index < first else index - old + new for name, index in self.extras.items()}
-        return replace(self, grid=grid, patches=np.arange(first, first + new), extras=extras, readout=readout)
+    def received(self, shares: np.ndarray, source: "Tokens") -> np.ndarray:
+        """[..., token of `source`] → [..., token]: by area between grids, and by name between extra tokens."""
+        if source is self:
+            return shares
+        result = np.zeros((*shares.shape[:-1], self.count), shares.dtype)
+        result[..., self.patches] = source.grid.spread(source.on_grid(shares), self.grid).reshape(
+            *shares.shape[:-1], -1
+        )
+        for name in self.extras.keys() & source.extras.keys():
+            result[..., self.extras[name]] = shares[..., source.extras[name]]
+        return result
 
 
-def too_many_tokens(count: int) -> VitvizError:
-    return VitvizError(f"That size makes {count:,} tokens and the limit is {MAX_TOKENS:,}; choose a smaller size.")
+@dataclass(frozen=True, eq=False)
+class ReadTokens(Tokens):
+    """Tokens, with the mix of them that the model's head reads."""
+
+    readout: np.ndarray
+    readout_name: str
+
+    def __post_init__(self) -> None:
+        self.readout.flags.writeable = False
+
+
+def too_many_tokens(count: int, limit: int = MAX_TOKENS) -> VitvizError:
+    return VitvizError(f"That size makes {count:,} tokens and the limit is {limit:,}; choose a smaller size.")

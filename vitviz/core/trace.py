@@ -1,44 +1,59 @@
 """One picture's attention. It is read-only and holds no model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image
 
-from vitviz.core.attention import Attention
-from vitviz.core.tokens import Tokens
+from vitviz.core.grid import Grid, Map, Scene
+from vitviz.core.layer import CrossLayer, Layer, feeding
+from vitviz.core.tokens import ReadTokens, Tokens
 from vitviz.errors import VitvizError
 from vitviz.images import Box
 from vitviz.precision import full_precision
-from vitviz.vocabulary import Direction, Query
+from vitviz.vocabulary import Direction, Point, Query
 
 Task = Literal["classes", "labels", "regression", "features"]
 """What the output is: a score for one of several classes, for any number of them, values, or nothing to show."""
 
 
+class Readout(NamedTuple):
+    """The mix of tokens that the model's head reads."""
+
+    name: str
+    tokens: Tokens
+    weights: np.ndarray
+
+
+class Detection(NamedTuple):
+    query: int
+    label: str
+    score: float
+    box: Box
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Trace:
-    name: str
     model_name: str
-    image: Image.Image
-    input: np.ndarray
-    """[channel, y, x]: exactly what the model was fed."""
-    box: Box
-    """The part of `image` that the patches cover."""
-    tokens: Tokens
-    layers: tuple[Attention, ...]
+    scene: Scene
+    layers: tuple[Layer, ...]
+    readout: Readout
+    cross_layers: tuple[CrossLayer, ...] = ()
+    detections: tuple[Detection, ...] = ()
+    """What each of a detector's queries found, the surest first."""
     logits: np.ndarray | None = None
     labels: tuple[str, ...] | None = None
     task: Task | None = None
     """None where one output could be either a logit or a value."""
     heads_off: frozenset[tuple[int, int]] = frozenset()
-    notes: tuple[str, ...] = field(default=())
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        for array in (self.input, self.logits, self.tokens.readout, self.tokens.patches):
+        for array in (self.input, self.logits, self.readout.weights):
             if array is not None:
                 array.flags.writeable = False
 
@@ -46,8 +61,46 @@ class Trace:
         return f"<Trace of {self.name!r} by {self.model_name!r}: {self.depth} layers, grid {self.grid}>"
 
     @property
-    def grid(self) -> tuple[int, int]:
-        return self.tokens.grid
+    def name(self) -> str:
+        return self.scene.name
+
+    @property
+    def image(self) -> Image.Image:
+        return self.scene.image
+
+    @property
+    def input(self) -> np.ndarray:
+        return self.scene.input
+
+    @cached_property
+    def tokens(self) -> ReadTokens:
+        """Those on the finest grid; in a plain ViT, those of every layer."""
+        finest = max((layer.placement.finest for layer in self.layers), key=lambda tokens: tokens.grid.count)
+        readout = finest.received(self.readout.weights, self.readout.tokens)
+        return ReadTokens(finest.grid, finest.cells, finest.extras, readout, self.readout.name)
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        """(rows, cols) of the finest grid."""
+        return self.tokens.grid.shape
+
+    @property
+    def grids(self) -> tuple[tuple[int, ...], ...]:
+        """(rows, cols) of each layer's keys."""
+        return tuple(layer.keys.grid.shape for layer in self.layers)
+
+    @property
+    def box(self) -> Box:
+        """The part of `image` that the finest grid covers."""
+        return self.scene.box_of(self.tokens.grid)
+
+    @property
+    def is_plain(self) -> bool:
+        """One set of tokens, all attending to each other in every layer."""
+        return all(
+            layer.placement.windows is None and layer.queries is layer.keys is self.layers[0].keys
+            for layer in self.layers
+        )
 
     @property
     def depth(self) -> int:
@@ -56,32 +109,82 @@ class Trace:
     @property
     def heads(self) -> tuple[int, ...]:
         """The number of heads in each layer."""
-        return tuple(layer.shape[0] for layer in self.layers)
+        return tuple(layer.placement.heads for layer in self.layers)
 
     @property
     def nbytes(self) -> int:
+        layers: list[Layer | CrossLayer] = [*self.layers, *self.cross_layers]
         pixels = 4 * self.image.width * self.image.height
-        return pixels + self.input.nbytes + sum(layer.nbytes for layer in self.layers)
+        return pixels + self.input.nbytes + sum(layer.attention.nbytes for layer in layers)
 
     def layer_index(self, layer: int) -> int:
         return checked_index(layer, self.depth, "Layer")
 
+    def feeding(self, layer: int) -> Tokens:
+        return feeding([one.placement for one in self.layers], layer)
+
+    def ends(self, layer: int, direction: Direction) -> tuple[Tokens, Tokens]:
+        """The tokens among which a query is chosen, and those that its map shows."""
+        if direction not in ("from", "to"):
+            raise VitvizError(f"The direction is 'from' or 'to'; got {direction!r}.")
+        own = self.layers[self.layer_index(layer)]
+        return (own.queries, own.keys) if direction == "from" else (own.keys, own.queries)
+
+    def cell_of(self, query: tuple[int, ...] | Point, grid: Grid) -> tuple[int, ...]:
+        if not isinstance(query, Point):
+            return query
+        cell = grid.cell_at(self.scene.in_input(query.x, query.y))
+        if cell is None or query.x >= self.scene.seen[2] or query.y >= self.scene.seen[3]:
+            left, top, right, bottom = np.minimum(self.scene.box_of(grid), self.scene.seen[2:] * 2)
+            raise VitvizError(
+                f"The model did not see ({query.x:g}, {query.y:g}); choose x from {left:.0f} to {right:.0f} and "
+                f"y from {top:.0f} to {bottom:.0f}."
+            )
+        return cell
+
+    def mix(self, query: Query, tokens: Tokens) -> np.ndarray:
+        """A query as a weight for each of `tokens`."""
+        if query is None:
+            weights = tokens.received(self.readout.weights, self.readout.tokens)
+            if not weights.any():
+                raise VitvizError(f"{self.readout.name} is not among this layer's tokens; choose a patch as the query.")
+            return weights
+        weights = np.zeros(tokens.count, np.float32)
+        weights[tokens.index(query if isinstance(query, str) else self.cell_of(query, tokens.grid))] = 1
+        return weights
+
+    def query_name(self, query: Query, tokens: Tokens) -> str:
+        if query is None or isinstance(query, str):
+            return self.readout.name if query is None else tokens.named(query)
+        return f"point ({query.x:g}, {query.y:g})" if isinstance(query, Point) else f"patch ({query[0]}, {query[1]})"
+
     @full_precision()
     def attention(self, layer: int) -> np.ndarray:
         """[head, query, key], for every token."""
-        return self.layers[self.layer_index(layer)].weights().numpy()
+        return self.layers[self.layer_index(layer)].attention.weights().numpy()
 
     @full_precision()
     def weights(self, layer: int, query: Query = None, *, direction: Direction = "from") -> np.ndarray:
         """[head, token]: one query's attention, extra tokens included."""
-        attention, mix = self.layers[self.layer_index(layer)], torch.tensor(self.tokens.mix(query))
-        if direction not in ("from", "to"):
-            raise VitvizError(f"The direction is 'from' or 'to'; got {direction!r}.")
+        mix = torch.tensor(self.mix(query, self.ends(layer, direction)[0]))
+        attention = self.layers[layer].attention
         return (attention.looks_at(mix) if direction == "from" else attention.looked_at_by(mix)).numpy()
 
     def maps(self, layer: int, query: Query = None, *, direction: Direction = "from") -> np.ndarray:
         """[head, row, col]: one query's attention to the patches; by default the readout's."""
-        return self.tokens.on_grid(self.weights(layer, query, direction=direction))
+        return self.ends(layer, direction)[1].on_grid(self.weights(layer, query, direction=direction))
+
+    @full_precision()
+    def cross(self, layer: int = -1) -> np.ndarray:
+        """[head, query, row, col]: where a decoder's queries, or a pooling head's, look in the picture."""
+        if not self.cross_layers:
+            raise VitvizError(f"{self.model_name} has no decoder or pooling head that attends to its patches.")
+        own = self.cross_layers[checked_index(layer, len(self.cross_layers), "Cross-attention layer")]
+        return own.keys.on_grid(own.attention.weights().numpy())
+
+    def placed(self, values: np.ndarray, grid: Grid | None = None) -> Map:
+        """[row, col] on one of this trace's grids, by default the finest."""
+        return Map(values, grid or self.tokens.grid, self.scene).on_picture()
 
     def live_heads(self, layer: int) -> list[int]:
         layer = self.layer_index(layer)

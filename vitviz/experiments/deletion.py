@@ -5,7 +5,6 @@ import pandas as pd
 import torch
 
 from vitviz.analysis.rollout import rollout
-from vitviz.capture.mode import Capture
 from vitviz.core.trace import Trace
 from vitviz.errors import UnsupportedModelError, tell
 from vitviz.experiments.explain import METHOD_NAMES, explain
@@ -46,7 +45,7 @@ def faithfulness(
         tell(str(error))
     maps["gradient_rollout"] = explain(model, picture, method="gradient_rollout", size=size, crop=crop)
     maps["rollout"] = rollout(trace)
-    maps["attention"] = trace.maps(-1).mean(0)
+    maps["attention"] = trace.layers[-1].keys.grid.spread(trace.maps(-1).mean(0), trace.tokens.grid)
     maps["random"] = np.random.default_rng(seed).random(trace.grid)
     rows = []
     for method, scores in maps.items():
@@ -61,14 +60,13 @@ def faithfulness(
 
 def _curve(model: Model, trace: Trace, order: np.ndarray) -> np.ndarray:
     """The predicted class's probability, or a regression's value, with each fraction of the patches zeroed."""
+    grid = trace.tokens.grid
     row, col = (
-        np.clip((np.arange(side) - overlap / 2) // pitch, 0, cells - 1).astype(int)
-        for side, overlap, pitch, cells in zip(
-            trace.input.shape[1:], model.structure.overlap, trace.tokens.patch, trace.grid, strict=True
-        )
+        np.clip((np.arange(side) - origin) // pitch, 0, cells - 1).astype(int)
+        for side, origin, pitch, cells in zip(trace.input.shape[1:], grid.origin, grid.pitch, grid.shape, strict=True)
     )
     turn = order.argsort().reshape(trace.grid)[row[:, None], col]
     inputs = torch.from_numpy(np.stack([trace.input * (turn >= round(share * len(order))) for share in FRACTIONS]))
     together = len(inputs) if model.structure.batches and trace.tokens.count < 600 else 1
-    logits = torch.cat([model.output(batch, Capture()) for batch in inputs.split(together)])
+    logits = torch.cat([model.output(batch) for batch in inputs.split(together)])
     return trace.scores(logits.cpu().numpy())[:, trace.predicted].astype(float)

@@ -1,13 +1,19 @@
 """Evidence for a class, patch by patch."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from vitviz.capture.mode import Call, Capture
+from vitviz.capture.calls import Call
+from vitviz.capture.interventions import Gradients
+from vitviz.capture.mode import Intervention
+from vitviz.capture.observers import EachCall
+from vitviz.core.attention import ALL, Attention, Heads, join_heads
+from vitviz.core.layer import feeding
+from vitviz.core.trace import Readout
 from vitviz.errors import VitvizError
 from vitviz.experiments.libra import Libra, check_sum_rule
 from vitviz.images import Box, PictureSource, open_picture
@@ -21,22 +27,38 @@ Target = int | str | None
 METHOD_NAMES = {"libra": "Libra FullGrad+", "gradient_rollout": "gradient-weighted rollout"}
 
 
-class KeepCalls(Capture):
-    gradients = unfuses = True
+class AttentionGradients:
+    """One forward pass that keeps each attention operation, and any logit's gradient at their results."""
 
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
+    def __init__(self, model: Model, pixels: Tensor, *more: Intervention) -> None:
         self.calls: list[Call] = []
+        self.logits = model.output(pixels, Gradients(), EachCall(self.calls.append), *more)[0]
+        self.layout = model.layout_at((pixels.shape[2], pixels.shape[3]))
 
-    def heard(self, call: Call) -> None:
-        self.calls.append(call)
+    def by_layer(self, logit: Tensor) -> list[list[tuple[Call, Tensor]]]:
+        results = [self.calls[call].result for calls in self.layout.calls for call in calls]
+        gradients = iter(torch.autograd.grad(logit, results, retain_graph=True, materialize_grads=True))
+        return [[(self.calls[call], next(gradients)) for call in calls] for calls in self.layout.calls]
 
-    def gradients_of(self, logit: Tensor) -> list[tuple[Call, Tensor]]:
-        """Each call, with the logit's gradient at its result."""
-        found = torch.autograd.grad(
-            logit, [call.result for call in self.calls], retain_graph=True, materialize_grads=True
-        )
-        return list(zip(self.calls, found, strict=True))
+
+@dataclass(frozen=True, eq=False)
+class _Relevance(Attention):
+    """max(0, A ⊙ ∂logit/∂A), in the place of A."""
+
+    call: Call
+    gradient: Tensor
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.call.shape
+
+    @property
+    def device(self) -> torch.device:
+        return self.gradient.device
+
+    def weights(self, rows: slice = ALL, heads: Heads = ALL) -> Tensor:
+        weights = self.call.attention.weights(rows, heads)
+        return weights.mul_(self.call.weight_gradient(self.gradient, heads, rows)).clamp_min_(0)
 
 
 def explain(
@@ -68,18 +90,15 @@ def explain_each(
     model.require_labels()
     if method not in METHOD_NAMES:
         raise VitvizError(f"There is no method {method!r}; choose {' or '.join(METHOD_NAMES)}.")
-    feed, off = model.feed(open_picture(image), size, crop), model.off_by_call(heads_off)
+    feed = model.feed(open_picture(image), size, crop)
+    off = model.switched_off(model.layout_at(feed.size), heads_off)
     if method == "libra":
         check_sum_rule(model)
-        libra = Libra(off)
-        logits = model.output(feed.batch, libra)[0]
-        scores = [libra.scores(logit_of(model, logits, target), len(model.heads)).sum(0) for target in targets]
-    else:
-        kept = KeepCalls(off)
-        logits = model.output(feed.batch, kept)[0]
-        readout = torch.tensor(model.with_readout(feed.tokens, kept.calls[-1].attention).readout, device=logits.device)
-        scores = [_rolled_out(model.by_layer(kept.gradients_of(logit_of(model, logits, t))), readout) for t in targets]
-    return feed.tokens.on_grid(torch.stack(scores).cpu().numpy())
+        libra = Libra(model, feed.batch, off)
+        return np.stack([libra.evidence(logit_of(model, libra.logits, target)) for target in targets])
+    passed = AttentionGradients(model, feed.batch, off)
+    readout = model.readout(passed.layout, lambda call: passed.calls[call].attention)
+    return np.stack([_rolled_out(passed, logit_of(model, passed.logits, target), readout) for target in targets])
 
 
 def logit_of(model: Model, logits: Tensor, target: Target) -> Tensor:
@@ -88,13 +107,15 @@ def logit_of(model: Model, logits: Tensor, target: Target) -> Tensor:
     return logits[class_index(target, model.require_labels())]
 
 
-def _rolled_out(layers: list[list[tuple[Call, Tensor]]], readout: Tensor) -> Tensor:
+def _rolled_out(passed: AttentionGradients, logit: Tensor, readout: Readout) -> np.ndarray:
     """readout · (R − I), for R = (I + Ā_last) ⋯ (I + Ā_0) and Ā = mean_head(max(0, A ⊙ ∂logit/∂A))."""
-    gained = torch.zeros_like(readout)
-    for layer in reversed(layers):
-        vector, head_count = readout + gained, sum(call.attention.shape[0] for call, _ in layer)
-        for call, gradient in layer:
-            for heads, rows, weights in call.attention.blocks():
-                relevance = weights.mul_(call.weight_gradient(gradient, heads, rows)).clamp_min_(0)
-                gained += (vector[rows] @ relevance).sum(0) / head_count
-    return gained
+    layers = passed.layout.layers
+    tokens = layers[-1].queries
+    start, gained = tokens.received(readout.weights, readout.tokens), np.zeros(tokens.count, np.float32)
+    for index, calls in reversed(list(enumerate(passed.by_layer(logit)))):
+        layer, tokens = layers[index], feeding(layers, index)
+        relevance = layer.placed(join_heads([_Relevance(call, gradient) for call, gradient in calls]))
+        moved = relevance.looks_at(torch.from_numpy(start + gained)).mean(0).cpu().numpy()
+        start = tokens.received(start, layer.queries)
+        gained = tokens.received(gained, layer.queries) + tokens.received(moved, layer.keys)
+    return tokens.grid.spread(tokens.on_grid(gained), passed.layout.finest.grid)

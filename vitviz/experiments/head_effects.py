@@ -4,9 +4,9 @@ import pandas as pd
 import torch
 
 from vitviz.analysis.head_stats import head_columns
-from vitviz.capture.mode import fold
+from vitviz.capture.calls import fold
 from vitviz.core.trace import Trace
-from vitviz.experiments.explain import KeepCalls, Target, logit_of
+from vitviz.experiments.explain import AttentionGradients, Target, logit_of
 from vitviz.images import Box, PictureSource, open_picture
 from vitviz.models.labels import short_label
 from vitviz.models.model import Model, uses_device
@@ -22,10 +22,11 @@ def head_effects(
     `model.trace(image, heads_off=...)` gives the exact change.
     """
     model.require_labels()
-    kept = KeepCalls()
-    logits = model.output(model.feed(open_picture(image), size, crop).batch, kept)[0]
-    layers = model.by_layer(kept.gradients_of(logit_of(model, logits, target)))
-    effects = [fold(call.result.detach() * gradient).sum((1, 2)) for layer in layers for call, gradient in layer]
+    passed = AttentionGradients(model, model.feed(open_picture(image), size, crop).batch)
+    effects = []
+    for layer, calls in zip(passed.layout.layers, passed.by_layer(logit_of(model, passed.logits, target)), strict=True):
+        folded = torch.cat([fold(call.result.detach() * gradient).sum((1, 2)) for call, gradient in calls])
+        effects.append(folded[layer.folded].sum(1))
     return pd.DataFrame(head_columns(model.heads) | {"effect": torch.cat(effects).cpu().double().numpy()})
 
 

@@ -5,28 +5,30 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby, islice
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import numpy as np
 import pandas as pd
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from vitviz.analysis.head_stats import HeadMeter
-from vitviz.analysis.tables import csv_parts, geometry
-from vitviz.capture.mode import Call, Capture, Enough, Operation
-from vitviz.core.attention import Attention, Factored
+from vitviz.analysis.tables import csv_parts, layer_numbers
+from vitviz.capture.calls import Call, fold
+from vitviz.capture.interventions import EndsAfter, LinearLayers
+from vitviz.capture.mode import Intervention, Observer
+from vitviz.core.attention import Factored
 from vitviz.errors import OutOfMemoryError, VitvizError, tell
 from vitviz.experiments.survey_feed import Feeder, Ready
 from vitviz.experiments.survey_rows import Rows
-from vitviz.fast.rounded_linear import RoundedLinear
+from vitviz.fast.shortcuts import RoundedLinear
 from vitviz.files import Names
 from vitviz.folders import each_picture, sample
 from vitviz.images import Picture, PictureSource, detached
 from vitviz.models.devices import working_on
+from vitviz.models.layout import Layout
 from vitviz.models.model import Feed, Model, same_view
 from vitviz.models.probe import not_finite
 from vitviz.vocabulary import Precision, Size
@@ -101,7 +103,14 @@ class Survey:
 
     @cached_property
     def rows(self) -> Rows:
-        return Rows({model.name: model.heads for model in self.models})
+        return Rows({model.name: model.heads for model in self.models}, with_uniform=self._with_uniform)
+
+    @property
+    def _with_uniform(self) -> bool:
+        return any(
+            model.network.preprocessing.pads or not all(layer.is_plain for layer in model.structure.layout.layers)
+            for model in self.models
+        )
 
     @property
     def done(self) -> int:
@@ -113,6 +122,9 @@ class Survey:
 
     def advance(self, sources: Iterable[Source]) -> Generator[list[Source]]:
         """Yields each batch's pictures once they are in the table."""
+        for model in self.models:
+            with working_on(model.network.device):
+                model.follow_changes()
         sizes = same_view(self.models, self.size, same_part=self.same_part)
         device = self.models[0].network.device.type
         budget = TOKENS_PER_BATCH.get(device, GPU_TOKENS_PER_BATCH)
@@ -122,9 +134,9 @@ class Survey:
 
         workers, ahead = DECODERS.get(device, GPU_DECODERS), budget // 100
         with contextlib.closing(self.feeder.each_ready(sources, feed, workers, ahead)) as ready:
-            for _, alike in groupby(ready, key=lambda one: [feed.pixels.shape for feed in one.feeds]):
+            for _, alike in groupby(ready, key=lambda one: [(feed.size, feed.filled) for feed in one.feeds]):
                 for first in alike:
-                    tokens = max(feed.tokens.count for feed in first.feeds)
+                    tokens = max(feed.tokens for feed in first.feeds)
                     batch = [first, *islice(alike, max(0, budget // tokens - 1))]  # noqa: B031 - the same group
                     self._add(batch)
                     yield [cast(Source, one.source) for one in batch]
@@ -144,8 +156,9 @@ class Survey:
         for model, feeds in zip(self.models, zip(*(one.feeds for one in batch), strict=True), strict=True):
             with working_on(model.network.device):
                 values = self._measured(model, list(feeds))
-            shape = torch.tensor(list(geometry(feeds[0].tokens).values()), dtype=torch.float64, device="cpu")
-            parts.append(torch.cat([values.double(), shape.expand(*values.shape[:2], -1)], 2))
+                layers = model.layout_at(feeds[0].size).layers
+            shared = torch.from_numpy(layer_numbers(layers, feeds[0].filled, with_uniform=self._with_uniform))
+            parts.append(torch.cat([values.double(), shared.expand(len(feeds), -1, -1)], 2))
         self.rows.add([self._names.unused(one.name) for one in batch], torch.cat(parts, 1).numpy())
         for one in batch:
             for note in (*one.notes, *one.feeds[0].notes):
@@ -156,48 +169,44 @@ class Survey:
         most = self._largest_batch if model.structure.batches else 1
         if len(feeds) > most:
             return torch.cat([self._measured(model, feeds[at : at + most]) for at in range(0, len(feeds), most)])
-        device = model.network.device
-        rounded = self._rounded[model.name] if self.precision == "bfloat16" and has_bfloat16(device) else None
-        capture = _Measure(HeadMeter(feeds[0].tokens, device), sum(model.structure.calls), rounded)
+        device, layout = model.network.device, model.layout_at(feeds[0].size)
+        measures = _Measures(layout, feeds[0].filled, device)
+        parts: list[Intervention] = [measures, EndsAfter(layout.calls[-1][-1] + 1)]
+        if self.precision == "bfloat16" and has_bfloat16(device):
+            parts.append(LinearLayers(self._rounded[model.name], after_calls=1))  # the first is the most sensitive
         try:
-            model.run(torch.from_numpy(np.stack([feed.pixels for feed in feeds])), capture)
+            model.run(torch.from_numpy(np.stack([feed.pixels for feed in feeds])), *parts)
         except OutOfMemoryError:
             if len(feeds) == 1:
                 raise
             self._largest_batch = len(feeds) // 2
         else:
-            values = torch.cat([layer.unflatten(0, (len(feeds), -1)) for layer in capture.values], 1).cpu()
+            values = torch.cat([layer.unflatten(0, (len(feeds), -1)) for layer in measures.statistics], 1).cpu()
             if values[..., 0].isnan().any():
-                raise not_finite()
+                raise not_finite(model.network.module)
             return values
         return self._measured(model, feeds)
 
 
-class _Measure(Capture):
-    def __init__(self, meter: HeadMeter, calls: int, rounded: RoundedLinear | None) -> None:
-        super().__init__()
-        self._meter, self._calls, self._rounded = meter, calls, rounded
-        self.values: list[Tensor] = []
+class _Measures(Observer, Intervention):
+    """Measures each layer. Where it can, the same walk over the weights gives the model the layer's output."""
 
-    def apply(self, operation: Operation, *args: Any, **kwargs: Any) -> Any:
-        if operation is F.linear and self._rounded and self.shapes:  # the first attention is the most sensitive
-            return self._rounded(*args, **kwargs)
-        return super().apply(operation, *args, **kwargs)
+    def __init__(self, layout: Layout, filled: tuple[int, int], device: torch.device) -> None:
+        meter_for = cache(lambda layer: HeadMeter(layer, filled, device))
+        pairs = zip(layout.calls, layout.layers, strict=True)
+        self._meters = {call: meter_for(layer) for calls, layer in pairs for call in calls}
+        self.statistics: list[Tensor] = []
 
-    def attend(self, attention: Factored, values: Tensor) -> tuple[Tensor, Factored] | None:
-        output = self._measure(attention, values.float())
-        return None if output is None else (output.to(values.dtype), attention)
+    def attend(self, call: Call) -> Tensor | None:
+        if call.number not in self._meters or not isinstance(call.attention, Factored):
+            return None
+        statistics, output = self._meters.pop(call.number).measure(call.attention, fold(call.values).float())
+        self.statistics.append(statistics)
+        return None if output is None else output.to(call.values.dtype)
 
     def heard(self, call: Call) -> None:
-        if len(self.values) < len(self.shapes):  # this one did not come through `attend`
-            self._measure(call.attention, None)
-        if len(self.values) == self._calls:
-            raise Enough
-
-    def _measure(self, attention: Attention, values: Tensor | None) -> Tensor | None:
-        statistics, output = self._meter.measure(attention, values)
-        self.values.append(statistics)
-        return output
+        if call.number in self._meters:
+            self.statistics.append(self._meters.pop(call.number).measure(call.attention)[0])
 
 
 def has_bfloat16(device: torch.device) -> bool:

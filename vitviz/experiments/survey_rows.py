@@ -5,20 +5,18 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from vitviz.analysis.columns import COUNTS, GEOMETRY, UNIFORM
 from vitviz.analysis.head_stats import STATISTICS, head_columns
-from vitviz.analysis.tables import GEOMETRY
-
-NUMBERS = (*STATISTICS, *GEOMETRY)
-COUNTS = [name for name in GEOMETRY if not name.startswith("patch")]
 
 
 class Rows:
     """Each picture has [head, number] in float64, with the heads of one model after those of another."""
 
-    def __init__(self, heads: Mapping[str, tuple[int, ...]]) -> None:
+    def __init__(self, heads: Mapping[str, tuple[int, ...]], *, with_uniform: bool) -> None:
         """`heads` gives, by a model's name, its heads in each layer."""
         self._heads = heads
-        self.shape = (sum(map(sum, heads.values())), len(NUMBERS))
+        self._columns = (*STATISTICS, *GEOMETRY, *(UNIFORM if with_uniform else ()))
+        self.shape = (sum(map(sum, heads.values())), len(self._columns))
         self.places: dict[str, int] = {}
         # One buffer: a small table for each batch would pin the freed activations around it in the heap.
         self._buffer = bytearray()
@@ -44,7 +42,7 @@ class Rows:
         for (model, heads), own in zip(self._heads.items(), np.split(self.numbers(names), ends[:-1], 1), strict=True):
             columns = {"model": model, "image": pd.Index(names).repeat(sum(heads))}
             columns |= {name: np.tile(column, len(names)) for name, column in head_columns(heads).items()}
-            for at, name in enumerate(NUMBERS):
+            for at, name in enumerate(self._columns):
                 columns[name] = own[..., at].astype(int if name in COUNTS else float).ravel()
             parts.append(pd.DataFrame(columns, copy=False))
         return pd.concat(parts, ignore_index=True)

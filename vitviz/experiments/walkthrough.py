@@ -8,10 +8,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vitviz.capture.mode import PRODUCTS, Call, Operation, fold, summands
+from vitviz.capture.calls import Call, fold
+from vitviz.capture.mode import PRODUCTS, Intervention, Observer, Operation
+from vitviz.capture.observers import ADDITIONS, BlockInputs, summands
 from vitviz.core.tokens import CLS, Tokens
 from vitviz.core.trace import Trace
-from vitviz.experiments.residual import ResidualWatcher
+from vitviz.errors import UnsupportedModelError
 from vitviz.images import Box, PictureSource, open_picture
 from vitviz.models.model import Model, uses_device
 from vitviz.models.positions import find_table
@@ -79,7 +81,7 @@ class Walkthrough:
 
     def patch_pixels(self, row: int, col: int) -> np.ndarray:
         """[channel, y, x] of the model's input."""
-        down, across = map(round, self.trace.tokens.patch)
+        down, across = map(round, self.trace.tokens.grid.pitch)
         return self.trace.input[:, row * down : (row + 1) * down, col * across : (col + 1) * across]
 
 
@@ -87,11 +89,16 @@ class Walkthrough:
 def walk_through(model: Model, image: PictureSource, *, size: Size = None, crop: Box | None = None) -> Walkthrough:
     picture = open_picture(image)
     trace = model.trace(picture, size=size, crop=crop)
+    if not trace.is_plain:
+        raise UnsupportedModelError(
+            f"The steps are those of a plain ViT, and the layers of {model.name} have windows or tokens of their own; "
+            "choose a plain ViT."
+        )
     pixels, tokens = torch.tensor(trace.input)[None], trace.tokens
     seen = _Recorder(tokens)
-    model.output(pixels, seen)
+    model.output(pixels, seen, BlockInputs(seen.rejoined))
     blocks = [*seen.blocks, *(Block() for _ in range(trace.depth))][: trace.depth]
-    native = model.structure.tokens
+    native = model.structure.layout.finest
     table = find_table(model.network.module, native, model.network.table_grid(native), learned=True)
     without = model.with_zeros([table.name]).trace(picture, size=size, crop=crop) if table else None
     other = {CLS: "mean of patches", "mean of patches": CLS, "mean of tokens": CLS}.get(tokens.readout_name)
@@ -100,7 +107,8 @@ def walk_through(model: Model, image: PictureSource, *, size: Size = None, crop:
     logits = None
     if other:
         read = [tokens.extras[CLS]] if other == CLS else tokens.patches.tolist()
-        logits = model.output(pixels, _OtherReadout(trace.depth, read))[0].cpu().numpy()
+        swap = _OtherReadout(trace.depth, read)
+        logits = model.output(pixels, swap, BlockInputs(swap.rejoined))[0].cpu().numpy()
     return Walkthrough(trace, seen.embedded, seen.positions, blocks, without, other, logits)
 
 
@@ -108,10 +116,9 @@ def _array(tensor: Tensor) -> np.ndarray:
     return tensor.reshape(-1, tensor.shape[-1]).to("cpu", copy=True).numpy()
 
 
-class _Recorder(ResidualWatcher):
+class _Recorder(Observer):
     def __init__(self, tokens: Tokens) -> None:
-        super().__init__()
-        self._tokens = tokens
+        self._tokens, self._has_attended = tokens, False
         self.embedded: Values = None
         self.positions: Values = None
         self.blocks: list[Block] = []
@@ -120,12 +127,13 @@ class _Recorder(ResidualWatcher):
         self._product: tuple[Tensor, ...] = ()
         self._linear_input = self._middle = torch.empty(0)
 
-    def compute(self, operation: Operation, *args: Any, **kwargs: Any) -> Any:
-        parts = summands(operation, args)
-        if parts and not self.shapes and self.positions is None:
+    def before(self, operation: Operation, args: tuple[Any, ...]) -> None:
+        if (parts := summands(operation, args)) and not self._has_attended and self.positions is None:
             self._note_positions(*parts)
-        result = super().compute(operation, *args, **kwargs)
-        if operation in (F.conv2d, F.linear) and self.embedded is None and not self.shapes:
+
+    def after(self, operation: Operation, args: tuple[Any, ...], result: Any) -> None:
+        parts = summands(operation, args)
+        if operation in (F.conv2d, F.linear) and self.embedded is None and not self._has_attended:
             flat = result.movedim(1, -1) if operation is F.conv2d else result
             if flat.shape[:-1].numel() == len(self._tokens.patches):
                 self.embedded = _array(flat)[self._tokens.patches.argsort().argsort()]
@@ -140,13 +148,16 @@ class _Recorder(ResidualWatcher):
                 block = self.blocks[-1]
                 block.middle_normed, block.hidden = self._normed(stream), _array(self._linear_input)
                 block.mlp, block.output = _array(update), _array(result)
-        return result
 
     def heard(self, call: Call) -> None:
-        super().heard(call)
+        self._has_attended = True
         weights, value = call.attention.weights(slice(1, 2)), fold(call.values)
         found = {"value": value, "mixed": fold(call.result) if call.fused else fold(call.result) @ value}
-        pair = call.inputs[:2] if call.fused else (*self._product[:1], *(part.mT for part in self._product[1:]))
+        pair = (
+            (call.scores.query, call.scores.key)
+            if call.scores
+            else (*self._product[:1], *(part.mT for part in self._product[1:]))
+        )
         if len(pair) == 2 and pair[0].shape == pair[1].shape and fold(pair[0]).shape[:2] == call.attention.shape[:2]:
             query, key = map(fold, pair)
             plain = (query[:, 1:2] @ key.mT / query.shape[-1] ** 0.5).softmax(-1)
@@ -186,20 +197,22 @@ class _Recorder(ResidualWatcher):
                 self.positions = _array(added)[rows]
 
 
-class _OtherReadout(ResidualWatcher):
+class _OtherReadout(Intervention):
     """Gives every token the mean of the `read` ones after the last block, so that any head reads that."""
 
     def __init__(self, depth: int, read: list[int]) -> None:
-        super().__init__()
-        self._depth, self._pooled = depth, read
+        self._blocks_left, self._read = depth, read
         self._middle: Tensor | None = None
 
     def rejoined(self, stream: Tensor, update: Tensor, total: Tensor) -> None:
-        super().rejoined(stream, update, total)
-        self._middle = total if len(self.block_inputs) == self._depth else None
+        self._blocks_left -= 1
+        self._middle = None if self._blocks_left else total
 
-    def compute(self, operation: Operation, *args: Any, **kwargs: Any) -> Any:
-        result = super().compute(operation, *args, **kwargs)
-        if any(part is self._middle for part in summands(operation, args)):
-            return result.reshape(-1, result.shape[-1])[self._pooled].mean(0).expand_as(result).contiguous()
-        return result
+    def stand_in(self, operation: Operation) -> Operation | None:
+        def pooled(*args: Any, **kwargs: Any) -> Any:
+            result = operation(*args, **kwargs)
+            if any(part is self._middle for part in summands(operation, args)):
+                return result.reshape(-1, result.shape[-1])[self._read].mean(0).expand_as(result).contiguous()
+            return result
+
+        return pooled if operation in ADDITIONS and self._middle is not None else None

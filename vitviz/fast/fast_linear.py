@@ -12,6 +12,7 @@ from vitviz.fast.fastest import UNPACKED, ranking
 # Multiplications, below which a kernel's set-up costs more than it saves.
 SMALLEST_PACKED, SMALLEST_UNPACKED = 2**22, 2**25
 MOST_PACKED_BYTES = 2**29
+MOST_PACKED_TOKENS = 4000  # past this, laying the weight out anew is a small part of the product
 
 
 class FastLinear:
@@ -39,7 +40,12 @@ class FastLinear:
             and (bias is None or (bias.shape == weight.shape[:1] and not bias.requires_grad))
             and not torch.is_autocast_enabled("cpu")  # the model's own
         )
-        if suits and weight.data_ptr() in self._own and ranking()[0] not in UNPACKED:
+        if (
+            suits
+            and input.shape[:-1].numel() <= MOST_PACKED_TOKENS
+            and weight.data_ptr() in self._own
+            and ranking()[0] not in UNPACKED
+        ):
             if input.requires_grad:
                 return _Frozen.apply(input, self, weight, bias)
             return self.packed_product(input, weight, bias)

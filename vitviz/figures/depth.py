@@ -72,10 +72,18 @@ class DepthPlot:
         means = model.heads.groupby("layer")["value"].mean()
         return means.index.to_numpy() * self.step(model), means.to_numpy()
 
+    def uniform_line(self, model: Summary) -> tuple[np.ndarray, np.ndarray]:
+        """(x, y): level across each layer, and stepping where the keys that a query may see change."""
+        assert model.uniform is not None
+        return (model.layers[:, None] + [-0.5, 0.5]).ravel() * self.step(model), model.uniform.repeat(2)
+
     @property
     def top(self) -> float:
         highest = [np.nanmax(m.heads["value"] + m.heads["margin"].fillna(0)) for m in self.models]
-        return 1.05 * float(max(highest + [model.uniform or 0 for model in self.models])) or 1
+        return (
+            1.05 * float(max(highest + [model.uniform.max() for model in self.models if model.uniform is not None]))
+            or 1
+        )
 
     def caption(self, layout: Layout) -> str:
         models = "; ".join(

@@ -5,9 +5,11 @@ import numpy as np
 from vitviz.analysis.head_stats import patch_distance
 from vitviz.core.trace import Trace
 from vitviz.figures import overlays
+from vitviz.figures.maps import query_marks
 from vitviz.figures.overlays import Scale
-from vitviz.figures.sheets import Panel, Sheet
+from vitviz.figures.sheets import WHITE, Panel, Sheet
 from vitviz.options import Display
+from vitviz.vocabulary import Point
 
 LARGEST_MATRIX = 1400
 OUTLIERS = 0.01  # a few channels of a ViT are hundreds of times larger than the rest
@@ -25,7 +27,7 @@ def matrix_picture(trace: Trace, layer: int, head: int, token: int) -> tuple[np.
     """One head's whole matrix on a log scale, with a token's row pointed out in the margin."""
     if trace.tokens.count > LARGEST_MATRIX:
         return None
-    weights = trace.layers[layer].weights(heads=slice(head, head + 1))[0].numpy()
+    weights = trace.layers[layer].attention.weights(heads=slice(head, head + 1))[0].numpy()
     scale, margin = Scale(float(weights.max()), log=True), max(1, len(weights) // 25)
     pixels = np.pad(
         overlays.heatmap(scale.fraction(weights), "inferno", 1, smooth=False),
@@ -49,16 +51,25 @@ def patch_picture(pixels: np.ndarray, mean: tuple[float, ...], std: tuple[float,
 def cut_sheet(trace: Trace, patch: tuple[int, int]) -> Sheet:
     rows, cols = trace.grid
     lines = [[(0, y), (cols, y)] for y in range(rows + 1)] + [[(x, 0), (x, rows)] for x in range(cols + 1)]
-    return Sheet([[Panel(trace, f"{rows} × {cols} patches", patch=patch, marks=np.array(lines, float))]], "", "")
+    marks = (
+        (overlays.on_picture(np.array(lines, float), trace.tokens.grid, trace.scene), WHITE),
+        *query_marks(trace, 0, patch),
+    )
+    return Sheet([[Panel(trace, f"{rows} × {cols} patches", marks=marks)]], "", "")
 
 
 def field_sheet(trace: Trace, patch: tuple[int, int]) -> Sheet:
     """For each layer, the patch's attention and a ring at its mean distance: a circle on the model's input."""
-    turn = np.linspace(0, 2 * np.pi, 49)
-    panels = []
-    for layer in range(trace.depth):
-        distance = patch_distance(trace, layer, patch).mean()
-        ring = np.stack([np.cos(turn), np.sin(turn)], 1) * distance / trace.tokens.patch[::-1] + patch[::-1] + 0.5
-        segments, values = np.stack([ring[:-1], ring[1:]], 1), trace.maps(layer, patch).mean(0)
-        panels.append(Panel(trace, f"Layer {layer}: {distance:.0f} px", values, patch=patch, marks=segments))
-    return Sheet([panels], f"Attention from {trace.tokens.query_name(patch)}", "", Display(opacity=0.5))
+    turn, finest = np.linspace(0, 2 * np.pi, 49), trace.tokens.grid
+    middle = overlays.on_picture(np.add(patch[::-1], 0.5), finest, trace.scene) * trace.scene.size
+    place, panels = Point(*(middle - 1e-3)), []
+    for layer, own in enumerate(trace.layers):
+        distance, grid = patch_distance(trace, layer, place).mean(), own.queries.grid
+        centre = np.add(trace.cell_of(place, grid)[::-1], 0.5)
+        ring = np.stack([np.cos(turn), np.sin(turn)], 1) * distance / grid.pitch[::-1] + centre
+        circle = overlays.on_picture(np.stack([ring[:-1], ring[1:]], 1), grid, trace.scene), WHITE
+        map = trace.placed(trace.maps(layer, place).mean(0), own.keys.grid)
+        panels.append(
+            Panel(trace, f"Layer {layer}: {distance:.0f} px", map, marks=(circle, query_marks(trace, layer, place)[-1]))
+        )
+    return Sheet([panels], f"Attention from patch ({patch[0]}, {patch[1]})", "", Display(opacity=0.5))

@@ -122,7 +122,8 @@ def _dots(plot: DepthPlot, model: Any, among: list[Any]) -> list[dict[str, Any]]
     ]
     if model.uniform is not None:
         dashed = {"color": GREY if len(plot.models) == 1 else colour, "dash": "dash", "width": 1}
-        parts.append({"x": [x.min(), x.max()], "y": [model.uniform] * 2, "line": dashed, "name": UNIFORM, **quiet})
+        along, level = plot.uniform_line(model)
+        parts.append({"x": along, "y": level, "line": dashed, "name": UNIFORM, **quiet})
         parts[-1] |= {"showlegend": number == len(plot.models) - 1, "legendgroup": "uniform"}
     return parts
 

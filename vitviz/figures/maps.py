@@ -11,7 +11,8 @@ from vitviz.analysis.masks import sink_patches
 from vitviz.analysis.rollout import rollout, rollout_by_depth
 from vitviz.core.trace import Trace, checked_index
 from vitviz.errors import VitvizError
-from vitviz.figures.sheets import Panel, Sheet
+from vitviz.figures import overlays
+from vitviz.figures.sheets import QUERY_COLOUR, WHITE, Lines, Panel, Sheet
 from vitviz.options import Display
 from vitviz.vocabulary import Direction, Fusion, Head, Look, Query
 
@@ -32,26 +33,41 @@ def remembered(function: Any, subject: object, *args: Any, **kwargs: Any) -> Any
 
 def head_panel(trace: Trace, head: Head, query: Query, direction: Direction, title: str) -> Panel:
     layer = trace.layer_index(head[0])
-    weights = remembered(Trace.weights, trace, layer, query, direction=direction)
+    weights, shown = (
+        remembered(Trace.weights, trace, layer, query, direction=direction),
+        trace.ends(layer, direction)[1],
+    )
     row = (
         trace.mean_of_heads(layer, weights)
         if head[1] is None
         else weights[checked_index(head[1], len(weights), "Head")]
     )
-    looks = direction == "from"
+    looks, map = direction == "from", trace.placed(shown.on_grid(row), shown.grid)
     return Panel(
         trace,
-        title + " (off)" * ((layer, head[1]) in trace.heads_off),
-        trace.tokens.on_grid(row),
-        sinks=remembered(sink_patches, trace, layer) if looks else None,
-        extra_share=float(row[list(trace.tokens.extras.values())].sum()) if looks and trace.tokens.extras else None,
-        patch=query if isinstance(query, tuple) else None,
+        f"{title} (off)" if (layer, head[1]) in trace.heads_off else title,
+        map,
+        sinks=trace.placed(remembered(sink_patches, trace, layer), shown.grid).values if looks else None,
+        extra_share=float(row[list(shown.extras.values())].sum()) if looks and shown.extras else None,
+        marks=query_marks(trace, layer, query, direction),
     )
 
 
-def _attention_words(trace: Trace, query: Query, direction: Direction) -> str:
-    name = trace.tokens.query_name(query)
-    return f"Attention from {name}" if direction == "from" else f"Attention to {name}"
+def query_marks(trace: Trace, layer: int, query: Query, direction: Direction = "from") -> tuple[Lines, ...]:
+    """The query's window, if it has one, and its own cell."""
+    if query is None or isinstance(query, str):
+        return ()
+    own, tokens = trace.layers[layer], trace.ends(layer, direction)[0]
+    cell = trace.cell_of(query, tokens.grid)
+    square = overlays.on_picture(overlays.outline_of(np.ones((1, 1), bool)) + cell[::-1], tokens.grid, trace.scene)
+    window = own.placement.window_of(tokens.index(cell)) if direction == "from" else None
+    if window is None:
+        return ((square, QUERY_COLOUR),)
+    return (overlays.on_picture(overlays.outline_of(window), own.keys.grid, trace.scene), WHITE), (square, QUERY_COLOUR)
+
+
+def _attention_words(trace: Trace, layer: int, query: Query, direction: Direction) -> str:
+    return f"Attention {direction} {trace.query_name(query, trace.ends(layer, direction)[0])}"
 
 
 def layer_sheet(traces: Sequence[Trace], layer: int, query: Query, direction: Direction, display: Display) -> Sheet:
@@ -59,11 +75,11 @@ def layer_sheet(traces: Sequence[Trace], layer: int, query: Query, direction: Di
     layer = traces[0].layer_index(layer)
     titles: dict[int | None, str] = {None: "Mean"} | {head: f"Head {head}" for head in range(traces[0].heads[layer])}
     rows = [
-        [Panel(trace, "Input", patch=query if isinstance(query, tuple) else None)]
+        [Panel(trace, "Input", marks=query_marks(trace, layer, query, direction))]
         + [head_panel(trace, (layer, head), query, direction, title) for head, title in titles.items()]
         for trace in traces
     ]
-    words = _attention_words(traces[0], query, direction)
+    words = _attention_words(traces[0], layer, query, direction)
     return Sheet(rows, f"{words} in layer {layer}", f"{words} in each head of layer {layer}, counting from 0.", display)
 
 
@@ -72,6 +88,8 @@ def chosen_sheet(
 ) -> Sheet:
     """The explorer's heads. As there, a shared scale is shared with every head of the model."""
     first = traces[0]
+    if isinstance(query, tuple) and len({first.ends(layer, direction)[0].grid for layer, _ in heads}) > 1:
+        raise VitvizError(f"Those layers have different grids, so patch {query} is no one place; give a vitviz.Point.")
     names = [f"Layer {first.layer_index(layer)}, {'mean' if head is None else f'head {head}'}" for layer, head in heads]
     rows = [
         [head_panel(trace, head, query, direction, name) for head, name in zip(heads, names, strict=True)]
@@ -79,11 +97,17 @@ def chosen_sheet(
     ]
     shared_top = None
     if display.scale == "shared":
-        every = [(layer, head) for layer, count in enumerate(first.heads) for head in range(count)]
+        grids = {first.ends(layer, direction)[0].grid for layer, _ in heads}
+        layers = [
+            layer
+            for layer in range(first.depth)
+            if not isinstance(query, tuple) or first.ends(layer, direction)[0].grid in grids
+        ]
+        every = [(layer, head) for layer in layers for head in range(first.heads[layer])]
         shared_top = max(
             head_panel(t, head, query, direction, "").top(clip=display.clip) for t in traces for head in every
         )
-    words = _attention_words(first, query, direction)
+    words = _attention_words(first, heads[0][0], query, direction)
     return Sheet(rows, words, f"{words}; layers and heads count from 0.", display, shared_top=shared_top)
 
 
@@ -94,7 +118,7 @@ def models_sheet(traces: Sequence[Sequence[Trace]], layer: int, display: Display
         for row in traces
     ]
     where = "the last layer" if layer == -1 else f"layer {layer}"
-    readouts = " or ".join(dict.fromkeys(trace.tokens.readout_name for trace in traces[0]))
+    readouts = " or ".join(dict.fromkeys(trace.readout.name for trace in traces[0]))
     return Sheet(
         rows,
         f"Attention from {readouts}",
@@ -117,7 +141,7 @@ def rollout_sheet(
     rolled = partial(remembered, rollout, layers=layers, fusion=fusion, discard=discard)
     rows = [
         [Panel(row[0], "Input")] * with_input
-        + [Panel(t, t.model_name if len(row) > 1 else "Rollout", rolled(t), _sinks(t, layers)) for t in row]
+        + [Panel(t, t.model_name if len(row) > 1 else "Rollout", t.placed(rolled(t)), _sinks(t, layers)) for t in row]
         for row in traces
     ]
     description = _rollout_words(traces[0], layers, fusion, discard)
@@ -136,7 +160,10 @@ def buildup_sheet(
     first = traces[0].layer_index(layers[0])
     rolled = partial(remembered, rollout_by_depth, layers=layers, fusion=fusion, discard=discard)
     rows = [
-        [Panel(t, f"To layer {last}", values, _sinks(t, (first, last))) for last, values in enumerate(rolled(t), first)]
+        [
+            Panel(t, f"To layer {last}", t.placed(values), _sinks(t, (first, last)))
+            for last, values in enumerate(rolled(t), first)
+        ]
         for t in traces
     ]
     description = f"{_rollout_words(traces[:1], layers, fusion, discard)} Each panel stops at the layer named."
@@ -156,7 +183,10 @@ def evidence_sheet(
     rows = [
         [
             Panel(trace, "Input"),
-            *(Panel(trace, name, values, _sinks(trace, (0, -1))) for name, values in zip(classes, maps, strict=True)),
+            *(
+                Panel(trace, name, trace.placed(values), _sinks(trace, (0, -1)))
+                for name, values in zip(classes, maps, strict=True)
+            ),
         ]
         for trace, maps in zip(traces, evidence, strict=True)
     ]
@@ -167,22 +197,37 @@ def evidence_sheet(
 def map_sheet(trace: Trace, values: np.ndarray, label: str, display: Display) -> Sheet:
     """Any [row, col] of the user's own."""
     values = np.asarray(values)
-    if values.shape != trace.grid or not np.isfinite(values).all():
-        raise VitvizError(f"A map for this trace is finite and shaped {trace.grid}; got {values.shape}.")
-    return Sheet([[Panel(trace, values=values)]], label, f"{label}.", display, signed=bool((values < 0).any()))
+    every = [tokens.grid for layer in trace.layers for tokens in (layer.queries, layer.keys)]
+    grids = {grid.shape: grid for grid in reversed(every)}
+    if values.shape not in grids or not np.isfinite(values).all():
+        shapes = " or ".join(map(str, reversed(grids)))
+        raise VitvizError(f"A map for this trace is finite and shaped {shapes}; got {values.shape}.")
+    return Sheet(
+        [[Panel(trace, map=trace.placed(values, grids[values.shape]))]],
+        label,
+        f"{label}.",
+        display,
+        signed=bool((values < 0).any()),
+    )
 
 
 def _sinks(trace: Trace, layers: tuple[int, int]) -> np.ndarray:
     first, last = map(trace.layer_index, layers)
-    sinks = np.any([remembered(sink_patches, trace, layer) for layer in range(first, last + 1)], axis=0)
+    sinks = np.zeros(trace.grid, bool)
+    for layer in range(first, last + 1):
+        own = remembered(sink_patches, trace, layer).astype(np.float32)
+        sinks |= trace.layers[layer].keys.grid.spread(own, trace.tokens.grid) > 0
+    sinks = trace.placed(sinks).values
     return sinks & ~sinks.all()
 
 
 def _rollout_words(traces: Sequence[Trace], layers: tuple[int, int], fusion: Fusion, discard: float) -> str:
-    readouts = " or ".join(dict.fromkeys(trace.tokens.readout_name for trace in traces))
+    readouts = " or ".join(dict.fromkeys(trace.readout.name for trace in traces))
     first, last = map(traces[0].layer_index, layers)
     span = "all layers" if (first, last) == (0, traces[0].depth - 1) else f"layers {first} to {last}"
     dropped = f", with the weakest {discard:.0%} of each row discarded" if discard else ""
-    return (
+    words = (
         f"Attention rollout (Abnar and Zuidema, 2020) from {readouts} over {span}, by the {fusion} of heads{dropped}."
     )
+    has_stages = any(len(set(trace.grids)) > 1 for trace in traces)
+    return f"{words} Where the grid changes, a token's share is spread evenly over its area." if has_stages else words

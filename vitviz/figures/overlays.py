@@ -2,7 +2,7 @@
 
 import base64
 import io
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from functools import cache
 from weakref import WeakKeyDictionary
 
@@ -11,6 +11,7 @@ import matplotlib
 import numpy as np
 from PIL import Image
 
+from vitviz.core.grid import Grid, Scene
 from vitviz.core.trace import Trace
 from vitviz.images import Box, part_of
 
@@ -94,39 +95,34 @@ def outline_of(mask: np.ndarray) -> np.ndarray:
     return np.array(level + upright, float).reshape(-1, 2, 2)
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class _Reduced(Trace):
-    """Its `image` is only what a screen shows, already veiled. Its `box` is still in pixels of the whole picture."""
-
-    whole_size: tuple[int, int]
+def on_picture(segments: np.ndarray, grid: Grid, scene: Scene) -> np.ndarray:
+    """From (x, y) in a grid's cells to fractions of the picture, and no further than its edge."""
+    left, top, right, bottom = scene.fractions(scene.box_of(grid))
+    return (segments * np.divide((right - left, bottom - top), grid.shape[::-1]) + (left, top)).clip(0, 1)
 
 
 def reduced(trace: Trace) -> Trace:
-    """For a sheet of many pictures, whose panels are small: 64 photos of 48 megapixels would take 12 GB."""
+    """With only as much of the photo as a screen shows, already veiled: 64 photos of 48 megapixels would take 12 GB."""
     if max(trace.image.size) <= SCREEN_SIDE:
         return trace
-    parts = {part.name: getattr(trace, part.name) for part in fields(trace)}
-    parts["image"] = veiled(trace.image, trace.box, SCREEN_SIDE)
-    return _Reduced(**parts, whole_size=trace.image.size)
+    return replace(trace, scene=replace(trace.scene, image=veiled(trace.image, seen_box(trace), SCREEN_SIDE)))
 
 
-def picture_size(trace: Trace) -> tuple[int, int]:
-    return trace.whole_size if isinstance(trace, _Reduced) else trace.image.size
-
-
-def box_fractions(trace: Trace) -> tuple[float, float, float, float]:
-    left, top, right, bottom = np.divide(trace.box, picture_size(trace) * 2).tolist()
+def seen_box(trace: Trace) -> Box:
+    """The part of the picture that reached a token."""
+    left, top = np.maximum(trace.box[:2], trace.scene.seen[:2]).tolist()
+    right, bottom = np.minimum(trace.box[2:], trace.scene.seen[2:]).tolist()
     return left, top, right, bottom
 
 
 def photo(trace: Trace, side: int = SCREEN_SIDE) -> Image.Image:
     """The picture, at most `side` pixels long, with what the model never saw veiled."""
-    if isinstance(trace, _Reduced):
+    if trace.image.size != trace.scene.size:
         return shrunk(trace.image, side)
     if side > SCREEN_SIDE:
-        return veiled(trace.image, trace.box, side)
+        return veiled(trace.image, seen_box(trace), side)
     if trace not in _screen_photos:
-        _screen_photos[trace] = veiled(trace.image, trace.box, SCREEN_SIDE)
+        _screen_photos[trace] = veiled(trace.image, seen_box(trace), SCREEN_SIDE)
     return shrunk(_screen_photos[trace], side)
 
 

@@ -123,7 +123,9 @@ def draw_dots(
 ) -> dict[str, Artist]:
     """Returns what the legend needs."""
     entries: dict[str, Artist] = {}
-    one_baseline = len({round(model.uniform or 0, 3) for model in models}) == 1
+    one_baseline = (
+        len({level for model in models if model.uniform is not None for level in model.uniform.round(3)}) == 1
+    )
     deepest = max(model.depth for model in models)
     size = float(np.clip(0.42 * 72 * width / deepest / len(models) ** 0.5 - 1.5, 2, 3.2))
     for model in models:
@@ -153,7 +155,13 @@ def draw_dots(
                 in_layout=False,
             )
         if model.uniform is not None:
-            axes.axhline(model.uniform, color="0.45" if one_baseline else colour, lw=0.6, ls=(0, (4, 3)), zorder=0)
+            axes.plot(
+                *plot.uniform_line(model),
+                color="0.45" if one_baseline or len(models) == 1 else colour,
+                lw=0.6,
+                ls=(0, (4, 3)),
+                zorder=0,
+            )
         if len(models) > 1:
             entries[model.model] = Line2D(
                 [], [], color=colour, marker=marker, ms=3, lw=0.9, ls=DASHES[number % len(DASHES)]

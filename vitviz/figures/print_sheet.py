@@ -92,7 +92,7 @@ class _Typesetter:
                 [(x, say(panel.title, width)) for x, panel in zip(middles, panels, strict=True)],
                 after=gap / 3,
             )
-        shapes = [down / across for across, down in (overlays.picture_size(panel.trace) for panel in panels)]
+        shapes = [down / across for across, down in (panel.trace.scene.size for panel in panels)]
         height = width * min(max(shapes), TALLEST_PANEL)
         for x, panel, shape in zip(middles, panels, shapes, strict=True):
             own = min(width, height / shape)
@@ -116,14 +116,14 @@ class _Typesetter:
         if trace not in self._photos:
             self._photos[trace] = np.asarray(overlays.photo(trace, math.ceil(longer_side * self.page.dpi)))
         axes.add_image(_Photo(axes, self._photos[trace], self._embedded))
-        left, top, right, bottom = overlays.box_fractions(trace)
-        if (pixels := self.sheet.overlay(panel)) is not None:
-            axes.imshow(pixels, extent=(left, right, bottom, top), interpolation="none", aspect="auto", clip_on=False)
-        cell = np.divide((right - left, bottom - top), trace.grid[::-1])
-        for segments, colour in self.sheet.lines(panel):
-            lines = LineCollection(
-                list(segments * cell + (left, top)), colors=colour, linewidths=0.6, capstyle="projecting"
+        if panel.map and (pixels := self.sheet.overlay(panel)) is not None:
+            left, top, right, bottom = trace.scene.fractions(panel.map.box)
+            overhangs = min(left, top) < -1e-3 or max(right, bottom) > 1 + 1e-3
+            axes.imshow(
+                pixels, extent=(left, right, bottom, top), interpolation="none", aspect="auto", clip_on=overhangs
             )
+        for segments, colour in self.sheet.lines(panel):
+            lines = LineCollection(list(segments), colors=colour, linewidths=0.6, capstyle="projecting", clip_on=False)
             axes.add_collection(lines, autolim=False)
 
     def _colour_bar(self) -> None:

@@ -6,26 +6,32 @@ from functools import cached_property
 import numpy as np
 
 from vitviz.analysis.masks import mass_mask
+from vitviz.core.grid import Map
 from vitviz.core.trace import Trace
 from vitviz.figures import overlays
 from vitviz.figures.overlays import Scale, short_number
 from vitviz.options import Display
 
 FLATTENED_BY = 2  # a sink this many times above all other patches leaves them half of the colours
+WHITE, QUERY_COLOUR = "#ffffff", "#00e5ff"
+
+Lines = tuple[np.ndarray, str]
+"""[segment, end, (x, y)] in fractions of the picture, and their colour."""
 
 
 @dataclass(frozen=True, eq=False)
 class Panel:
     trace: Trace
     title: str = ""
-    values: np.ndarray | None = None
-    """[row, col], or None for the picture alone."""
+    map: Map | None = None
+    """None for the picture alone."""
     sinks: np.ndarray | None = None
     extra_share: float | None = None
-    patch: tuple[int, int] | None = None
-    """The query, marked on the picture."""
-    marks: np.ndarray | None = None
-    """More white lines, as [segment, end, (x, y)] in patches."""
+    marks: tuple[Lines, ...] = ()
+
+    @property
+    def values(self) -> np.ndarray | None:
+        return self.map.values if self.map else None
 
     def top(self, *, clip: bool) -> float:
         if self.values is None:
@@ -121,14 +127,12 @@ class Sheet:
             return overlays.shadow(fractions)
         return overlays.heatmap(fractions, self.cmap, self.display.opacity, smooth=self.display.smooth, side=side)
 
-    def lines(self, panel: Panel) -> list[tuple[np.ndarray, str]]:
-        """(segments in patches, colour): the mass outline, and the query's square."""
-        lines = [] if panel.marks is None else [(panel.marks, "#ffffff")]
-        if self.display.outline and panel.values is not None:
-            lines.append((overlays.outline_of(mass_mask(panel.values.clip(min=0))), "#ffffff"))
-        if panel.patch is not None:
-            lines.append((overlays.outline_of(np.ones((1, 1), bool)) + panel.patch[::-1], "#00e5ff"))
-        return lines
+    def lines(self, panel: Panel) -> list[Lines]:
+        """The mass outline, and the panel's own marks."""
+        if not (self.display.outline and panel.map):
+            return list(panel.marks)
+        outline = overlays.outline_of(mass_mask(panel.map.values.clip(min=0)))
+        return [(overlays.on_picture(outline, panel.map.grid, panel.map.scene), WHITE), *panel.marks]
 
     def numbers(self) -> dict[str, np.ndarray]:
         """The maps themselves, each with the box where it lies and the names of its row and column."""
@@ -139,7 +143,7 @@ class Sheet:
         for down, row in enumerate(self.rows):
             for across, panel in enumerate(panel for panel in row if panel.values is not None):
                 numbers[f"map_{down}_{across}"] = np.asarray(panel.values)
-                numbers[f"box_{down}_{across}"] = np.array(panel.trace.box)
+                numbers[f"box_{down}_{across}"] = np.array(panel.map and panel.map.box)
         return numbers
 
     def caption(self) -> str:
@@ -157,7 +161,10 @@ class Sheet:
             parts.append("Extra: the share of attention on tokens that are not patches.")
         if self.display.outline:
             parts.append("Outlines hold 60% of each map.")
-        if any(not np.allclose(overlays.box_fractions(trace), (0, 0, 1, 1), atol=5e-3) for trace in traces):
+        if any(
+            not np.allclose(trace.scene.fractions(overlays.seen_box(trace)), (0, 0, 1, 1), atol=5e-3)
+            for trace in traces
+        ):
             parts.append("The model did not see the greyed border.")
         return " ".join([*parts, self.footnote()]).strip()
 

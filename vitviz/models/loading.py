@@ -11,7 +11,7 @@ from torch import nn
 
 from vitviz.core.trace import Task
 from vitviz.errors import AmbiguousError, VitvizError, first_line, tell
-from vitviz.fast.fast_linear import FastLinear
+from vitviz.fast.shortcuts import linear_for
 from vitviz.files import InputFile
 from vitviz.models.catalog import CATALOG, DEFAULT_MODEL, HUB_PREFIX
 from vitviz.models.checkpoints.reading import Checkpoint, read_checkpoint
@@ -22,7 +22,7 @@ from vitviz.models.model import Model, snap_note
 from vitviz.models.network import GIVEN, NO_CLASSIFIER, Network
 from vitviz.models.preprocessing import NORMALIZATIONS, normalization_words, per_channel, size_in_pixels
 from vitviz.models.probe import Structure, is_about_shapes, probe
-from vitviz.models.resizing import cuts_its_positions_short
+from vitviz.models.resizing import checked_token_count, cuts_its_positions_short
 from vitviz.models.sources import hub
 from vitviz.models.sources.choosing import Request, from_name, from_users_module, is_folder
 from vitviz.vocabulary import Size
@@ -79,18 +79,18 @@ def load(
         with working_on(target):
             network.module.requires_grad_(False).eval().float().to(target)
             structure = _probed(network)
-            if type(network) is Network and cuts_its_positions_short(network, structure.tokens):
+            if type(network) is Network and cuts_its_positions_short(network, structure.layout):
                 network.notes.append(
                     "The model has more position embeddings than tokens at this size; "
                     "if it was trained at a larger one, load it at that."
                 )
-    network.linear = FastLinear(own=network.module.parameters())
+    network.linear = linear_for(unchanging=network.module.parameters())
     _name_outputs(network, structure, names, checkpoint)
     loaded = Model(name or _default_name(model, checkpoint), network, structure)
     if pixels := pixels or _recorded_size(network, training):
         network.preprocessing = network.preprocessing.at(loaded.snapped(pixels))
         network.origins["size"] = GIVEN if size else training.origins["size"]
-        loaded.tokens_at(loaded.size)  # refuses a size past the limit now, not at the first picture
+        checked_token_count(structure, loaded.size)  # now, not at the first picture
         loaded.notes += (snap_note(pixels, loaded.size),) if loaded.size != pixels else ()
     for note in loaded.notes:
         tell(note)

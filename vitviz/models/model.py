@@ -4,38 +4,36 @@ import hashlib
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import wraps
-from itertools import accumulate, pairwise
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 import torch
 from cachetools import LRUCache
 from torch import Tensor, nn
 
-from vitviz.capture.mode import Call, Capture
-from vitviz.core.attention import Attention, Factored, join_heads
-from vitviz.core.tokens import Tokens
-from vitviz.core.trace import Task, Trace, checked_index
+from vitviz.capture.interventions import HeadsOff, RolloutShortcuts
+from vitviz.capture.mode import Intervention, Observer
+from vitviz.capture.observers import EachCall
+from vitviz.core.attention import Attention, join_heads
+from vitviz.core.grid import Scene
+from vitviz.core.layer import CrossLayer, Layer
+from vitviz.core.trace import Readout, Task, Trace, checked_index
 from vitviz.errors import VitvizError, first_line, tell
-from vitviz.fast import kernels
-from vitviz.fast.fast_linear import FastLinear
+from vitviz.fast.shortcuts import linear_for
 from vitviz.images import Box, Picture, PictureSource, open_picture
+from vitviz.models import resizing
 from vitviz.models.devices import working_on
-from vitviz.models.network import Network
+from vitviz.models.layout import Layout
+from vitviz.models.network import Network, Passed
 from vitviz.models.preprocessing import cropped, size_in_pixels
 from vitviz.models.private_copy import zero_weights
-from vitviz.models.probe import Structure, is_about_shapes, not_finite
-from vitviz.models.resizing import network_at
+from vitviz.models.probe import Structure, is_about_shapes, not_finite, probe
 from vitviz.vocabulary import Size
 
 Item = TypeVar("Item")
 Rest = ParamSpec("Rest")
-
-MAX_DENSE_BYTES = 8 * 2**30
-MOST_TOKENS_WITH_MEAN = 1600  # 10 MB a layer
-MOST_LOG_TOTAL = 500  # the rounding of a larger one would show in the weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,35 +41,19 @@ class Feed:
     """A picture made ready for one model."""
 
     pixels: np.ndarray
-    box: Box
-    tokens: Tokens
+    seen: Box
+    filled: tuple[int, int]
+    """As in `Scene`."""
+    tokens: int
     notes: tuple[str, ...]
 
     @property
     def batch(self) -> Tensor:
         return torch.from_numpy(self.pixels)[None]
 
-
-class _KeepAttention(Capture):
-    def __init__(self, off: dict[int, list[int]]) -> None:
-        super().__init__(off)
-        self.attentions: list[Attention] = []
-
-    def attend(self, attention: Factored, values: Tensor) -> tuple[Tensor, Factored] | None:
-        """Keeps what will shorten rollout's walk over the weights: their mean, or else their rows' totals."""
-        if not values.is_cpu or values.dtype != torch.float32 or values.shape != attention.query.shape:
-            return None
-        _, queries, keys = attention.shape
-        keep_mean = queries <= MOST_TOKENS_WITH_MEAN
-        if keep_mean or attention.head_by_head(queries * keys):
-            return attention.applied(values, keep_mean=keep_mean)
-        if attention.bias is not None or not kernels.has_log_totals():
-            return None
-        output, log_totals = kernels.attention_and_log_totals(attention.query, attention.key, values)
-        return output, replace(attention, log_totals=log_totals if log_totals.abs().max() < MOST_LOG_TOTAL else None)
-
-    def heard(self, call: Call) -> None:
-        self.attentions.append(call.attention.cpu())
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.pixels.shape[1], self.pixels.shape[2]
 
 
 def uses_device(function: Callable[Concatenate["Model", Rest], Item]) -> Callable[Concatenate["Model", Rest], Item]:
@@ -80,6 +62,7 @@ def uses_device(function: Callable[Concatenate["Model", Rest], Item]) -> Callabl
     @wraps(function)
     def guarded(model: "Model", *args: Rest.args, **kwargs: Rest.kwargs) -> Item:
         with working_on(model.network.device):
+            model.follow_changes()
             return function(model, *args, **kwargs)
 
     return guarded
@@ -89,10 +72,13 @@ class Model:
     def __init__(self, name: str, network: Network, structure: Structure) -> None:
         self.name, self.network, self.structure = name, network, structure
         self.notes = (*network.notes, *structure.notes)
-        self._resized: LRUCache[tuple[int, int], Network] = LRUCache(4)
+        self.obeys_sum_rule = False
+        """Set once Libra has been checked on it."""
+        self._networks: LRUCache[tuple[int, int], Network] = LRUCache(4)
+        self._layouts: LRUCache[tuple[int, int], tuple[Layout, bool]] = LRUCache(64)
         self._digest = ""
-        self._may_be_edited = False
-        self._lock = threading.Lock()  # some modules keep state during a pass
+        self._outline: list[Any] | None = None  # of the module, once it may be edited
+        self._lock = threading.RLock()  # some modules keep state during a pass
 
     def __repr__(self) -> str:
         kind = "Snapshot of" if self.network.source_has_changed else "Model"
@@ -101,7 +87,7 @@ class Model:
 
     def facts(self, size: Size = None) -> list[tuple[str, str, str]]:
         """(what, how it is, where that came from) for the preprocessing and readout in use, at `trace`'s `size`."""
-        facts = self.network.preprocessing.facts() | {"readout": self.structure.tokens.readout_name}
+        facts = self.network.preprocessing.facts() | {"readout": self.structure.readout.name}
         origins = self.network.origins
         if size is not None:
             facts |= {"size": str(size), "crop": "none, the whole picture"}
@@ -113,8 +99,29 @@ class Model:
     @property
     def module(self) -> nn.Module:
         """vitviz's own copy: float32, in eval mode. It may now be edited at any time, so nothing made of it is kept."""
-        self._may_be_edited, self.network.linear = True, FastLinear()
+        self._outline, self.network.linear = self._outline or _outline(self.network.module), linear_for()
         return self.network.module
+
+    def follow_changes(self) -> None:
+        """Probe `module` again if its parts or settings were edited, and warn if its source has changed."""
+        network = self.network
+        if network.source_has_changed and network.source_has_changed():
+            tell(
+                f"Your module has changed since it was loaded, and {self.name} is a snapshot from then; "
+                "load it again to see it as it is now."
+            )
+        if self._outline is None:
+            return
+        with self._lock:
+            network.module.requires_grad_(False).eval()
+            self._networks.clear()
+            self._digest = ""
+            if _outline(network.module) != self._outline:
+                self.structure, self.obeys_sum_rule = probe(network), False
+                self._outline = _outline(network.module)
+                self._layouts.clear()
+                if network.labels and len(network.labels) != (count := self.structure.outputs or 0):
+                    network.labels = tuple(f"class {index}" for index in range(count)) or None
 
     @property
     def labels(self) -> tuple[str, ...] | None:
@@ -139,13 +146,14 @@ class Model:
 
     @property
     def nbytes(self) -> int:
-        return sum(weight.nbytes for weight in self.network.module.parameters()) + self.network.linear.most_bytes
+        packed = getattr(self.network.linear, "most_bytes", 0)
+        return sum(weight.nbytes for weight in self.network.module.parameters()) + packed
 
     @property
     @uses_device
     def digest(self) -> str:
         """SHA-256 of the weights, whatever their names, their order and the file that they came from."""
-        if self._may_be_edited or not self._digest:
+        if not self._digest:
             weights = (weight.detach() for weight in self.network.module.parameters() if weight.numel())
             parts = (hashlib.sha256(weight.cpu().contiguous().numpy().data).digest() for weight in weights)
             self._digest = hashlib.sha256(b"".join(sorted(parts))).hexdigest()
@@ -175,21 +183,26 @@ class Model:
         """
         picture = open_picture(image)
         feed = self.feed(picture, size, crop)
-        off = frozenset(map(self._checked_head, heads_off))
-        capture = _KeepAttention(self.off_by_call(off))
-        output = self.output(feed.batch, capture)
+        layout, off = self.layout_at(feed.size), frozenset(map(self._checked_head, heads_off))
+        windowed = {calls[0] for calls, layer in zip(layout.calls, layout.layers, strict=True) if layer.windows}
+        attentions: list[Attention] = []
+        keeps = EachCall(lambda call: attentions.append(call.attention.cpu()))
+        passed = self.run(feed.batch, keeps, RolloutShortcuts(windowed), self.switched_off(layout, off))
         notes = (*picture.notes, *feed.notes)
         for note in notes:
             tell(note)
+        scene = Scene(picture.name, picture.image, picture.image.size, feed.pixels, feed.seen, feed.filled)
         return Trace(
-            name=picture.name,
             model_name=self.name,
-            image=picture.image,
-            input=feed.pixels,
-            box=feed.box,
-            tokens=self.with_readout(feed.tokens, capture.attentions[-1]),
-            layers=tuple(join_heads(parts) for parts in self.by_layer(capture.attentions)),
-            logits=output[0].float().cpu().numpy() if self.labels else None,
+            scene=scene,
+            layers=tuple(
+                Layer(layer, layer.placed(join_heads([attentions[call] for call in calls])))
+                for calls, layer in zip(layout.calls, layout.layers, strict=True)
+            ),
+            readout=self.readout(layout, attentions.__getitem__),
+            cross_layers=tuple(CrossLayer(keys, attentions[call]) for call, keys in layout.cross.items()),
+            detections=self.network.detections(passed.returned, scene),
+            logits=passed.output[0].float().cpu().numpy() if self.labels and passed.output is not None else None,
             labels=self.labels,
             task=self.task,
             heads_off=off,
@@ -210,106 +223,98 @@ class Model:
             if preprocessing.size != asked and not str(size).startswith("long:"):
                 notes.append(snap_note(asked, preprocessing.size))
         preprocessing = preprocessing.for_picture(image)
-        if self.network.source_has_changed and self.network.source_has_changed():
-            notes.append(
-                f"Your module has changed since it was loaded, and {self.name} is a snapshot from then; "
-                "load it again to see it as it is now."
-            )
-        tokens = self.tokens_at(preprocessing.size)
-        pixels, seen = preprocessing.apply(image)
-        # Pixels past the last whole patch never reach a token.
-        origin, extent = (
-            np.array([seen[1] + top, seen[0] + left]),
-            np.array([seen[3] - seen[1], seen[2] - seen[0]]),
+        tokens = resizing.checked_token_count(self.structure, preprocessing.size)
+        pixels, seen, filled = preprocessing.apply(image)
+        return Feed(
+            pixels, (seen[0] + left, seen[1] + top, seen[2] + left, seen[3] + top), filled, tokens, tuple(notes)
         )
-        start = np.divide(self.structure.overlap, 2)
-        end = start + np.multiply(tokens.grid, tokens.patch)
-        (y0, x0), (y1, x1) = ((origin + extent * edge / preprocessing.size).tolist() for edge in (start, end))
-        return Feed(pixels, (x0, y0, x1, y1), tokens, tuple(notes))
 
     def snapped(self, size: tuple[int, int]) -> tuple[int, int]:
-        """The nearest size that is a whole number of patches."""
-        if size == self.network.size:
-            return size
-        rows, cols = self._grid_at(size, nearest=True)
-        (down, across), overlap = self.structure.tokens.patch, self.structure.overlap
-        return round(rows * down + overlap[0]), round(cols * across + overlap[1])
+        return size if size == self.network.size else resizing.snapped(self.structure.layout, size)
 
-    def tokens_at(self, size: tuple[int, int]) -> Tokens:
-        if size == self.network.size:
-            return self.structure.tokens
-        tokens = self.structure.tokens.resized(self._grid_at(size))
-        if not self.structure.fused and 4 * sum(self.heads) * tokens.count**2 > MAX_DENSE_BYTES:
-            raise VitvizError(
-                f"{self.name} builds its attention matrices in full, which at {size[0]}×{size[1]} takes more "
-                f"than {MAX_DENSE_BYTES >> 30} GB; choose a smaller size."
-            )
-        return tokens
+    def layout_at(self, size: tuple[int, int]) -> Layout:
+        return self._at(size)[1]
 
-    def run(self, pixels: Tensor, capture: Capture) -> Tensor | None:
-        """One pass over [picture, channel, y, x]: the output, or None if `capture` ended it early."""
-        size = (pixels.shape[2], pixels.shape[3])
-        tokens = self.tokens_at(size)
+    def run(self, pixels: Tensor, *parts: Observer | Intervention) -> Passed:
+        """One pass over [picture, channel, y, x]."""
         with self._lock:
-            try:
-                output = self._network_at(size).run(pixels, capture)
-            except Exception as error:
-                if size == self.network.size or not is_about_shapes(error):
-                    raise
-                raise VitvizError(
-                    f"{self.name} fails at {size[0]}×{size[1]} ({first_line(error)}); "
-                    f"run it at its own {self.network.size[0]}×{self.network.size[1]}."
-                ) from error
-        shapes = {shape[1:] for shape in capture.shapes[: sum(self.structure.calls)]}
-        if shapes - {(tokens.count,) * 2} or (output is not None and len(capture.shapes) != self.structure.operations):
+            network, layout = self._at((pixels.shape[2], pixels.shape[3]))
+            passed = network.run(pixels, *parts)
+        shapes = tuple(shape[1:] for shape in passed.shapes)
+        expected = layout.shapes if passed.output is not None else layout.shapes[: len(shapes)]
+        if len(shapes) != len(expected) or any(
+            shapes[calls[0]] != expected[calls[0]] for calls in layout.calls if calls[0] < len(shapes)
+        ):
             raise VitvizError(
-                f"At {size[0]}×{size[1]}, {self.name} does not attend over the tokens that its patch size "
-                "implies, so no map would lie in place; run it at its own size."
+                f"{self.name} attends over other tokens on this picture than when it was probed, so no map would "
+                "lie in place; switch off whatever prunes its tokens or skips its layers."
             )
-        if output is not None and not output.isfinite().all():
-            raise not_finite()
-        return output
+        if passed.output is not None and not passed.output.isfinite().all():
+            raise not_finite(network.module)
+        return passed
 
-    def output(self, pixels: Tensor, capture: Capture) -> Tensor:
-        """A pass to the end."""
-        output = self.run(pixels, capture)
+    def output(self, pixels: Tensor, *parts: Observer | Intervention) -> Tensor:
+        """Of a pass to the end."""
+        output = self.run(pixels, *parts).output
         assert output is not None
         return output
+
+    def readout(self, layout: Layout, attention_of: Callable[[int], Attention]) -> Readout:
+        """Attention pooling reads other tokens in each picture."""
+        rule = self.structure.readout
+        if rule.pooling is None:
+            tokens = next(
+                layer.queries for layer in layout.layers[::-1] if layer.queries.extras.keys() >= set(rule.extras)
+            )
+            return Readout(rule.name, tokens, rule.weights(tokens))
+        call, queries = rule.pooling
+        return Readout(
+            rule.name, layout.cross[call], attention_of(call).weights()[:, queries].mean((0, 1)).cpu().numpy()
+        )
+
+    def switched_off(self, layout: Layout, heads: Iterable[tuple[int, int]]) -> HeadsOff:
+        off: dict[int, list[int]] = defaultdict(list)
+        for layer, head in map(self._checked_head, heads):
+            if len(calls := layout.calls[layer]) > 1:
+                off[calls[head]] = [0]
+            else:
+                off[calls[0]] += layout.layers[layer].folded[head].tolist()
+        return HeadsOff(off)
 
     def with_zeros(self, names: Iterable[str]) -> "Model":
         """The same model with those weights zeroed."""
         network = self.network.copy()
+        network.source_has_changed = None
         zero_weights(network.module, set(names))
         return Model(self.name, network, self.structure)
 
-    def by_layer(self, per_call: list[Item]) -> list[list[Item]]:
-        """Attention pooling, which is no layer, is left out."""
-        return [per_call[start:end] for start, end in pairwise(accumulate(self.structure.calls, initial=0))]
-
-    def with_readout(self, tokens: Tokens, last: Attention) -> Tokens:
-        """Attention pooling reads other tokens in each picture."""
-        if self.structure.pooling_queries is None:
-            return tokens
-        weights = last.weights()[:, self.structure.pooling_queries].mean((0, 1)).cpu().numpy()
-        readout = np.zeros(tokens.count, np.float32)
-        readout[slice(None) if len(weights) == tokens.count else np.sort(tokens.patches)] = weights
-        return replace(tokens, readout=readout)
-
-    def _grid_at(self, size: tuple[int, int], *, nearest: bool = False) -> tuple[int, int]:
-        parts = zip(size, self.structure.overlap, self.structure.tokens.patch, strict=True)
-        rounding = 0.5 if nearest else 0.04  # a pitch need not be a whole number of pixels
-        rows, cols = (max(1, int((side - overlap) / pitch + rounding)) for side, overlap, pitch in parts)
-        return rows, cols
-
-    def _network_at(self, size: tuple[int, int]) -> Network:
-        if self._may_be_edited:
-            self.network.module.eval()
-            self._resized.clear()
+    def _at(self, size: tuple[int, int]) -> tuple[Network, Layout]:
         if size == self.network.size:
-            return self.network
-        if size not in self._resized:
-            self._resized[size] = network_at(self.network, size, self.structure.tokens, self.tokens_at(size))
-        return self._resized[size]
+            return self.network, self.structure.layout
+        with self._lock:
+            if size not in self._layouts:
+                self._networks[size], layout = self._fitted(size)
+                self._layouts[size] = layout, self._networks[size] is self.network
+            layout, is_untouched = self._layouts[size]
+            if size not in self._networks:
+                self._networks[size] = (
+                    self.network if is_untouched else resizing.resized(self.network, self.structure, size)
+                )
+            return self._networks[size], layout
+
+    def _fitted(self, size: tuple[int, int]) -> tuple[Network, Layout]:
+        try:
+            network, layout = resizing.fitted(self.network, self.structure, size)
+        except Exception as error:
+            if not is_about_shapes(error):
+                raise
+            own = "{}×{}".format(*self.network.size)
+            raise VitvizError(
+                f"{self.name} fails at {size[0]}×{size[1]} ({first_line(error)}); run it at its own {own}."
+            ) from error
+        if tuple(layer.heads for layer in layout.layers) != self.heads:
+            raise VitvizError(f"At {size[0]}×{size[1]}, {self.name} has other layers or heads; run it at its own size.")
+        return network, layout
 
     def _checked_head(self, head: tuple[int, int]) -> tuple[int, int]:
         if np.shape(head) != (2,):
@@ -317,12 +322,13 @@ class Model:
         layer = checked_index(head[0], len(self.heads), "Layer")
         return layer, checked_index(head[1], self.heads[layer], "Head")
 
-    def off_by_call(self, heads: Iterable[tuple[int, int]]) -> dict[int, list[int]]:
-        off = defaultdict(list)
-        for layer, head in map(self._checked_head, heads):
-            call, within = divmod(head, self.heads[layer] // self.structure.calls[layer])
-            off[sum(self.structure.calls[:layer]) + call].append(within)
-        return off
+
+def _outline(module: nn.Module) -> list[Any]:
+    """Its parts and their plain settings, which an edit of the weights alone leaves as they are."""
+    return [
+        (part, {name: value for name, value in vars(part).items() if isinstance(value, str | bool | int)})
+        for part in module.modules()
+    ]
 
 
 def snap_note(asked: tuple[int, int], snapped: tuple[int, int]) -> str:
@@ -332,5 +338,5 @@ def snap_note(asked: tuple[int, int], snapped: tuple[int, int]) -> str:
 def same_view(models: Sequence[Model], size: Size, *, same_part: bool) -> list[Size]:
     """A size for each model, such that all see the same part of a picture: all of it, unless their crops agree."""
     if same_part and size is None and len({model.network.preprocessing.framing() for model in models}) > 1:
-        return [model.size for model in models]
+        return [None if model.network.preprocessing.keeps_all else model.size for model in models]
     return [size] * len(models)

@@ -4,16 +4,20 @@ import copy
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from vitviz.capture.mode import Capture, Enough
+from vitviz.capture.interventions import LinearLayers, PassEnded
+from vitviz.capture.mode import Capture, Intervention, Observer, Operation
+from vitviz.capture.observers import FinalSquash
+from vitviz.capture.outer_sums import UnbuiltBias
+from vitviz.core.grid import Scene
 from vitviz.core.tokens import Tokens
-from vitviz.core.trace import Task
+from vitviz.core.trace import Detection, Task
 from vitviz.errors import UnsupportedModelError
-from vitviz.fast.fast_linear import FastLinear
+from vitviz.fast.shortcuts import linear_for
 from vitviz.models import positions
 from vitviz.models.checkpoints.sets import WeightSet
 from vitviz.models.devices import working_on
@@ -35,6 +39,14 @@ OUTPUT_NAMES = ("logits", "image_embeds", "pooler_output", "last_hidden_state")
 torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
 
 
+class Passed(NamedTuple):
+    output: Tensor | None
+    """The model's main output, before any final softmax or sigmoid; None if the pass was ended early."""
+    returned: Any
+    squash: Operation | None
+    shapes: list[tuple[int, int, int]]
+
+
 @dataclass(eq=False)
 class Network:
     """As it stands, this serves any plain module; timm and transformers refine it."""
@@ -54,7 +66,7 @@ class Network:
     weight_set: str | None = None
     weight_sets: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
-    linear: FastLinear = field(default_factory=FastLinear)
+    linear: Operation = field(default_factory=linear_for)
     source_has_changed: Callable[[], bool] | None = None
     """Where `module` is a snapshot of the user's."""
 
@@ -81,33 +93,40 @@ class Network:
     def call(self, pixels: Tensor) -> Any:
         return self.module(pixels)
 
-    def run(self, pixels: Tensor, capture: Capture) -> Tensor | None:
-        """The model's output, or None if `capture` ended the pass early."""
-        capture.linear = self.linear
+    def run(self, pixels: Tensor, *parts: Observer | Intervention) -> Passed:
+        savings: list[Intervention] = [LinearLayers(self.linear)]
+        if not any(getattr(part, "follows_gradients", False) for part in parts):
+            savings.append(UnbuiltBias())
+        capture = Capture(*parts, squash := FinalSquash(), *savings)
         try:
-            with working_on(self.device), torch.set_grad_enabled(capture.gradients):
-                pixels = pixels.to(self.device, copy=True).requires_grad_(capture.gradients).clone()
+            with working_on(self.device), torch.set_grad_enabled(capture.follows_gradients):
+                pixels = pixels.to(self.device, copy=True)
+                for intervention in capture.interventions:
+                    pixels = intervention.input(pixels)
                 with capture:
-                    result = self.call(pixels)
-        except Enough:
-            return None
+                    returned = self.call(pixels)
+        except PassEnded:
+            return Passed(None, None, None, capture.shapes)
         capture.check_softmaxes_were_used()
-        output = _main_output(result)
-        if self.task != "regression":
-            output = capture.as_logits(output)
-        return output[:, None] if output.shape == (len(pixels),) else output
+        output, undone = (
+            (_main_output(returned), None) if self.task == "regression" else squash.undone(_main_output(returned))
+        )
+        return Passed(output[:, None] if output.shape == (len(pixels),) else output, returned, undone, capture.shapes)
+
+    def detections(self, returned: Any, scene: Scene) -> tuple[Detection, ...]:
+        return ()
 
     def copy(self) -> "Network":
         twin = copy.copy(self)
         twin.module = private_copy(self.module)
         return twin
 
-    def table_grid(self, tokens: Tokens) -> tuple[int, int]:
+    def table_grid(self, tokens: Tokens) -> tuple[int, ...]:
         """The grid of the position table."""
-        return tokens.grid
+        return tokens.grid.shape
 
-    def resize(self, size: tuple[int, int], old: Tokens, new: Tokens) -> None:
-        """Rebuild `module`, in place, for another input size."""
+    def resize(self, size: tuple[int, int], old: Tokens, new: tuple[int, int]) -> None:
+        """Rebuild `module`, in place, for another input size, at which its finest grid is `new`."""
         positions.resample_table(self.module, old, new)
         for part in self.module.modules():
             for name in ("image_size", "img_size"):

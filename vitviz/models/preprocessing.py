@@ -42,7 +42,18 @@ class Preprocessing:
     resizes: bool = True
     cuts: bool = True
     """Otherwise the input has the shape of the resized picture, whatever `size` is."""
+    longest: int | None = None
+    """A limit on the resized picture's longer side, as DETR has."""
+    pads: bool = False
+    """Resize until the picture fits in `size`, and leave the rest of the input blank, as SAM does."""
     bgr: bool = False
+
+    @property
+    def keeps_all(self) -> bool:
+        """Whether the model sees all of every picture."""
+        return (
+            self.pads or not self.cuts or (self.resizes and self.resized in (None, self.size) and not self.keep_shape)
+        )
 
     def cutting(self, crop_pct: float, mode: str) -> "Preprocessing":
         """As timm's evaluation does with those settings."""
@@ -87,7 +98,9 @@ class Preprocessing:
     def facts(self) -> dict[str, str]:
         """Its size, crop and normalization, in words."""
         height, width = self.resized or self.size
-        if not self.resizes:
+        if self.pads:
+            crop = "none, fitted and padded"
+        elif not self.resizes:
             crop = "the centre, not resized" if self.cuts else "none, and not resized"
         elif self.keep_shape:
             resized = f"shorter side to {height}" if height == width else f"resized to cover {height}×{width}"
@@ -104,12 +117,17 @@ class Preprocessing:
 
     def framing(self) -> tuple[float, ...]:
         """Equal for two models that see the same part of every picture."""
-        if not self.cuts or (self.resizes and self.resized in (None, self.size) and not self.keep_shape):
+        if self.keeps_all:
             return ()
         return (*self.size, *(self.resized or ()), self.keep_shape, self.resizes)
 
-    def apply(self, image: Image.Image) -> tuple[np.ndarray, Box]:
-        """[channel, y, x], and the part of `image` that it shows."""
+    def apply(self, image: Image.Image) -> tuple[np.ndarray, Box, tuple[int, int]]:
+        """[channel, y, x], the part of `image` that it shows, and the (height, width) that this fills."""
+        if self.pads:
+            scale = min(self.size[0] / image.height, self.size[1] / image.width)
+            height, width = (max(1, int(side * scale + 0.5)) for side in (image.height, image.width))
+            pixels, seen, filled = self.whole((height, width)).apply(image)
+            return np.pad(pixels, [(0, 0), (0, self.size[0] - height), (0, self.size[1] - width)]), seen, filled
         if len(self.mean) == 1:
             image = image.convert("L")
         height, width = self._resized(image.height, image.width)
@@ -137,7 +155,7 @@ class Preprocessing:
         pixels = np.atleast_3d(np.asarray(image, np.float32)) / 255
         pixels = (pixels - np.array(self.mean, np.float32)) / np.array(self.std, np.float32)
         pixels = pixels[..., ::-1] if self.bgr else pixels
-        return np.ascontiguousarray(rearrange(pixels, "y x channel -> channel y x")), box
+        return np.ascontiguousarray(rearrange(pixels, "y x channel -> channel y x")), box, self.size
 
     def _resized(self, height: int, width: int) -> tuple[int, int]:
         least_height, least_width = self.resized or self.size
@@ -145,6 +163,10 @@ class Preprocessing:
             return height, width
         if not self.keep_shape:
             return least_height, least_width
+        if self.longest and max(height, width) * least_height > self.longest * min(height, width):
+            exact = self.longest * min(height, width) / max(height, width)
+            shorter, longer = max(1, round(exact)), int(exact * max(height, width) / min(height, width))
+            return (shorter, longer) if height < width else (longer, shorter)
         if least_height != least_width:  # timm and OpenCLIP round here, where torchvision's square rounds down
             ratio = min(height / least_height, width / least_width)
             return round(height / ratio), round(width / ratio)

@@ -1,60 +1,119 @@
 """A network for another input size: the module untouched if it takes that size, and else a resized copy."""
 
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from vitviz.capture.mode import Call, Capture, Enough, Operation, summands
-from vitviz.core.tokens import Tokens
+from vitviz.capture.interventions import EndsAfter
+from vitviz.capture.mode import Observer, Operation
+from vitviz.capture.observers import summands
+from vitviz.core.tokens import MAX_TOKENS, too_many_tokens
 from vitviz.errors import VitvizError
+from vitviz.models.layout import Layout, Locations
 from vitviz.models.network import Network
 from vitviz.models.positions import tables_of
+from vitviz.models.probe import Structure
+
+MAX_WINDOWED_TOKENS = 2**18
+MAX_DENSE_BYTES = 8 * 2**30
 
 
-class _Embedding(Capture):
-    """A pass as far as the first attention."""
-
-    def __init__(self, network: Network, size: tuple[int, int], patches: int) -> None:
-        super().__init__()
-        tables = tables_of(network.module, learned=False).values()
-        self._tables, self._patches = [table.flatten(0, -2) for table in tables], patches
-        self.rows_added_from: Tensor | None = None
-        """The position table, if its first rows were added to the tokens just as they are."""
-        network.run(network.noise(size=size), self)
-
-    def apply(self, operation: Operation, *args: Any, **kwargs: Any) -> Any:
-        for added in summands(operation, args):
-            rows = added.flatten(0, -2) if added.ndim > 1 else added[:0]
-            for table in self._tables:
-                if len(rows) >= self._patches and rows.any() and torch.equal(rows, table[: len(rows)].to(rows)):
-                    self.rows_added_from = table
-        return super().apply(operation, *args, **kwargs)
-
-    def heard(self, call: Call) -> None:
-        raise Enough
+def snapped(layout: Layout, size: tuple[int, int]) -> tuple[int, int]:
+    """The nearest size that is a whole number of patches, at every stage."""
+    finest = layout.finest.grid
+    margin = np.maximum(np.multiply(finest.origin, 2), 0)  # where patches overlap
+    pitch = finest.pitch if margin.any() else np.max([layer.queries.grid.pitch for layer in layout.layers], 0)
+    height, width = np.rint(np.maximum(np.floor((size - margin) / pitch + 0.5), 1) * pitch + margin).tolist()
+    return int(height), int(width)
 
 
-def network_at(network: Network, size: tuple[int, int], old: Tokens, new: Tokens) -> Network:
-    if not network.resized_by_library and _adapts_itself(network, size, new):
-        return network
-    resized = network.copy()
-    resized.resize(size, old, new)
-    return resized
+def grid_at(layout: Layout, size: tuple[int, int]) -> tuple[int, int]:
+    """The finest grid that its pitch implies at that size."""
+    grid = layout.finest.grid
+    cells = (size - np.maximum(np.multiply(grid.origin, 2), 0)) / grid.pitch
+    rows, cols = np.maximum(cells + 0.04, 1).astype(int).tolist()  # a pitch need not be a whole number of pixels
+    return rows, cols
 
 
-def _adapts_itself(network: Network, size: tuple[int, int], new: Tokens) -> bool:
+def checked_token_count(structure: Structure, size: tuple[int, int]) -> int:
+    """Refuses a size past the limits before anything runs."""
+    layout, (rows, cols) = structure.layout, grid_at(structure.layout, size)
+    count, growth = rows * cols + len(layout.finest.extras), rows * cols / layout.finest.grid.count
+    widest = max(
+        layer.keys.grid.count * growth + len(layer.keys.extras)
+        for layer in layout.layers
+        if not layer.windows or layer is layout.layers[-1]
+    )
+    if round(widest) > MAX_TOKENS:
+        raise too_many_tokens(round(widest))
+    if count > MAX_WINDOWED_TOKENS:
+        raise too_many_tokens(count, MAX_WINDOWED_TOKENS)
+    dense = sum(layer.heads * layer.queries.count * layer.keys.count for layer in layout.layers if not layer.windows)
+    if not structure.fused and 4 * dense * growth**2 > MAX_DENSE_BYTES:
+        raise VitvizError(
+            f"This model builds its attention matrices in full, which at {size[0]}×{size[1]} takes more "
+            f"than {MAX_DENSE_BYTES >> 30} GB; choose a smaller size."
+        )
+    return count
+
+
+def fitted(network: Network, structure: Structure, size: tuple[int, int]) -> tuple[Network, Layout]:
+    own = structure.layout.finest
+    if not network.resized_by_library:
+        with suppress(_Unfit):
+            layout = _untouched(network, structure, size)
+            # A table's rows, cut short or laid on another shape, would give each patch the place of another.
+            if layout.finest.grid.shape == own.grid.shape or _table_added(network, size, layout) is None:
+                return network, layout
+    twin = resized(network, structure, size)
+    return twin, Locations.of(twin, size).layout(structure.extra_names)
+
+
+def resized(network: Network, structure: Structure, size: tuple[int, int]) -> Network:
+    twin = network.copy()
+    twin.resize(size, structure.layout.finest, grid_at(structure.layout, size))
+    return twin
+
+
+def cuts_its_positions_short(network: Network, layout: Layout) -> bool:
+    """Some modules take the first rows of their table at any smaller size, and so hide a wrong one."""
+    table = _table_added(network, network.size, layout)
+    return table is not None and len(table) > layout.finest.count + 1
+
+
+class _Unfit(Exception):
+    pass
+
+
+def _untouched(network: Network, structure: Structure, size: tuple[int, int]) -> Layout:
     try:
-        trial = _Embedding(network, size, len(new.patches))
+        return Locations.of(network, size).layout(structure.extra_names)
     except VitvizError:
         raise
-    except Exception:  # if the size was not the cause, the real pass raises it again
-        return False
-    # A table's rows, cut short or laid on another shape, would give each patch the place of another.
-    return trial.rows_added_from is None and [shape[2] for shape in trial.shapes] == [new.count]
+    except Exception as error:  # if the size was not the cause, the resized copy raises it again
+        raise _Unfit from error
 
 
-def cuts_its_positions_short(network: Network, tokens: Tokens) -> bool:
-    """Some modules take the first rows of their table at any smaller size, and so hide a wrong one."""
-    table = _Embedding(network, network.size, len(tokens.patches)).rows_added_from
-    return table is not None and len(table) > tokens.count + 1
+class _AddedRows(Observer):
+    def __init__(self, tables: list[Tensor], patches: int) -> None:
+        self._tables, self._patches = tables, patches
+        self.table: Tensor | None = None
+
+    def before(self, operation: Operation, args: tuple[Any, ...]) -> None:
+        for added in summands(operation, args):
+            rows = added.flatten(0, -2) if added.ndim > 1 else added.new_empty(0)
+            for table in self._tables:
+                if len(rows) >= self._patches and rows.any() and torch.equal(rows, table[: len(rows)].to(rows)):
+                    self.table = table
+
+
+def _table_added(network: Network, size: tuple[int, int], layout: Layout) -> Tensor | None:
+    """The position table, if its first rows are added to the tokens just as they are."""
+    tables = [table.flatten(0, -2) for table in tables_of(network.module, learned=False).values()]
+    added = _AddedRows(tables, layout.finest.grid.count)
+    if tables:
+        network.run(network.noise(size=size), added, EndsAfter(1))
+    return added.table

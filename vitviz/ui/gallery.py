@@ -10,7 +10,7 @@ import streamlit as st
 from vitviz.core.trace import Trace
 from vitviz.figures import overlays
 from vitviz.figures.overlays import Scale
-from vitviz.figures.sheets import Panel, Sheet
+from vitviz.figures.sheets import WHITE, Panel, Sheet
 
 
 def png_url(pixels: np.ndarray) -> str:
@@ -46,9 +46,9 @@ def show_sheet(
     columns = f"auto-fit,minmax(min({flow}px,45%),1fr)" if flow else f"{len(sheet.rows[0])},minmax(0,{widest:.4g}vh)"
     figures = "".join(_figure(owner, panel, tallest) for owner, panel in panels)
     bar = sheet.bar()
-    below = (
-        colour_bar(bar[0], sheet.cmap, bar[1]) if bar else ""
-    ) + f'<div class="bar">{escape(sheet.footnote())}</div>' * bool(sheet.footnote())
+    below = colour_bar(bar[0], sheet.cmap, bar[1]) if bar else ""
+    if footnote := sheet.footnote():
+        below += f'<div class="bar">{escape(footnote)}</div>'
     st.html(f'<div class="sheet" style="grid-template-columns:repeat({columns})">{figures}</div>{below}')
 
 
@@ -58,24 +58,26 @@ def _photo_class(trace: Trace) -> str:
 
 def _figure(sheet: Sheet, panel: Panel, tallest: int) -> str:
     trace = panel.trace
-    left, top, right, bottom = overlays.box_fractions(trace)
-    place = f"left:{left:.4%};top:{top:.4%};width:{right - left:.4%};height:{bottom - top:.4%}"
     layers = []
     # The browser smooths the rest of the way, so small panels need few pixels.
-    if (pixels := sheet.overlay(panel, side=3 * tallest)) is not None:
-        look = "cells" if pixels.shape[:2] == trace.grid else "smooth"
+    if panel.map and (pixels := sheet.overlay(panel, side=3 * tallest)) is not None:
+        left, top, right, bottom = trace.scene.fractions(panel.map.box)
+        place = f"left:{left:.4%};top:{top:.4%};width:{right - left:.4%};height:{bottom - top:.4%}"
+        look = "cells" if pixels.shape[:2] == panel.map.grid.shape else "smooth"
         layers.append(f'<img class="{look}" alt="{escape(panel.title)}" style="{place}" src="{png_url(pixels)}">')
     if lines := sheet.lines(panel):
         paths = "".join(
-            f'<path d="{"".join("M{:.3g} {:.3g}L{:.3g} {:.3g}".format(*ends.flat) for ends in segments)}" '
+            f'<path d="{"".join("M{:.4f} {:.4f}L{:.4f} {:.4f}".format(*ends.flat) for ends in segments)}" '
             f'stroke="{colour}" '
-            f'stroke-width="{1.2 if colour == "#ffffff" else 2}" stroke-linecap="square" '
+            f'stroke-width="{1.2 if colour == WHITE else 2}" stroke-linecap="square" '
             'vector-effect="non-scaling-stroke"/>'
             for segments, colour in lines
         )
-        frame = f'viewBox="0 0 {trace.grid[1]} {trace.grid[0]}" preserveAspectRatio="none"'
+        frame = 'viewBox="0 0 1 1" preserveAspectRatio="none"'
         svg = f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>{paths}</svg>'
-        layers.append(f'<img alt="" style="{place}" src="{overlays.data_url(svg.encode(), "svg+xml")}">')
+        layers.append(
+            f'<img alt="" style="inset:0;width:100%;height:100%" src="{overlays.data_url(svg.encode(), "svg+xml")}">'
+        )
     shape = trace.image.width / trace.image.height
     return (
         f"<figure><figcaption>{escape(panel.title)}</figcaption>"

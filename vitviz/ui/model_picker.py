@@ -111,15 +111,15 @@ def show_result(sources: "Sources") -> None:
             answer(choice, weight_set=picked)
             st.rerun()
     height, width = trace.input.shape[1:]
-    facts = (
-        f"{height}×{width} px in {trace.grid[0]}×{trace.grid[1]} patches  \n{trace.depth} layers × "
-        f"{max(trace.heads)} heads"
-    )
+    fewest, most = min(trace.heads), max(trace.heads)
+    heads = f"{most}" if fewest == most else f"{fewest} to {most}"
+    stages = " → ".join(dict.fromkeys(str(layer.queries.grid) for layer in trace.layers))
+    facts = f"{height}×{width} px in {stages} patches  \n{trace.depth} layers × {heads} heads"
     notes = [note for note in (*model.notes, *trace.notes) if note != RAW_OUTPUT]
     st.caption(facts + "".join(f"  \n{plain(note)}" for note in notes))
     if trace.labels:
         show_predictions(trace)
-    else:
+    elif not trace.detections:
         st.caption(plain(model.network.why_no_predictions))
     if trace.logits is not None and len(trace.logits) == 1 and (trace.task is None or "task" in choice.options):
         _ask_task(choice)

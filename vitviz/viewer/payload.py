@@ -99,7 +99,7 @@ def _matrix(trace: Trace, layer: int, head: int | None) -> np.ndarray:
     heads = trace.live_heads(layer) if head is None else [head]
     total = torch.zeros(1, trace.tokens.count, trace.tokens.count)
     for one in heads:
-        total += trace.layers[layer].weights(heads=slice(one, one + 1))
+        total += trace.layers[layer].attention.weights(heads=slice(one, one + 1))
     return total.div_(max(len(heads), 1)).numpy()
 
 
@@ -112,12 +112,12 @@ def _header(trace: Trace) -> dict[str, Any]:
         "extras": list(trace.tokens.extras),
         "readout": trace.tokens.readout_name,
         "shape": trace.image.size,
-        "box": overlays.box_fractions(trace),
+        "box": trace.scene.fractions(trace.box),
         "off": sorted(trace.heads_off),
         "sinks": [np.flatnonzero(remembered(sink_patches, trace, layer)).tolist() for layer in range(trace.depth)],
         "stats": list(_slot_stats(trace, plot)),
         "convention": plot.y_label[1],
-        "uniform": plot.models[0].uniform,
+        "uniform": float(np.mean(plot.models[0].uniform)),  # type: ignore[arg-type]
         "colours": {name: overlays.colour_table(name).ravel().tolist() for name in get_args(Colormap)},
         "constants": {
             "gain": GAIN,

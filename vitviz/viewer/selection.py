@@ -37,8 +37,8 @@ class Selection(Options):
 
         query = None
         with contextlib.suppress(VitvizError):
-            trace.tokens.mix(self.query)
-            query = trace.tokens.query_name(self.query) if isinstance(self.query, str) else self.query
+            trace.mix(self.query, trace.tokens)
+            query = trace.tokens.named(self.query) if isinstance(self.query, str) else self.query
         starred = [head for head in self.starred if exists(*head)]
         head = self.head if exists(layer, self.head) else None
         return self.model_copy(update={"layer": layer, "head": head, "query": query, "starred": starred})

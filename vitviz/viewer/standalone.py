@@ -44,7 +44,7 @@ def view(trace: Trace, **start: Unpack[SelectionKeywords]) -> View:
     selection = Selection.checked(start)
     layer = trace.layer_index(selection.layer or 0)
     checked_index(selection.head or 0, trace.heads[layer], "Head")
-    trace.tokens.mix(selection.query)
+    trace.mix(selection.query, trace.tokens)
     if selection.head is not None:
         selection = selection.model_copy(update={"head": selection.head % trace.heads[layer]})
     data = base64.b64encode(payload.pack(trace, selection.fitted(trace))).decode()

@@ -14,7 +14,7 @@ from vitviz.models.private_copy import replace_weight, zero_weights
 # Parts of a training set-up that come after the backbone or beside it, and so leave its attention alone.
 NOT_BACKBONE = re.compile(
     rf"{HEAD.pattern}|{BEFORE_HEAD.pattern}|(\w+\.)?(decoder\w*|criterion|loss\w*|(\w+\.)?mask_token|masked_embed"
-    r"|n_averaged|logit_\w+|text_\w+)(\.|$)|.*(relative_position_index|position_ids)$"
+    r"|n_averaged|logit_\w+|text_\w+)(\.|$)|.*(relative_position_index|position_ids|num_batches_tracked)$"
 )
 CHANGES_BACKBONE = re.compile(r"lora|adapter|prompt", re.I)
 

@@ -80,6 +80,9 @@ def from_users_module(module: nn.Module, request: Request) -> Network:
         raise VitvizError("A module is already built; give architecture arguments to its constructor.")
     while isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel) or "_orig_mod" in module._modules:
         module = next(module.children())
+    wrapper: Any = module
+    if hasattr(wrapper, "active_peft_config") and not wrapper.active_peft_config.is_prompt_learning:
+        module = wrapper.get_base_model()  # PEFT puts its adapters inside it
     if "transformers" in sys.modules and isinstance(module, sys.modules["transformers"].PreTrainedModel):
         from vitviz.models.sources import from_transformers
 

@@ -18,7 +18,7 @@ LARGEST_PATCH = 64  # pixels; before the first pass, the real patch size is unkn
 
 
 class TorchvisionNetwork(Network):
-    def resize(self, size: tuple[int, int], old: Tokens, new: Tokens) -> None:
+    def resize(self, size: tuple[int, int], old: Tokens, new: tuple[int, int]) -> None:
         positions.resample_table(self.module, old, new)
         project: Any = self.module.conv_proj
 

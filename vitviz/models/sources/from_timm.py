@@ -40,20 +40,27 @@ IMAGE_TEXT = re.compile(r"clip|_pe_core")
 class TimmNetwork(Network):
     @property
     def resized_by_library(self) -> bool:
-        return type(self.module).__module__.startswith("timm.")
+        return type(self.module).__module__.startswith("timm.") and (
+            self._is_dynamic or hasattr(self.module, "set_input_size")
+        )
 
-    def resize(self, size: tuple[int, int], old: Tokens, new: Tokens) -> None:
+    @property
+    def _is_dynamic(self) -> bool:
+        return bool(getattr(self.module, "dynamic_img_size", type(self.module).__name__ == "NaFlexVit"))
+
+    def resize(self, size: tuple[int, int], old: Tokens, new: tuple[int, int]) -> None:
         module: Any = self.module
-        if not getattr(module, "dynamic_img_size", type(module).__name__ == "NaFlexVit"):
-            if not hasattr(module, "set_input_size"):
-                return super().resize(size, old, new)
+        if self._is_dynamic:
+            self.size = size
+        elif hasattr(module, "set_input_size"):
             module.set_input_size(img_size=size)
-        self.size = size
-        return None
+            self.size = size
+        else:
+            super().resize(size, old, new)
 
-    def table_grid(self, tokens: Tokens) -> tuple[int, int]:
+    def table_grid(self, tokens: Tokens) -> tuple[int, ...]:
         table = getattr(getattr(self.module, "embeds", None), "pos_embed", None)  # NaFlex
-        return tokens.grid if table is None else (table.shape[1], table.shape[2])
+        return tokens.grid.shape if table is None else (table.shape[1], table.shape[2])
 
 
 def check_name(name: str) -> None:

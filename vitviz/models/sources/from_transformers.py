@@ -15,7 +15,9 @@ import torch
 import transformers
 from torch import Tensor
 
+from vitviz.core.grid import Scene
 from vitviz.core.tokens import Tokens
+from vitviz.core.trace import Detection
 from vitviz.errors import UnsupportedModelError, VitvizError, first_line
 from vitviz.models.checkpoints.fitting import check_fit, trained_size, wrong_shape
 from vitviz.models.checkpoints.heads import BEFORE_HEAD, HEAD, layers_beside, why_no_predictions, with_lone_head
@@ -28,6 +30,7 @@ from vitviz.models.private_copy import zero_weights
 from vitviz.models.sources import hub
 from vitviz.models.sources.processors import processor_file, saved_preprocessing
 
+ENCODERS = ("vision_model", "vision_tower", "vision_encoder", "visual")
 USUAL_NORMALISATION = {
     "vit": HALF,
     "beit": HALF,
@@ -41,7 +44,9 @@ USUAL_NORMALISATION = {
 class TransformersNetwork(Network):
     @property
     def resized_by_library(self) -> bool:
-        return True
+        return any("position_embedding" in name for name, _ in self.module.named_parameters()) and hasattr(
+            self.config, "image_size"
+        )
 
     @property
     def config(self) -> Any:
@@ -49,21 +54,38 @@ class TransformersNetwork(Network):
 
     def call(self, pixels: Tensor) -> Any:
         options: dict[str, Any] = {}
-        if tuple(pixels.shape[2:]) != _pair(self.config.image_size) and self._interpolates():
+        if tuple(pixels.shape[2:]) != _own_size(self.config) and self._interpolates():
             options["interpolate_pos_encoding"] = True
         if self.config.model_type == "vit_mae":  # rising noise leaves the patches in order
             count = int(np.prod(np.floor_divide(pixels.shape[2:], self.config.patch_size)))
             options["noise"] = torch.arange(count, device=pixels.device).float().expand(len(pixels), -1)
         return self.module(pixel_values=pixels, return_dict=True, **options)
 
+    def detections(self, returned: Any, scene: Scene) -> tuple[Detection, ...]:
+        if returned.get("pred_boxes") is None:
+            return ()
+        config: Any = self.module.config
+        names, logits = config.id2label, returned.logits[0].cpu()
+        # DETR and YOLOS have one more class, for no object; their successors have a sigmoid for each.
+        scores, classes = (logits.softmax(-1)[:, :-1] if logits.shape[1] > len(names) else logits.sigmoid()).max(-1)
+        centres, sides = returned.pred_boxes[0].cpu().split(2, -1)
+        corner, extent = torch.tensor(scene.seen[:2]), torch.tensor(scene.seen[2:]) - torch.tensor(scene.seen[:2])
+        boxes = torch.cat([corner + extent * (centres + sign * sides / 2) for sign in (-1, 1)], -1).tolist()
+        return tuple(
+            Detection(query, names[int(classes[query])], float(scores[query]), tuple(boxes[query]))
+            for query in scores.argsort(descending=True, stable=True).tolist()
+        )
+
     def _interpolates(self) -> bool:
         return "interpolate_pos_encoding" in inspect.signature(self.module.forward).parameters
 
-    def table_grid(self, tokens: Tokens) -> tuple[int, int]:
+    def table_grid(self, tokens: Tokens) -> tuple[int, ...]:
+        if not hasattr(self.config, "image_size"):
+            return tokens.grid.shape
         rows, cols = np.floor_divide(self.config.image_size, _pair(self.config.patch_size)).tolist()
         return rows, cols
 
-    def resize(self, size: tuple[int, int], old: Tokens, new: Tokens) -> None:
+    def resize(self, size: tuple[int, int], old: Tokens, new: tuple[int, int]) -> None:
         if len(set(self.table_grid(old))) > 1 or not isinstance(self.config.patch_size, int):
             # transformers' own interpolation takes a square root.
             super().resize(size, old, new)
@@ -76,10 +98,10 @@ class TransformersNetwork(Network):
 
 def pretrained(folder: Path, arch: Mapping[str, Any]) -> Network:
     config = read_config(folder, arch)
-    module, missing = loaded(model_class(config), folder.name, folder, config=config, local_files_only=True)
+    module, missing = loaded(model_class(config), hub.name_of(folder), folder, config=config, local_files_only=True)
     network = adopt(module)
     if any(map(HEAD.match, missing)):
-        network.why_no_predictions = f"{folder.name} holds no classifier."
+        network.why_no_predictions = f"{hub.name_of(folder)} holds no classifier."
     return network
 
 
@@ -95,7 +117,7 @@ def trained(
     check_fit(checkpoint.name, missing=(), unused=(), beside=chosen.beside)
     if "heads" in training.facts:
         vision.num_attention_heads, origins["heads"] = training.facts["heads"], training.origins["heads"]
-    before, patch = _pair(vision.image_size), _pair(vision.patch_size)
+    before, patch = _own_size(vision), _pair(getattr(vision, "patch_size", 1))
     if (table := "embeddings.position_embeddings") in own.keys() & chosen.weights.keys():
         extras = own[table].shape[1] - (before[0] // patch[0]) * (before[1] // patch[1])
         size = size or training.facts.get("size")
@@ -110,7 +132,7 @@ def trained(
     module, _ = loaded(kind, checkpoint.name, None, config=config, state_dict=weights)
     network = adopt(module)
     network.holds(chosen, "" if head else _why_not(checkpoint.name, chosen))
-    network.origins |= origins | ({"size": "its position embeddings"} if _pair(vision.image_size) != before else {})
+    network.origins |= origins | ({"size": "its position embeddings"} if _own_size(vision) != before else {})
     return network
 
 
@@ -143,22 +165,21 @@ def _why_not(file: str, chosen: WeightSet) -> str:
 
 def adopt(module: Any) -> Network:
     """Fed as is usual for its family, until `use_processor` knows better."""
+    whole, module = type(module).__name__, _running_on_pictures(module)
     classifies = "Classification" in type(module).__name__
-    if hasattr(module, "text_model") or type(module).__name__.endswith(("ForPreTraining", "ForMaskedImageModeling")):
-        module = getattr(module, "vision_model", module.base_model)
+    is_inside = whole != type(module).__name__ or getattr(module.config, "backbone_config", None) is not None
+    notes = [f"The layers shown are those of the vision encoder inside {whole}."] if is_inside else []
     config = _vision_config(module.config)
-    if not hasattr(config, "image_size") or not hasattr(config, "patch_size"):
-        raise _not_a_vit(config.model_type)
     for part in module.modules():
         if getattr(getattr(part, "config", None), "mask_ratio", 0):
             part.config = copy.deepcopy(part.config)
             part.config.mask_ratio = 0.0
     usual, channels = USUAL_NORMALISATION.get(config.model_type, IMAGENET), getattr(config, "num_channels", 3)
-    size = _pair(config.image_size)
+    size = _own_size(config)
     preprocessing = Preprocessing(size, per_channel(usual[0], channels), per_channel(usual[1], channels))
-    origins = {"size": "its config", "readout": "traced"}
+    origins = {"size": "its config" if hasattr(config, "image_size") else "usual", "readout": "traced"}
     origins |= dict.fromkeys(("crop", "normalization"), f"no processor was saved; usual for {config.model_type}")
-    network = TransformersNetwork(module, size, preprocessing, origins)
+    network = TransformersNetwork(module, size, preprocessing, origins, notes=notes)
     if classifies:
         take_task(network, module.config)
     else:
@@ -177,7 +198,7 @@ def use_processor(network: Network, folder: Path | None) -> None:
         return
     saved = saved_preprocessing(file.parent, network.size, len(network.preprocessing.mean))
     network.origins |= dict.fromkeys(("crop", "normalization"), file.name)
-    if network.origins["size"] == "its config":
+    if network.origins["size"] in ("its config", "usual"):
         network.size, network.preprocessing, network.origins["size"] = saved.size, saved, file.name
     else:
         network.preprocessing = saved.at(network.size)
@@ -198,13 +219,35 @@ def _pair(size: Any) -> tuple[int, int]:
 
 
 def _vision_config(config: Any) -> Any:
-    return getattr(config, "vision_config", config)
+    inner = (getattr(config, name, None) for name in ("vision_config", "backbone_config"))
+    return next((one for one in inner if hasattr(one, "patch_size")), config)
 
 
-def _not_a_vit(kind: str) -> UnsupportedModelError:
-    return UnsupportedModelError(
-        f"A {kind} model does not cut pictures into patches that attend to each other; choose a ViT."
-    )
+def _own_size(config: Any) -> tuple[int, int]:
+    return _pair(getattr(config, "image_size", None) or 224)
+
+
+def _running_on_pictures(module: Any) -> Any:
+    """The module, or its vision encoder if the whole needs text or prompts too."""
+    name, takes = type(module).__name__, inspect.signature(module.forward).parameters
+    if name.endswith(("ForPreTraining", "ForMaskedImageModeling")) and module.base_model is not module:
+        return _running_on_pictures(module.base_model)
+    if takes.keys() & {"input_ids", "decoder_input_ids", "input_points"}:
+        parts = sorted(module.named_modules(), key=lambda part: part[0].count("."))
+        ends = ("encoder",) if name == "VisionEncoderDecoderModel" else ENCODERS
+        if encoder := next((part for path, part in parts if path.endswith(ends) and hasattr(part, "config")), None):
+            return _running_on_pictures(encoder)
+    needs = [one.name for one in takes.values() if one.default is one.empty and one.kind is one.POSITIONAL_OR_KEYWORD]
+    if "pixel_values" not in takes:
+        raise UnsupportedModelError(
+            f"{name} takes {next(iter(takes))}, not pictures; choose a model that takes pictures."
+        )
+    if more := [need for need in needs if need != "pixel_values"]:
+        raise UnsupportedModelError(
+            f"{name} needs {' and '.join(more)} besides the picture, which vitviz cannot supply; wrap it in a module "
+            "that takes the picture alone."
+        )
+    return module
 
 
 def read_config(folder: Path, arch: Mapping[str, Any]) -> Any:
@@ -219,8 +262,6 @@ def read_config(folder: Path, arch: Mapping[str, Any]) -> Any:
         key: value for key, value in settings.items() if not re.search("_implementation|quantization|kernel", key)
     }
     config = transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
-    if not hasattr(_vision_config(config), "patch_size"):
-        raise _not_a_vit(config.model_type)
     for name, value in arch.items():
         if name.startswith("_") or name not in _vision_config(config).to_dict():
             raise VitvizError(f"{name} is not an architecture argument of {config.model_type}; see its config.json.")

@@ -47,6 +47,12 @@ def cached(repo: str, file: str) -> Path | None:
     return _Cache(repo).get(file)
 
 
+def name_of(folder: Path) -> str:
+    """In the cache, a folder is named after its commit."""
+    is_cached = folder.parent.name == "snapshots"
+    return folder.parents[1].name.removeprefix("models--").replace("--", "/") if is_cached else folder.name
+
+
 def is_whole(path: Path) -> bool:
     try:
         if path.suffix == ".safetensors":

@@ -34,7 +34,10 @@ def saved_preprocessing(folder: Path, built_for: tuple[int, int], channels: int)
         saved.image_mean, saved.image_std = per_channel(saved.image_mean, 3), per_channel(saved.image_std, 3)
     noise = np.random.default_rng(0).integers(0, 256, (23, 31, 3), np.uint8)
     picture = Image.fromarray(noise).resize((2 * max(built_for) + 111, 3 * max(built_for) // 2 + 38))
-    expected = np.asarray(saved(picture, return_tensors="np")["pixel_values"][0])
+    try:
+        expected = np.asarray(saved(picture, return_tensors="np")["pixel_values"][0])
+    except TypeError as error:  # it wants more than a picture, such as a person's box
+        raise _unreadable(saved) from error
     for reading in _readings(saved, expected.shape[-2:], built_for):
         with suppress(PictureError):
             pixels = reading.for_picture(picture).apply(picture)[0]
@@ -42,8 +45,12 @@ def saved_preprocessing(folder: Path, built_for: tuple[int, int], channels: int)
                 return replace(
                     reading, mean=per_channel(reading.mean, channels), std=per_channel(reading.std, channels)
                 )
-    raise UnsupportedModelError(
-        f"{type(saved).__name__} pads, tiles or changes pictures in a way that vitviz cannot map back; "
+    raise _unreadable(saved)
+
+
+def _unreadable(saved: Any) -> UnsupportedModelError:
+    return UnsupportedModelError(
+        f"{type(saved).__name__} tiles, warps or changes pictures in a way that vitviz cannot map back; "
         "give size, mean and std to feed the whole picture."
     )
 
@@ -66,7 +73,10 @@ def _readings(saved: Any, fed: tuple[int, ...], built_for: tuple[int, int]) -> I
         (shortest, shortest) if shortest else (saved.size.get("height") or fed[0], saved.size.get("width") or fed[1])
     )
     if shortest and fed[0] != fed[1]:
-        yield replace(plain, size=stated, resized=stated, keep_shape=True, cuts=False)
+        yield replace(
+            plain, size=stated, resized=stated, keep_shape=True, cuts=False, longest=saved.size.get("longest_edge")
+        )
+    yield replace(plain, pads=True)
     shares = (1, getattr(saved, "crop_pct", None) or 0.875)
     for share, keep_shape, round_cut in product(shares, (bool(shortest), not shortest), (False, True)):
         resized = int(stated[0] / share), int(stated[1] / share)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import streamlit as st
 
+from vitviz.core.trace import Trace
 from vitviz.experiments.walkthrough import Values, Walkthrough, walk_through
 from vitviz.figures import diagrams, maps
 from vitviz.figures.sheets import Sheet
@@ -35,7 +36,9 @@ class Place:
 @controls.reruns_alone
 def show(sources: Sources) -> None:
     trace = sources.traces[0][0]
-    step = controls.choose("Step", STEPS, "step", label_visibility="collapsed")
+    step = controls.choose("Step", STEPS, "step", label_visibility="collapsed") if trace.is_plain else "depth"
+    if not trace.is_plain:
+        st.info("This model's layers have windows or grids of their own. Choose a plain ViT to see the other steps.")
     pinned = session.current().selection.get("query")
     start = pinned if isinstance(pinned, tuple) else (trace.grid[0] // 3, trace.grid[1] // 2)
     with st.container(horizontal=True, gap="medium"):
@@ -48,12 +51,14 @@ def show(sources: Sources) -> None:
             layer = controls.index_slider("Layer", trace.depth, "walk_layer", default=trace.depth // 3)
             head = controls.index_slider("Head", trace.heads[layer], "walk_head", default=0)
     patch = min(row, trace.grid[0] - 1), min(col, trace.grid[1] - 1)
+    if step == "depth":
+        _depth(trace, patch)
+        return
     walk = sources.run(walk_through, sources.model, sources.picture, size=sources.settings.size)
     steps = {
         "patches": _patches,
         "positions": _positions,
         "block": _block,
-        "depth": _depth,
         "readout": _readout,
     }
     steps[step](walk, sources.model, Place(layer, head, patch, trace.tokens.index(patch)))
@@ -108,7 +113,7 @@ def _positions(walk: Walkthrough, model: Model, at: Place) -> None:
     extras = f"Learned tokens join the patches: {', '.join(tokens.extras)}. " if tokens.extras else ""
     st.caption(f"{extras}Attention cannot see order, so each token has its place added to it.")
     left, right = st.columns([3, 2], gap="large")
-    number, first = at.patch[0] * tokens.grid[1] + at.patch[1], walk.blocks[0].input
+    number, first = at.patch[0] * tokens.grid.shape[1] + at.patch[1], walk.blocks[0].input
     with left:
         rows = [
             ("The patch's token", _at(walk.embedded, number)),
@@ -176,12 +181,12 @@ def _block(walk: Walkthrough, model: Model, at: Place) -> None:
             st.caption(f"The whole {count} × {count} matrix is too large to draw.")
 
 
-def _depth(walk: Walkthrough, model: Model, at: Place) -> None:
+def _depth(trace: Trace, patch: tuple[int, int]) -> None:
     st.caption(
         "The ring is the patch's mean attention distance, over heads: like a CNN's receptive field, it "
         "tends to grow with depth."
     )
-    gallery.show_sheet(diagrams.field_sheet(walk.trace, at.patch), flow=165, tallest=26)
+    gallery.show_sheet(diagrams.field_sheet(trace, patch), flow=165, tallest=26)
 
 
 def _readout(walk: Walkthrough, model: Model, at: Place) -> None:

@@ -1,0 +1,120 @@
+"""A regular grid of cells on a model's input, and the scene that the input shows."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from PIL import Image
+
+from vitviz.images import Box
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Of any rank: (row, col), or (slice, row, col). Lengths are in input pixels."""
+
+    shape: tuple[int, ...]
+    pitch: tuple[float, ...]
+    """From one cell's centre to the next."""
+    origin: tuple[float, ...]
+    """Where the first cell starts."""
+
+    def __str__(self) -> str:
+        return "×".join(map(str, self.shape))
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def end(self) -> np.ndarray:
+        return np.add(self.origin, np.multiply(self.shape, self.pitch))
+
+    def centres(self) -> np.ndarray:
+        """[cell, axis]"""
+        return (np.indices(self.shape).reshape(len(self.shape), -1).T + 0.5) * self.pitch + self.origin
+
+    def cell_at(self, place: tuple[float, ...]) -> tuple[int, ...] | None:
+        cell = np.floor(np.subtract(place, self.origin) / self.pitch)
+        return tuple(cell.astype(int).tolist()) if ((cell >= 0) & (cell < self.shape)).all() else None
+
+    def within(self, extent: tuple[float, ...]) -> Self:
+        """Without the cells that start past `extent`."""
+        reach = np.ceil(np.subtract(extent, self.origin) / self.pitch - 1e-6).astype(int)
+        return replace(self, shape=tuple(np.clip(reach, 1, self.shape).tolist()))
+
+    def spread(self, values: np.ndarray, onto: "Grid") -> np.ndarray:
+        """[..., *shape] → [..., *onto.shape]. Each cell's value is shared out evenly over the area that it covers."""
+        if onto == self:
+            return values
+        rank = len(self.shape)
+        for axis in range(rank):
+            ours, theirs = (grid._edges(axis) for grid in (self, onto))
+            # A cell that reaches past the other grid's edge gives all that it has to the cells inside.
+            inside = onto.origin[axis], onto.end[axis]
+            starts, ends = np.minimum(ours[:-1], inside[1] - 1), np.maximum(ours[1:], inside[0] + 1)
+            starts, ends = np.maximum(starts, inside[0]), np.minimum(ends, inside[1])
+            overlap = (np.minimum(ends[:, None], theirs[1:]) - np.maximum(starts[:, None], theirs[:-1])).clip(min=0)
+            shares = (overlap / overlap.sum(1, keepdims=True)).astype(np.float32)
+            values = np.moveaxis(np.moveaxis(values, axis - rank, -1) @ shares, -1, axis - rank)
+        return values
+
+    def _edges(self, axis: int) -> np.ndarray:
+        return self.origin[axis] + self.pitch[axis] * np.arange(self.shape[axis] + 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """A picture, and where a model's input lies on it."""
+
+    name: str
+    image: Image.Image
+    size: tuple[int, int]
+    """(width, height) of the picture. `image` may be a smaller copy."""
+    input: np.ndarray
+    """[channel, y, x]: exactly what the model was fed."""
+    seen: Box
+    """The part of the picture that is in the input."""
+    filled: tuple[int, int]
+    """(height, width) of that part in the input. The rest of the input is blank."""
+
+    def box_of(self, grid: Grid) -> Box:
+        """Where a grid lies on the picture. Its last cells may reach past the edge."""
+        (top, left), (bottom, right) = ((self._corner + self._scale * at).tolist() for at in (grid.origin, grid.end))
+        return left, top, right, bottom
+
+    def fractions(self, box: Box) -> Box:
+        left, top, right, bottom = np.divide(box, self.size * 2).tolist()
+        return left, top, right, bottom
+
+    def in_input(self, x: float, y: float) -> tuple[float, float]:
+        """(y, x) in input pixels."""
+        down, across = ((np.array([y, x]) - self._corner) / self._scale).tolist()
+        return down, across
+
+    @property
+    def _corner(self) -> np.ndarray:
+        return np.array([self.seen[1], self.seen[0]])
+
+    @property
+    def _scale(self) -> np.ndarray:
+        return (np.array([self.seen[3], self.seen[2]]) - self._corner) / self.filled
+
+
+@dataclass(frozen=True, eq=False)
+class Map:
+    """A value for each cell of a grid, in its place on a picture."""
+
+    values: np.ndarray
+    grid: Grid
+    scene: Scene
+
+    @property
+    def box(self) -> Box:
+        return self.scene.box_of(self.grid)
+
+    def on_picture(self) -> "Map":
+        """Without the cells that lie wholly on a blank part of the input."""
+        grid = self.grid.within(self.scene.filled)
+        return Map(self.values[tuple(map(slice, grid.shape))], grid, self.scene)

@@ -1,0 +1,78 @@
+"""One layer: its own queries and keys, and its attention between them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vitviz.core.attention import Attention
+from vitviz.core.tokens import Tokens
+from vitviz.core.windows import PADDING, Windowed, Windows
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Where a layer's tokens are. It is the same for every picture of one size."""
+
+    queries: Tokens
+    keys: Tokens
+    heads: int
+    windows: Windows | None = None
+    visible: Tensor | None = None
+    """[window, query slot, key slot], where a mask hides some keys from some queries."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Every token attends to every token."""
+        return self.queries is self.keys and self.windows is None and self.visible is None
+
+    @property
+    def finest(self) -> Tokens:
+        return max(self.queries, self.keys, key=lambda tokens: tokens.grid.count)
+
+    @property
+    def folded(self) -> Tensor:
+        """[head, window]"""
+        return self.windows.folded if self.windows else torch.arange(self.heads, device="cpu")[:, None]
+
+    def placed(self, attention: Attention) -> Attention:
+        """Attention as the model computed it, between this layer's tokens."""
+        return Windowed(attention, self.windows) if self.windows else attention
+
+    def window_of(self, query: int) -> np.ndarray | None:
+        """[row, col] of the keys: True where that query may look. None where it may look everywhere."""
+        if self.windows is None:
+            return None
+        window, slot = (int(home[query]) for home in self.windows.homes)
+        keys = self.windows.keys[window]
+        keys = keys if self.visible is None else keys[self.visible[window, slot]]
+        return self.keys.on_grid(np.isin(np.arange(self.keys.count), keys[keys != PADDING].numpy()))
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    placement: Placement
+    attention: Attention
+
+    @property
+    def queries(self) -> Tokens:
+        return self.placement.queries
+
+    @property
+    def keys(self) -> Tokens:
+        return self.placement.keys
+
+
+@dataclass(frozen=True, eq=False)
+class CrossLayer:
+    """Queries that have no place of their own, looking at the patches: a decoder's, or a pooling head's."""
+
+    keys: Tokens
+    attention: Attention
+
+
+def feeding(placements: Sequence[Placement], layer: int) -> Tokens:
+    """The tokens that go into a layer."""
+    return placements[layer - 1].queries if layer else placements[0].finest

@@ -1,0 +1,80 @@
+"""Attention within windows: the model's own small matrices, and which token stands in each of their slots."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+import torch.nn.functional as F
+from einops import einsum
+from torch import Tensor
+
+from vitviz.core.attention import ALL, Attention, Heads
+
+PADDING = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Each token is a query in just one window, and may be a key in several."""
+
+    folded: Tensor
+    """[head, window] → its place on the axis into which the model folds heads and windows."""
+    queries: Tensor
+    """[window, slot] → token, or PADDING."""
+    keys: Tensor
+
+    @cached_property
+    def homes(self) -> tuple[Tensor, Tensor]:
+        """Each query token's window, and its slot there."""
+        order = self.queries.flatten().argsort()[int((self.queries == PADDING).sum()) :]
+        return order // self.queries.shape[1], order % self.queries.shape[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Windowed(Attention):
+    """Weight on padding is left out, so a row may sum to less than 1."""
+
+    within: Attention
+    windows: Windows
+
+    @cached_property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.windows.folded), len(self.windows.homes[0]), int(self.windows.keys.max()) + 1
+
+    @property
+    def device(self) -> torch.device:
+        return self.within.device
+
+    @property
+    def nbytes(self) -> int:
+        return self.within.nbytes
+
+    def of_windows(self, windows: Tensor | slice = ALL, heads: Heads = ALL) -> Tensor:
+        """[head, window, query slot, key slot]"""
+        folded = self.windows.folded[heads][:, windows]
+        return self.within.weights(heads=folded.flatten()).unflatten(0, folded.shape)
+
+    def weights(self, rows: slice = ALL, heads: Heads = ALL) -> Tensor:
+        window, slot = (home[rows] for home in self.windows.homes)
+        needed, place = window.unique(return_inverse=True)
+        weights = self.of_windows(needed, heads)[:, place, slot]
+        keys = self.windows.keys[window].to(self.device).remainder(self.shape[2] + 1).expand_as(weights)
+        return weights.new_zeros(*weights.shape[:2], self.shape[2] + 1).scatter_add_(-1, keys, weights)[..., :-1]
+
+    def looks_at(self, mix: Tensor) -> Tensor:
+        return self._through(mix, lambda weights: weights)
+
+    def fused_looks_at(self, mix: Tensor, fuse: Callable[[Tensor], Tensor]) -> Tensor:
+        return self._through(mix, lambda weights: fuse(weights)[None])[0]
+
+    def looked_at_by(self, mix: Tensor) -> Tensor:
+        by_slot = einsum(self.of_windows(), F.pad(mix, (0, 1))[self.windows.keys], "h w q k, w k -> h w q")
+        return by_slot[:, *self.windows.homes]
+
+    def _through(self, mix: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
+        by_slot = F.pad(mix.to(self.device), (0, 1))[..., self.windows.queries]  # PADDING picks the zero at the end
+        used = by_slot.nonzero()[:, -2].unique().cpu()
+        moved = einsum(by_slot[..., used, :], change(self.of_windows(used)), "... w q, h w q k -> h ... w k")
+        keys = self.windows.keys[used].flatten().remainder(self.shape[2] + 1).to(self.device)
+        return moved.new_zeros(*moved.shape[:-2], self.shape[2] + 1).index_add_(-1, keys, moved.flatten(-2))[..., :-1]

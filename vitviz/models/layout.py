@@ -1,0 +1,215 @@
+"""From the pixels behind each query and key to a model's layers: their grids, windows, heads and extra tokens."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from vitviz.capture.locating import Located, Spans, locate
+from vitviz.core.grid import Grid
+from vitviz.core.layer import Placement
+from vitviz.core.tokens import NO_CELL, Tokens
+from vitviz.core.windows import Windows
+from vitviz.errors import UnsupportedModelError
+from vitviz.models.network import Network
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A model's attention at one input size."""
+
+    layers: tuple[Placement, ...]
+    calls: tuple[tuple[int, ...], ...]
+    """The numbers of each layer's attention operations: one, or one for each head."""
+    cross: dict[int, Tokens]
+    """The keys of each cross-attention, by its operation's number."""
+    block_inputs: tuple[Tokens | None, ...]
+    shapes: tuple[tuple[int, ...], ...]
+    """(queries, keys) of every operation."""
+    entries: tuple[int, ...]
+    """The layer at which each extra token enters."""
+
+    @property
+    def finest(self) -> Tokens:
+        return max((layer.finest for layer in self.layers), key=lambda tokens: tokens.grid.count)
+
+    @property
+    def is_plain(self) -> bool:
+        return all(layer.is_plain and layer.keys is self.layers[0].keys for layer in self.layers)
+
+
+@dataclass(frozen=True, eq=False)
+class Locations:
+    calls: list[Located]
+    block_inputs: list[Spans]
+    width: int
+
+    @classmethod
+    def of(cls, network: Network, size: tuple[int, int]) -> "Locations":
+        twin = network.copy()  # whatever a module keeps of a pass, it must not keep tags
+        twin.linear = F.linear
+        return cls(*locate(lambda *parts: twin.run(twin.noise(size=size), *parts), size), size[1])
+
+    def layout(self, names: Sequence[str] = ()) -> Layout:
+        """`names` are those of the extra tokens, in the order in which they enter."""
+        return _Arranger(self.width, names).arranged(self)
+
+
+class _Arranger:
+    def __init__(self, width: int, names: Sequence[str]) -> None:
+        self._width, self._names = width, names
+        self._layers: list[Placement] = []
+        self._entries: dict[tuple[float, int], int] = {}
+        self._known: dict[Any, Any] = {}  # equal tokens are one object, which is how layers are seen to share them
+
+    def arranged(self, locations: Locations) -> Layout:
+        calls: list[list[int]] = []
+        cross: dict[int, Tokens] = {}
+        outside: set[int] = set()
+        for number, call in enumerate(locations.calls):
+            if call.keys.first.max() < 0:  # a decoder's queries among themselves
+                continue
+            queries, keys = _on_grid(call.queries, self._width), _on_grid(call.keys, self._width)
+            if call.queries.first.max() < 0 or (queries and keys and queries[0].count == 1 < keys[0].count):
+                outside.add(number)
+                if keys and (keys[1] == keys[1][0]).all() and (own := self._tokens(keys[0], keys[1][0], call.keys)):
+                    cross[number] = own
+            elif not (queries and keys):
+                raise _off_grid()
+            elif call.follows & outside:
+                raise UnsupportedModelError(
+                    "Between this model's layers, other queries gather from the patches and feed them again, so its "
+                    "layers are no single path; choose another model."
+                )
+            elif calls and calls[-1][-1] not in call.follows:
+                self._add_head(self._placement(call, queries, keys))
+                calls[-1].append(number)
+            else:
+                self._layers.append(self._placement(call, queries, keys))
+                calls.append([number])
+        if not calls:
+            raise UnsupportedModelError(
+                "No self-attention over patches ran in this model: it is a CNN or an MLP, or it hides its attention "
+                "in TorchScript or a custom kernel; choose one that attends with torch's own functions."
+            )
+        inputs = tuple(self._stream(spans) for spans in locations.block_inputs[: len(calls)])
+        shapes = tuple((call.queries.first.shape[1], call.keys.first.shape[1]) for call in locations.calls)
+        return Layout(
+            tuple(self._layers), tuple(map(tuple, calls)), cross, inputs, shapes, tuple(self._entries.values())
+        )
+
+    def _add_head(self, head: Placement) -> None:
+        layer = self._layers[-1]
+        if (
+            head.heads > 1
+            or head.windows
+            or layer.windows
+            or head.queries is not layer.queries
+            or head.keys is not layer.keys
+        ):
+            raise side_by_side()
+        self._layers[-1] = Placement(layer.queries, layer.keys, layer.heads + 1)
+
+    def _placement(self, call: Located, queries: tuple[Grid, np.ndarray], keys: tuple[Grid, np.ndarray]) -> Placement:
+        """The copies of one window are its heads, whichever axes they were folded into."""
+        copies: dict[bytes, list[int]] = {}
+        for place, (own_queries, own_keys) in enumerate(zip(queries[1], keys[1], strict=True)):
+            if own_queries.max() != NO_CELL:
+                copies.setdefault(own_queries.tobytes() + own_keys.tobytes(), []).append(place)
+        if len(set(map(len, copies.values()))) > 1:
+            raise _off_grid()
+        folded = torch.tensor(list(copies.values()), device="cpu").T
+        query_cells, key_cells = queries[1][folded[0].numpy()], keys[1][folded[0].numpy()]
+        if not _holds_each_once(queries[0], query_cells) or len(np.unique(key_cells[key_cells >= 0])) < keys[0].count:
+            raise _off_grid()
+        visible = None if call.visible is None else call.visible[folded].any(0)
+        if len(copies) == 1 and (own := self._tokens(keys[0], key_cells[0], call.keys)):
+            placement = Placement(
+                self._tokens(queries[0], query_cells[0], call.queries), own, len(folded), None, visible
+            )
+        else:
+            windows = Windows(folded, torch.from_numpy(query_cells), torch.from_numpy(key_cells))
+            in_order = (self._shared(grid, np.arange(grid.count), {}) for grid in (queries[0], keys[0]))
+            placement = Placement(next(in_order), next(in_order), len(folded), windows, visible)
+        mask = b"" if visible is None else visible.numpy().tobytes()
+        key = placement.queries, placement.keys, folded.numpy().tobytes(), *copies, mask
+        return self._known.setdefault(key, placement)
+
+    def _tokens(self, grid: Grid, cells: np.ndarray, spans: Spans) -> Any:
+        """None unless each cell has one token."""
+        if not _holds_each_once(grid, cells):
+            return None
+        # What was made from the whole picture is an extra token too.
+        identities = np.where((cells == NO_CELL) & (spans.first[0] >= 0), -1, spans.learned[0])
+        blank = np.flatnonzero((cells == NO_CELL) & (identities == 0))
+        is_padding = len(blank) >= min(grid.shape)  # it comes in whole rows or columns
+        extras, seen = {}, Counter[float]()
+        for index in np.flatnonzero(cells == NO_CELL).tolist():
+            if identities[index] or not is_padding:
+                seen[identity := float(identities[index])] += 1
+                extras[self._name((identity, seen[identity]))] = index
+        return self._shared(grid, cells, extras)
+
+    def _name(self, identity: tuple[float, int]) -> str:
+        self._entries.setdefault(identity, len(self._layers))
+        number = list(self._entries).index(identity)
+        return self._names[number] if number < len(self._names) else f"extra {number}"
+
+    def _shared(self, grid: Grid, cells: np.ndarray, extras: dict[str, int]) -> Tokens:
+        return self._known.setdefault((grid, cells.tobytes(), *extras.items()), Tokens(grid, cells.copy(), extras))
+
+    def _stream(self, spans: Spans) -> Tokens | None:
+        found = _on_grid(spans, self._width)
+        return Tokens(*found, {}) if found and _holds_each_once(*found) else None
+
+
+def _holds_each_once(grid: Grid, cells: np.ndarray) -> bool:
+    return np.array_equal(np.sort(cells[cells != NO_CELL]), np.arange(grid.count))
+
+
+def _on_grid(spans: Spans, width: int) -> tuple[Grid, np.ndarray] | None:
+    """The regular grid that the spans lie on, and each one's cell."""
+    is_cell = spans.first >= 0
+    if not is_cell.any():
+        return None
+    is_whole = (spans.first == spans.first[is_cell].min()) & (spans.last == spans.last.max())
+    is_cell &= ~is_whole if (is_cell & ~is_whole).any() else True
+    corners = zip(np.divmod(spans.first[is_cell], width), np.divmod(spans.last[is_cell], width), strict=True)
+    axes: list[Any] = [_along(first, last) for first, last in corners]
+    if None in axes:
+        return None
+    shape, pitch, origin, places = zip(*axes, strict=True)
+    cells = np.full(spans.first.shape, NO_CELL)
+    cells[is_cell] = np.ravel_multi_index(places, shape)
+    return Grid(shape, pitch, origin), cells
+
+
+def _along(first: np.ndarray, last: np.ndarray) -> tuple[int, float, float, np.ndarray] | None:
+    """(cells, pitch, origin, each span's place) on one axis. The cells at its ends may be cut short."""
+    starts, places = np.unique(first, return_inverse=True)
+    count, extent = len(starts), float((last - first + 1).max())
+    inner = starts[1:] if count > 2 else starts
+    pitch = float(np.diff(inner).mean()) if count > 1 else extent
+    origin = float(starts[-1] - (count - 1) * pitch)
+    if abs(starts - origin - pitch * np.arange(count)).max() > pitch / 2 or extent > 2 * pitch:
+        return None
+    return count, pitch, origin + (extent - pitch) / 2 * (extent > pitch + 1), places
+
+
+def _off_grid() -> UnsupportedModelError:
+    return UnsupportedModelError(
+        "This model's tokens do not each stand for one cell of a grid (it attends across channels, shares its "
+        "queries between windows, drops patches or mixes the whole picture first), so no map would be true; "
+        "choose another model."
+    )
+
+
+def side_by_side() -> UnsupportedModelError:
+    return UnsupportedModelError(
+        "This model combines several attentions side by side (differential attention, parallel blocks or "
+        "branches), so no single map is its weights; choose another model."
+    )

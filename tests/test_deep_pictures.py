@@ -26,6 +26,13 @@ def tiff(values, **options):
     return stream.getvalue()
 
 
+def after_a_thumbnail(values, **options):
+    with tifffile.TiffWriter(stream := io.BytesIO()) as file:
+        file.write(COLOURS[::4, ::4], photometric="rgb", subfiletype=1, **options)
+        file.write(values, photometric="rgb")
+    return stream.getvalue()
+
+
 def up_to(top, values=COLOURS):
     return np.rint(values * (top / 255)).astype(np.uint16)
 
@@ -62,6 +69,17 @@ FILES = {
         tiff(with_band(up_to(4095)[..., ::-1], 9), extratags=gdal_order("Blue", "Green", "Red"), **BANDS),
         COLOURS,
     ),
+    "five bands, as tifffile writes them unasked": (tiff(with_band(with_band(up_to(4095), 9), 9)), COLOURS),
+    "two bands of 8 bits, as tifffile writes them unasked": (tiff(COLOURS[..., :2]), GREY),
+    "ImageJ's channels": (tiff(up_to(4095, PLANES), imagej=True, metadata={"axes": "CYX"}), COLOURS),
+    "ImageJ's channels over time": (tiff(np.stack([PLANES, ~PLANES]), imagej=True, metadata={"axes": "TCYX"}), COLOURS),
+    "OME's channels in depth": (
+        tiff(np.stack([PLANES, ~PLANES], 1), ome=True, photometric="minisblack", metadata={"axes": "CZYX"}),
+        COLOURS,
+    ),
+    "a thumbnail first": (after_a_thumbnail(COLOURS), COLOURS),
+    "a thumbnail that holds the picture": (after_a_thumbnail(up_to(4095), subifds=1), COLOURS),
+    "no data in 8 bits": (tiff(left_third(COLOURS, 255), extratags=[(42113, "s", 0, "255")]), left_third(COLOURS, 0)),
     "min is white": (tiff(up_to(65535, 255 - GREY), photometric="miniswhite"), GREY),
     "12 in 16 bits, BigTIFF": (tiff(up_to(4095), photometric="rgb", bigtiff=True), COLOURS),
     "12 packed bits, dark": (tiff(up_to(4095, GREY // 4), bitspersample=12), GREY // 4),
@@ -120,6 +138,9 @@ def test_a_deep_tiff_turns_as_pillow_turns_an_ordinary_one(orientation):
 def test_a_choice_of_bands_is_told_and_what_is_no_picture_is_refused():
     assert "of its 5 bands, 1, 2 and 3 are shown" in open_picture(FILES["five bands"][0]).notes[0]
     assert "first of its frames" in open_picture(tiff(up_to(4095, PLANES), photometric="minisblack")).notes[0]
+    assert "first of its frames" in open_picture(FILES["OME's channels in depth"][0]).notes[0]
+    for name in ("ImageJ's channels", "a thumbnail first", "five bands, as tifffile writes them unasked"):
+        assert not any("frames" in note for note in open_picture(FILES[name][0]).notes)
     with pytest.raises(PictureError, match="complex"):
         open_picture(tiff(GREY.astype(np.complex64)))
     with pytest.raises(PictureError, match="CIELAB"):

@@ -44,6 +44,9 @@ def lines(form, *, first=0, order=(0, 1, 2)):
         "ClassId,SignName\n0,cat\n1,chien é\n",
         ",0\n0,cat\n1,chien é\n",
         "name,colour\ncat,grey\nchien é,brown\n",
+        "name,count\ncat,2\nchien é,1\n",
+        "num_images,class\n70,cat\n50,chien é\n",
+        "label,class_name\n1,chien é\n0,cat\n",
         "count,index,label\n50,1,chien é\n70,0,cat\n,,\n",
     ],
 )
@@ -155,6 +158,7 @@ def test_digits_can_be_numbered_names():
         ("0,a\n1,b,c", "has 3 columns"),
         ("0,cat,pet\n1,cow,cattle", "which column .* holds the names"),
         ("0,1,cat\n1,0,dog", "which column .* numbers"),
+        ("name,legs\ncat,2\ndog,3\ncow,1", "whether the column 'legs'"),
         ("n02119789 1 kit_fox\nn02100735 2 English_setter", "not sorted"),
     ],
 )

@@ -28,6 +28,8 @@ COMMA_IN_A_NUMBER = re.compile(r"\d+,\d+[\s-]")
 # The headings of a table's columns, in lower case and without spaces; the earlier is preferred.
 NAME_HEADINGS = ("name", "classname", "labelname", "categoryname", "displayname", "label", "class", "category")
 NUMBER_HEADINGS = ("index", "idx", "classindex", "classidx", "labelindex", "trainid", "classid", "labelid", "id")
+LIKE_AN_INDEX = re.compile(r"(class|label|category|target)?(id|idx|index|number|num|no|code)?|trainid|unnamed0")
+AMOUNT = re.compile(r"n|.*(count|freq|frequency|total|size|weight|support|sample|example|image|instance)s?")
 
 
 def parse_labels(file: InputFile) -> Any:
@@ -131,11 +133,15 @@ def _from_table(headings: list[str], rows: list[list[str]], where: str) -> list[
     texts = [at for at, cells in columns.items() if any(cells) and at not in numbers + wordnet]
     # Names may be ids or digits themselves.
     named = _headed(headings, NAME_HEADINGS, texts or wordnet or numbers[1:])
-    numbered = _headed(headings, NUMBER_HEADINGS, [at for at in numbers if at not in named])
+    headed = dict(enumerate(headings))
+    may_number = [at for at in numbers if at not in named and not AMOUNT.fullmatch(headed.get(at, ""))]
+    numbered = _headed(headings, NUMBER_HEADINGS, may_number)
     if len(named) != 1:
         raise VitvizError(f"It is unclear which column of {where} holds the names; give that one the heading 'name'.")
     if len({columns[at] for at in numbered}) > 1:
         raise VitvizError(f"It is unclear which column of {where} numbers the classes; give it the heading 'index'.")
+    if numbered and not any(LIKE_AN_INDEX.fullmatch(headed.get(at, "")) for at in numbered):
+        _check_keeps_order(columns[numbered[0]], headings[numbered[0]], where)
     names = columns[named[0]]
     if "" in names:
         raise VitvizError(f"Name {names.index('') + 1} of {where} is blank; give every class a name.")
@@ -143,6 +149,14 @@ def _from_table(headings: list[str], rows: list[list[str]], where: str) -> list[
     if wordnet and not (numbered and "0" in columns[numbered[0]]):
         _check_wordnet_order(columns[wordnet[0]], where)
     return _by_number(columns[numbered[0]], names, where) if numbered else list(names)
+
+
+def _check_keeps_order(numbers: Sequence[str], heading: str, where: str) -> None:
+    if list(numbers) != sorted(numbers, key=int):
+        raise VitvizError(
+            f"It is unclear whether the column {heading!r} of {where} numbers the classes; "
+            "give it the heading 'index', or take it out."
+        )
 
 
 def _headed(headings: list[str], wanted: Sequence[str], columns: list[int]) -> list[int]:

@@ -148,4 +148,4 @@ def _surveyed(sources: "Sources", output: Path) -> Iterator[None]:
         raise
     finally:
         signal.signal(signal.SIGTERM, usual)
-    saved.remove()
+    saved.tidy_up()

@@ -2,7 +2,7 @@
 
 NAME.partial-KEY.csv is for the user: the table so far. NAME.partial-KEY.log is what a later run reads. It has a line of
 JSON for each save, and is only added to, so a kill spoils at most its last line. KEY stands for the models and
-settings.
+settings, but not for the models' names.
 """
 
 import base64
@@ -22,6 +22,7 @@ import vitviz
 from vitviz.analysis.tables import to_csv
 from vitviz.errors import VitvizError, tell
 from vitviz.experiments.survey import Survey
+from vitviz.experiments.survey_rows import Rows
 from vitviz.files import InputFile, cannot_write, check_writable, digest_of
 
 SECONDS_BETWEEN_SAVES = 1
@@ -32,13 +33,15 @@ TOLERANCE = {"float32": 1e-3, "bfloat16": 0.1}
 class SavedSurvey:
     def __init__(self, survey: Survey, files: Sequence[InputFile], output: Path) -> None:
         self.survey, self.files = survey, {file.name: file for file in files}
-        models = [(model.name, model.digest, model.setup) for model in survey.models]
+        models = [(model.digest, model.setup) for model in survey.models]
         key = digest_of(repr((vitviz.__version__, models, survey.size, survey.same_part, survey.precision)).encode())
         self.table_path = output.with_name(f"{output.stem}.partial-{key[:8]}.csv")
         self.log_path = self.table_path.with_suffix(".log")
         check_writable(self.table_path)
         check_writable(self.log_path)
         self._logged: set[str] = set()
+        self._found: list[str] = []
+        """The digest of each picture that earlier runs left in the log."""
         self._written = (0, 0)
         """The pictures and the bytes that the CSV file holds."""
 
@@ -58,9 +61,27 @@ class SavedSurvey:
         finally:
             self._save()
 
-    def remove(self) -> None:
+    def tidy_up(self) -> None:
+        """Remove the files, unless they hold pictures that the finished table lacks."""
+        done = {self.files[name].digest for name in self.survey.rows.places}
+        if lacking := set(self._found) - done:
+            self._restore_table()
+            tell(f"{self.table_path} is kept, as it holds {len(lacking):,} pictures that this survey does not.")
+            return
         self.table_path.unlink(missing_ok=True)
         self.log_path.unlink(missing_ok=True)
+
+    def _restore_table(self) -> None:
+        """This run wrote its own pictures over those of the earlier ones."""
+        rows = Rows({model.name: model.heads for model in self.survey.models})
+        for _, name, _, numbers in islice(self._log(), len(self._found)):
+            rows.add([name], numbers)
+        self._written = (0, 0)
+        try:
+            while names := self._unwritten(rows):
+                self._add_to_table(rows, names)
+        except OSError as error:
+            raise cannot_write(self.table_path, error) from error
 
     def _batches(self) -> Iterator[None]:
         files, survey, earlier = list(self.files.values()), self.survey, self._earlier()
@@ -86,6 +107,7 @@ class SavedSurvey:
             tell(f"The model no longer gives the numbers in {self.table_path}, so the survey starts anew.")
             self.log_path.unlink()
             self._logged.clear()
+            self._found.clear()
             return
         tell(f"Going on from {self.table_path}: {len(earlier):,} of {len(self.files):,} pictures are done.")
         self._logged.update(earlier)
@@ -98,6 +120,7 @@ class SavedSurvey:
         """The saved numbers of the pictures that are still the same, and shown in the same range."""
         found, feeder = {}, self.survey.feeder
         for ranges, name, digest, numbers in self._log():
+            self._found.append(digest)
             if ranges and feeder.ranges is None:
                 feeder.measure(self.files.values())
             same_range = not ranges or json.dumps(ranges) == json.dumps(feeder.ranges)
@@ -120,14 +143,17 @@ class SavedSurvey:
                     yield save["ranges"], picture["name"], picture["sha256"], own
 
     def _save(self) -> None:
-        places = self.survey.rows.places
+        rows = self.survey.rows
         try:
-            while names := list(islice(places, self._written[0], self._written[0] + PICTURES_AT_A_TIME)):
+            while names := self._unwritten(rows):
                 self.table_path.parent.mkdir(parents=True, exist_ok=True)
                 self._add_to_log([name for name in names if name not in self._logged])
-                self._add_to_table(names)
+                self._add_to_table(rows, names)
         except OSError as error:
             raise cannot_write(self.table_path, error) from error
+
+    def _unwritten(self, rows: Rows) -> list[str]:
+        return list(islice(rows.places, self._written[0], self._written[0] + PICTURES_AT_A_TIME))
 
     def _add_to_log(self, names: list[str]) -> None:
         if not names:
@@ -141,9 +167,9 @@ class SavedSurvey:
             log.write(f"\n{json.dumps(save)}")  # the break comes first, to end a line that was cut
         self._logged.update(names)
 
-    def _add_to_table(self, names: list[str]) -> None:
+    def _add_to_table(self, rows: Rows, names: list[str]) -> None:
         count, size = self._written
-        text = to_csv(self.survey.rows.table(names))
+        text = to_csv(rows.table(names))
         text = text.partition(b"\n")[2] if count else text
         self.table_path.touch()
         try:

@@ -249,3 +249,18 @@ def test_overrides(opened):
 def test_a_typo_gets_suggestions():
     with pytest.raises(vitviz.VitvizError, match="Did you mean vit_tiny_patch16_224"):
         vitviz.load("vit_tiny_pach16_224")
+
+
+@pytest.mark.parametrize("how", ["fused", "data"])
+def test_training_that_torch_does_not_track_is_noticed(how):
+    module, picture = small_vit(), noise_picture(64, 64)
+    module.register_buffer("unset", torch.tensor(float("nan")))
+    model = vitviz.load(module)
+    module(torch.randn(1, 3, 64, 64)).sum().backward()
+    assert not model.trace(picture).notes
+    if how == "fused":
+        torch.optim.AdamW(module.parameters(), fused=True).step()
+    else:
+        module.blocks[1].mlp.fc1.weight.data.mul_(0.99)
+    with pytest.warns(UserWarning, match="has changed since it was loaded"):
+        model.trace(picture)

@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+SAMPLED = 16
+
 
 def snapshot(module: nn.Module) -> nn.Module:
     """A copy in float32 with weights of its own, so that no later training is half seen in it."""
@@ -67,13 +69,21 @@ def _pointed_at(twins: dict[int, Any], value: Any, depth: int = 4) -> Any:
 
 
 def change_detector(module: nn.Module) -> Callable[[], bool]:
-    """Tells whether an optimiser, or any tracked write, has changed `module` since. It does not keep it alive."""
+    """Tells whether training has changed `module` since. It does not keep it alive."""
+    reference, before = weakref.ref(module), _sample(module)
+    return lambda: (living := reference()) is not None and _sample(living) != before
 
-    def versions(module: nn.Module) -> list[int]:
-        return [weight._version for weight in (*module.parameters(), *module.buffers()) if not weight.is_inference()]
 
-    reference, before = weakref.ref(module), versions(module)
-    return lambda: (living := reference()) is not None and versions(living) != before
+def _sample(module: nn.Module) -> bytes:
+    """A few values of each tensor. Fused optimisers and writes to `.data` leave torch's version counters alone."""
+    tensors = (one.detach() for one in (*module.parameters(), *module.buffers()))
+    # An odd step does not stay in one column.
+    parts = [
+        one.reshape(-1)[:: one.numel() // SAMPLED | 1].float()
+        for one in tensors
+        if one.layout == torch.strided and not (one.is_meta or one.is_quantized or one.is_complex())
+    ]
+    return torch.cat([part.to(parts[0].device) for part in parts]).cpu().numpy().tobytes() if parts else b""
 
 
 def replace_weight(module: nn.Module, name: str, value: Tensor) -> None:

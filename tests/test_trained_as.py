@@ -16,6 +16,7 @@ import transformers
 from families import HF, TEXT, from_multihead, from_open_clip
 from support import lively, noise_picture, small_vit, timm_attention
 from torchvision import transforms
+from torchvision.transforms import v2
 from trained import ARCH, NAME, OTHER, OURS, A, B, assert_same, under, without
 
 import vitviz
@@ -55,6 +56,8 @@ def assert_same_attention(model, module, own_attention=timm_attention):
         (lambda: {"backbone": A, "classifier": linear("", 48, 2)}, "classifier"),
         (lambda: under("net.", BACKBONE) | linear("neck", 48, 48) | linear("head", 48, 2), "neck"),
         (lambda: under("net.", BACKBONE) | {"bn.running_mean": torch.ones(48)} | linear("fc", 48, 2), "bn"),
+        (lambda: under("net.", BACKBONE) | linear("head.2", 48, 2), "head.2"),
+        (lambda: BACKBONE | linear("head.2", 48, 2), "head.2"),
         (lambda: A | linear("projector", 48, 48), "projector"),
         (lambda: A | linear("pre_logits.fc", 48, 48), "pre_logits"),
         (lambda: BACKBONE | linear("head", 96, 7), "head"),
@@ -72,6 +75,55 @@ def test_a_lone_head_beside_a_backbone_is_used(opened):
     head = {"weight": A["head.weight"], "bias": A["head.bias"]}
     assert_same(opened(under("backbone.", BACKBONE) | under("classifier.1.", head)), OURS)
     assert_same(opened({"backbone": BACKBONE, "classifier": head, "epoch": 3}), OURS)
+
+
+def test_a_lone_heads_readout_is_said_to_be_assumed(opened):
+    wrapped = under("backbone.", BACKBONE) | linear("fc", 48, 2)
+    assert opened(wrapped).network.origins["readout"].startswith("assumed")
+    assert opened({"model": wrapped, "args": {"pool": "cls"}}).network.origins["readout"].startswith("recorded")
+    assert opened(A).network.origins["readout"] == "traced"
+
+
+@pytest.mark.parametrize("record", [{"pool": "mean"}, {"pooling": "avg"}, {"model": {"head": {"pooling": "Mean"}}}])
+def test_a_wrappers_recorded_pooling(opened, record):
+    head = torch.nn.Linear(48, 2)
+    weights = under("backbone.", BACKBONE) | under("head.", head.state_dict())
+    model = opened({"state_dict": weights, "hyper_parameters": record})
+    assert_same(model, lambda pixels: head(OURS.forward_features(pixels)[:, 1:].mean(1)))
+
+
+@pytest.mark.parametrize("record", [{"pooling": "gem"}, {"pool": "mean", "global_pool": "token"}])
+def test_a_pooling_that_is_not_known_predicts_nothing(opened, record):
+    with pytest.warns(UserWarning, match="records its pooling as '(gem|mean)'"):
+        model = opened({"model": A, "args": record})
+    assert model.trace(PICTURE).logits is None
+    assert_same_attention(model, OURS)
+    assert_same(opened({"model": A, "args": record}, arch=ARCH | {"global_pool": "token"}), OURS)
+
+
+def test_a_transformers_classifier_is_used_only_for_its_own_pooling(opened):
+    module = lively(transformers.ViTForImageClassification(transformers.ViTConfig(**HF, num_labels=3)))
+    assert_same(opened({"model": module.state_dict(), "args": {"pool": "cls"}}, module), module)
+    for pooling in ("mean", "gem"):
+        with pytest.warns(UserWarning, match="does not show how its head reads"):
+            assert opened({"model": module.state_dict(), "args": {"pool": pooling}}, module).labels is None
+    assert opened(module.state_dict(), module).network.origins["readout"] == "traced"
+    wrapped = under("backbone.", module.vit.state_dict()) | linear("fc", 48, 2)
+    assert opened(wrapped, module).network.origins["readout"].startswith("assumed")
+
+
+@pytest.mark.parametrize(
+    ("record", "task"),
+    [
+        ({"task": "regression"}, "regression"),
+        ({"problem_type": "regression"}, "regression"),
+        ({"problem_type": "multi_label_classification"}, "labels"),
+        ({"task": "birds"}, "classes"),
+    ],
+)
+def test_a_recorded_task(opened, record, task):
+    assert opened({"model": A, "config": record}).task == task
+    assert opened({"model": A, "config": record}, task="classes").task == "classes"
 
 
 def test_a_classifier_on_clips_pooled_output_is_not_read_as_transformers_own(opened, tmp_path):
@@ -158,7 +210,7 @@ RECORD = {"mean": [0.1, 0.2, 0.3], "std": (0.5, 0.6, 0.7), "crop_pct": 0.8, "int
     "record",
     [
         {"args": Namespace(**RECORD, model=NAME)},
-        {"hyper_parameters": {"data": RECORD}},
+        {"hyper_parameters": {"data": without(RECORD, "gp"), "model": {"gp": "max"}}},
         {"config": RECORD | {"mean": [25.5, 51, 76.5], "std": [127.5, 153, 178.5]}},
     ],
 )
@@ -171,10 +223,97 @@ def test_what_a_checkpoint_records_is_used(opened, record, protocol):
     assert repr(model).count("(recorded in the checkpoint)") == 3
 
 
-def test_a_record_that_cannot_be_read_is_a_question_and_a_targets_mean_is_no_pictures(opened):
-    with pytest.raises(vitviz.VitvizError, match="cannot be read; give normalization="):
-        opened({"model": A, "args": Namespace(mean=np.array([0.1, 0.2, 0.3]), std=np.ones(3))})
-    assert_fed(opened({"model": A, "mean": 43.0, "std": 12.0}), 71, (0.5, 0.5))
+def test_a_record_that_cannot_be_read_is_a_question(opened):
+    content = {"model": A, "args": Namespace(mean="imagenet", std=np.ones((3, 3)))}
+    with pytest.raises(vitviz.VitvizError, match=r"cannot be read.*mean= and std=.*normalization="):
+        opened(content)
+    assert_fed(opened(content, mean=0.2, std=0.4), 71, (0.2, 0.4))
+
+
+PAIR, TRIPLES = {"mean": 0.4, "std": 0.1}, {"mean": IMAGENET[0], "std": IMAGENET[1]}
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        PAIR,
+        {"args": {"mean": 43.0, "std": 12.0}},
+        {"val_acc": PAIR},
+        {"val": PAIR},
+        {"target_stats": TRIPLES},
+        {"config": {"init": PAIR, "augment": {"gaussian_noise": PAIR}}},
+        {"config": {"target_transform": transforms.Normalize(**TRIPLES)}},
+        {"config": {"decoder": {"num_heads": 6, "img_size": 32, "interpolation": "nearest", "pool": "mean"}}},
+        {"config": {"text_encoder": {"num_heads": 6}}},
+        {"hyper_parameters": {"model.pooler.num_heads": 1}},
+    ],
+)
+def test_what_is_recorded_about_something_else_is_left_out(opened, record):
+    model = opened({"model": A, **record}, arch={"embed_dim": 48, "depth": 3})
+    assert_fed(model, 71, (0.5, 0.5))
+    assert_same(model, OURS)
+
+
+def test_settings_count_under_the_input_and_the_vision_model(opened):
+    config = {"MODEL": {"vision_config": {"num_heads": 6}, "decoder": {"num_heads": 2}}, "dataConfig": PAIR}
+    model = opened({"model": A, "cfg": config, "val_acc": TRIPLES}, arch={"embed_dim": 48, "depth": 3})
+    assert_fed(model, 71, (0.4, 0.1))
+    assert_same(model, small_vit(seed=1, num_heads=6))
+    assert_fed(opened({"model": A, "image_mean": 0.4, "image_std": 0.1}), 71, (0.4, 0.1))
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"config": {"transform": timm.data.create_transform(64, **TRIPLES)}},
+        {"val_transforms": [transforms.ToTensor(), transforms.Normalize(**TRIPLES)]},
+        {"transform": torch.nn.Sequential(v2.GaussianNoise(), v2.Normalize(**TRIPLES))},
+        {name: np.array(values) for name, values in TRIPLES.items()},
+        {name: np.array(values, ">f4").reshape(3, 1, 1) for name, values in TRIPLES.items()} | {"args": TRIPLES},
+        {"args": Namespace(**{name: list(np.float32(values)) for name, values in TRIPLES.items()})},
+    ],
+)
+def test_a_mean_and_std_in_a_transform_or_in_numpy(opened, record, protocol):
+    assert_fed(opened({"model": A, **record}, saving={"pickle_protocol": protocol}), 71)
+
+
+@pytest.mark.parametrize("protocol", [2, 5])
+@pytest.mark.parametrize("kept", [np.array, lambda names: np.array(names, object), lambda names: list(np.array(names))])
+def test_class_names_in_numpy(opened, kept, protocol):
+    names = ("chien é", *"bcdefg")
+    assert opened({"model": A, "classes": kept(names)}, saving={"pickle_protocol": protocol}).labels == names
+
+
+def test_weights_from_a_folder_with_other_settings_are_refused(tmp_path):
+    def saved(name, seed, mean=0.5, **config):
+        config = transformers.ViTConfig(**HF | config, id2label=dict(enumerate("abc")))
+        (module := lively(transformers.ViTForImageClassification(config), seed=seed)).save_pretrained(tmp_path / name)
+        transformers.ViTImageProcessor(size=64, image_mean=[mean] * 3).save_pretrained(tmp_path / name)
+        return module
+
+    base, alike = saved("base", 0), saved("alike", 1)
+    saved("heads", 1, num_attention_heads=6)
+    saved("mean", 1, mean=0.2)
+    model = vitviz.load(tmp_path / "base", weights=tmp_path / "alike/model.safetensors")
+    assert_same(model, alike)
+    assert model.labels == tuple("abc")
+    for source in (tmp_path / "base", base):
+        for weights in ("heads/model.safetensors", "mean/model.safetensors", "alike"):
+            with pytest.raises(vitviz.VitvizError, match="load the folder as the model"):
+                vitviz.load(source, weights=tmp_path / weights)
+
+
+def test_a_training_scripts_own_config_is_not_a_models_folder(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps({"lr": 0.1}))
+    safetensors.torch.save_file(A, tmp_path / "model.safetensors")
+    assert_same(vitviz.load(NAME, weights=tmp_path / "model.safetensors", arch=ARCH), OURS)
+
+
+def test_the_command_says_what_to_do_with_a_folder_of_weights(command, saved_model):
+    PICTURE.save("a.png")
+    for weights in (saved_model, saved_model / "model.safetensors"):
+        assert "load the folder as the model" in command("rollout", "a.png", "--model", f"{NAME}@{weights}")[1]
 
 
 def test_timms_script_takes_what_it_leaves_unset_from_the_name_it_records(opened):
@@ -279,7 +418,12 @@ def test_torchvisions_names(opened):
 
 @pytest.mark.parametrize(
     ("settings", "old_names"),
-    [({}, False), ({"use_dora": True}, True), ({"use_rslora": True, "alpha_pattern": {"v_proj": 2}}, False)],
+    [
+        ({}, False),
+        ({"use_dora": True}, True),
+        ({"use_rslora": True, "alpha_pattern": {"v_proj": 2}}, False),
+        ({"bias": "all"}, False),
+    ],
 )
 @pytest.mark.parametrize("classes", [3, 5, None])
 def test_a_peft_adapters_folder(tmp_path, settings, old_names, classes):

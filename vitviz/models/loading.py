@@ -14,17 +14,18 @@ from vitviz.errors import AmbiguousError, VitvizError, first_line, tell
 from vitviz.fast.shortcuts import linear_for
 from vitviz.files import InputFile
 from vitviz.models.catalog import CATALOG, DEFAULT_MODEL, HUB_PREFIX
-from vitviz.models.checkpoints.reading import Checkpoint, read_checkpoint
+from vitviz.models.checkpoints.reading import Checkpoint
 from vitviz.models.checkpoints.training import UNREADABLE, Training, training_of
 from vitviz.models.devices import best_device, usable, working_on
 from vitviz.models.labels import Labels, read_labels
 from vitviz.models.model import Model, snap_note
-from vitviz.models.network import GIVEN, NO_CLASSIFIER, Network
+from vitviz.models.network import GIVEN, NO_CLASSIFIER, PROBLEM_TYPES, Network
 from vitviz.models.preprocessing import NORMALIZATIONS, normalization_words, per_channel, size_in_pixels
 from vitviz.models.probe import Structure, is_about_shapes, probe
 from vitviz.models.resizing import checked_token_count, cuts_its_positions_short
 from vitviz.models.sources import hub
 from vitviz.models.sources.choosing import Request, from_name, from_users_module, is_folder
+from vitviz.models.sources.folder_weights import checkpoint_for
 from vitviz.vocabulary import Size
 
 RAW_OUTPUT = 'The one output is shown raw; give the task "regression" if it is a value, or "labels" if it is a logit.'
@@ -60,7 +61,7 @@ def load(
         raise VitvizError(f"The task is one of {', '.join(get_args(Task))}; got {task!r}.")
     names = None if labels is None else read_labels(labels)
     pixels = None if size is None else size_in_pixels(size)
-    checkpoint = None if weights is None else read_checkpoint(InputFile.of(weights))
+    checkpoint = None if weights is None else checkpoint_for(model, InputFile.of(weights))
     training = training_of(checkpoint) if checkpoint else Training()
     if hasattr(model, "image_mean") and training.origins.get("normalization") == training.script:
         del training.facts["normalization"]  # what a module states is worth more than what a layout suggests
@@ -76,6 +77,8 @@ def load(
         _prepare(network, request, origin)
         if task:
             network.task, network.origins["task"] = task, GIVEN
+        elif (recorded := PROBLEM_TYPES.get(training.facts.get("task"))) and not network.why_no_predictions:
+            network.task, network.origins["task"] = recorded, training.origins["task"]
         with working_on(target):
             network.module.requires_grad_(False).eval().float().to(target)
             structure = _probed(network)
@@ -110,7 +113,10 @@ def _normalization(name: str | None, mean: Any, std: Any, training: Training) ->
     if known is None or (mean is not None and std is not None):
         return mean, std, "" if mean is None and std is None else GIVEN
     if known == UNREADABLE:
-        raise _ask("The checkpoint records several means and stds, or one that cannot be read", NORMALIZATIONS.values())
+        raise _ask(
+            "The checkpoint records several means and stds, or one that cannot be read, so it needs mean= and std=",
+            NORMALIZATIONS.values(),
+        )
     origin = training.origins["normalization"] if mean is None and std is None else f"{GIVEN} in part"
     return known[0] if mean is None else mean, known[1] if std is None else std, origin
 

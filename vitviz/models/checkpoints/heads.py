@@ -9,6 +9,9 @@ from vitviz.models.checkpoints.sets import WeightSet
 
 HEAD = re.compile(r"(heads?|head_dist|fc|classifier|\w+_(head|classifier))(\.|$)")
 LINEAR_HEAD = re.compile(r"(head|fc|classifier|linear)\.(\d+\.)?(weight|bias)$")
+# One step before a head in a Sequential is usually a dropout; of two, one is usually an activation.
+LATE_IN_A_SEQUENCE = re.compile(r"\w+\.([2-9]|\d\d+)\.")
+ASSUMED = "assumed: the checkpoint does not record what its head reads"
 # Among a backbone's own weights, those that come after its blocks and may feed its head.
 BEFORE_HEAD = re.compile(r"(\w+\.)?(pooler|projector|predictor|pre_logits|visual_projection)(\.|$)")
 LAYER = re.compile(r".*\.(weight\w*|bias|running_\w+)$|.*(temperature|logit_scale)$")
@@ -21,11 +24,12 @@ def with_lone_head(chosen: WeightSet, name: str, width: int) -> WeightSet:
     head = [*inside.items(), *layers_beside(chosen).items()]
     parts = {key.rpartition(".")[2]: weight for key, weight in head if LINEAR_HEAD.match(key)}
     is_one_layer = len(head) == len(parts) == 2 and len({key.rpartition(".")[0] for key, _ in head}) == 1
-    if not is_one_layer or parts["weight"].shape[1:] != (width,):
+    if not is_one_layer or LATE_IN_A_SEQUENCE.match(head[0][0]) or parts["weight"].shape[1:] != (width,):
         return chosen
     weights = {key: weight for key, weight in chosen.weights.items() if key not in inside}
     beside = {key: weight for key, weight in chosen.beside.items() if key not in dict(head)}
-    return replace(chosen, weights=weights | {f"{name}.{part}": w for part, w in parts.items()}, beside=beside)
+    weights |= {f"{name}.{part}": weight for part, weight in parts.items()}
+    return replace(chosen, weights=weights, beside=beside, head_was_beside=not inside)
 
 
 def layers_beside(chosen: WeightSet) -> Weights:

@@ -22,8 +22,10 @@ _allow_list_lock = threading.Lock()  # torch keeps one allow-list for all thread
 
 
 class Inert:
-    """Stands in for an object of a class that the checkpoint names, and keeps its attributes."""
+    """Stands in for an object of a class that the checkpoint names, and keeps what it would be built from."""
 
+    name = ""
+    arguments: tuple[Any, ...] = ()
     state: Any = None
 
     def __setstate__(self, state: Any) -> None:
@@ -54,8 +56,12 @@ def _stand_in(name: str) -> type:
     plain = OrderedDict if LIKE_A_DICT.search(name) else list if name.lower().endswith(("deque", "list")) else None
 
     class StandIn(Inert):
-        def __new__(cls, *_: Any, **__: Any) -> Any:
-            return plain() if plain else super().__new__(cls)
+        def __new__(cls, *arguments: Any, **_: Any) -> Any:
+            if plain:
+                return plain()
+            inert = super().__new__(cls)
+            inert.name, inert.arguments = name, arguments
+            return inert
 
     return StandIn
 

@@ -14,13 +14,15 @@ from torch import Tensor
 
 from vitviz.errors import VitvizError, first_line
 from vitviz.files import InputFile
-from vitviz.models.checkpoints.pickles import Inert, check_unpacked_size, unpickled
+from vitviz.models.checkpoints.objects import plain
+from vitviz.models.checkpoints.pickles import check_unpacked_size, unpickled
+from vitviz.models.checkpoints.settings import Setting
 from vitviz.models.labels import names_in
 
 Weights = dict[str, Tensor]
 
 LABEL_KEYS = ("labels", "classes", "class_names", "class_to_idx", "id2label")
-DEEPEST = 4
+DEEPEST = 5
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Checkpoint:
 
     def labels(self) -> tuple[str, ...] | None:
         for key in LABEL_KEYS:
-            if isinstance(found := self.content.get(key), list | tuple | Mapping):
+            if isinstance(found := plain(self.content.get(key)), list | Mapping):
                 try:
                     return names_in(found, key)
                 except VitvizError:
@@ -47,13 +49,14 @@ class Checkpoint:
         return found
 
     @cached_property
-    def settings(self) -> dict[str, list[Any]]:
+    def settings(self) -> dict[str, list[Setting]]:
         """Every value that the file records under each name, at any depth, such as in `args`."""
-        found: dict[str, list[Any]] = {}
-        for _, key, value in _entries(self.content, ()):
+        found: dict[str, list[Setting]] = {}
+        for path, key, value in _entries(self.content, ()):
             if isinstance(value, Tensor):  # a wrapper may keep its mean and std as buffers
                 value = value.flatten().tolist() if value.numel() == 3 else None
-            found.setdefault(key.rpartition(".")[2].lower(), []).append(value)
+            *steps, name = key.split(".")
+            found.setdefault(name.lower(), []).append(Setting((*path, *steps), value))
         return found
 
 
@@ -107,15 +110,8 @@ def _cause(error: Exception) -> str:
 def _entries(content: Mapping[Any, Any], path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str, Any]]:
     """(path, key, value) at every depth, outside the optimiser's state."""
     for key, stored in content.items():
-        value = _unwrapped(stored)
+        value = plain(stored)
         if isinstance(key, str):
-            yield path, key, [_unwrapped(part) for part in value] if isinstance(value, list | tuple) else value
+            yield path, key, value
         if isinstance(value, Mapping) and len(path) < DEEPEST and "optim" not in str(key):
             yield from _entries(value, (*path, str(key)))
-
-
-def _unwrapped(value: Any) -> Any:
-    """The attributes of a Namespace or a dataclass, and the content of OmegaConf's nodes."""
-    if not (isinstance(value, Inert) and isinstance(value.state, Mapping)):
-        return value
-    return value.state.get("_content", value.state.get("_val", value.state))

@@ -29,6 +29,8 @@ class WeightSet:
     """The other parts of the model that keeps these weights as one of its parts."""
     among: tuple[str, ...]
     """The names of all the file's sets."""
+    head_was_beside: bool = False
+    """`weights` took in a head from beside them, so the code that fed it is unknown."""
 
 
 class _Place(NamedTuple):

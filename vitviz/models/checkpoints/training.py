@@ -7,12 +7,14 @@ from typing import Any
 from PIL import Image
 
 from vitviz.models.checkpoints.reading import Checkpoint
+from vitviz.models.checkpoints.settings import CONTAINERS, INPUT, MODEL, PICTURES, READOUT, Words
 from vitviz.models.preprocessing import HALF, IMAGENET, Preprocessing
 
 # The crop of each script's own evaluation: 224 px from 256.
 USUAL = {"normalization": IMAGENET, "crop_pct": 0.875, "crop_mode": "center", "interpolation": "bicubic"}
 MOCO_ARCHITECTURES = ("vit_small", "vit_base", "vit_conv_small", "vit_conv_base")
-PREFIXES = ("", "image_", "img_", "norm_", "rgb_", "pixel_", "input_")
+PICTURE_PREFIXES = ("image_", "img_", "rgb_", "pixel_", "input_")
+POOLINGS = {"mean": "avg", "avg": "avg", "cls": "token", "token": "token"}
 TIMMS_SCRIPT = "timm's train.py"
 UNREADABLE = "unreadable"
 
@@ -20,11 +22,13 @@ UNREADABLE = "unreadable"
 @dataclass
 class Training:
     facts: dict[str, Any] = field(default_factory=dict)
-    """Any of normalization, crop_pct, crop_mode, interpolation, size, pooling, heads, architecture and arguments."""
+    """Any of normalization, crop_pct, crop_mode, interpolation, size, pooling, heads, architecture, arguments, task."""
     origins: dict[str, str] = field(default_factory=dict)
     script: str = ""
     evaluated: str | None = None
     """Matches the name of the set of weights that the script evaluates."""
+    unknown_pooling: str = ""
+    """Why no predictions can be shown, if the pooling that it records cannot be built."""
 
     def learn(self, origin: str, /, **facts: Any) -> None:
         """What is known already stays."""
@@ -43,7 +47,8 @@ class Training:
 def training_of(checkpoint: Checkpoint) -> Training:
     script, evaluated, usual = _script(checkpoint)
     training = Training(script=script, evaluated=evaluated)
-    training.learn("recorded in the checkpoint", **_recorded(checkpoint))
+    pooling, training.unknown_pooling = _pooling(checkpoint)
+    training.learn("recorded in the checkpoint", pooling=pooling, **_recorded(checkpoint))
     training.learn(script, **usual)
     return training
 
@@ -82,35 +87,67 @@ def _script(checkpoint: Checkpoint) -> tuple[str, str | None, dict[str, Any]]:
     return "", "^model(/|$)" if is_like_deit else None, {}
 
 
+def _values(checkpoint: Checkpoint, topic: Words, *names: str) -> list[Any]:
+    return [one.value for name in names for one in checkpoint.settings.get(name, ()) if one.is_about(topic)]
+
+
 def _recorded(checkpoint: Checkpoint) -> dict[str, Any]:
-    def setting(kind: type, *names: str) -> Any:
-        values = [value for name in names for value in checkpoint.settings.get(name, ()) if type(value) is kind]
+    def setting(topic: Words, kind: type, *names: str) -> Any:
+        values = [value for value in _values(checkpoint, topic, *names) if type(value) is kind]
         return values[0] if values and values.count(values[0]) == len(values) else None
 
-    averages = setting(bool, "global_pool", "use_mean_pooling")
-    uses_imagenets = setting(bool, "imagenet_default_mean_and_std")
-    crop, interpolation = setting(float, "crop_pct", "eval_crop_ratio"), setting(str, "interpolation")
+    uses_imagenets = setting(INPUT, bool, "imagenet_default_mean_and_std")
+    crop, interpolation = setting(INPUT, float, "crop_pct", "eval_crop_ratio"), setting(INPUT, str, "interpolation")
+    regresses = str(setting(INPUT | READOUT, str, "task", "task_type")).lower() == "regression"
     return {
         "normalization": _normalization(checkpoint) or {True: IMAGENET, False: HALF}.get(uses_imagenets),
-        "crop_pct": crop or setting(int, "crop_pct") or None,
-        "crop_mode": setting(str, "crop_mode"),
+        "crop_pct": crop or setting(INPUT, int, "crop_pct") or None,
+        "crop_mode": setting(INPUT, str, "crop_mode"),
         "interpolation": interpolation if str(interpolation).upper() in Image.Resampling.__members__ else None,
         "size": _size(checkpoint),
-        "pooling": setting(str, "gp", "global_pool") or {True: "avg", False: "token"}.get(averages),
-        "heads": setting(int, "num_heads", "num_attention_heads"),
-        "architecture": setting(str, "model") or setting(str, "arch", "architecture", "model_name"),
-        "arguments": setting(dict, "model_kwargs"),
+        "heads": setting(MODEL, int, "num_heads", "num_attention_heads"),
+        "architecture": setting(MODEL, str, "model") or setting(MODEL, str, "arch", "architecture", "model_name"),
+        "arguments": setting(MODEL, dict, "model_kwargs"),
+        # in the words of transformers' configs
+        "task": setting(READOUT, str, "problem_type") or ("regression" if regresses else None),
     }
+
+
+def _pooling(checkpoint: Checkpoint) -> tuple[str | None, str]:
+    """(timm's name for it, or else why the record gives none that can be built)"""
+
+    def texts(*names: str) -> set[str]:
+        return {value.lower() for value in _values(checkpoint, READOUT, *names) if value and isinstance(value, str)}
+
+    timms, others = texts("gp", "global_pool"), texts("pool", "pooling")
+    found = {POOLINGS.get(name, name) for name in timms | others}
+    if len(found) > 1 or others - timms - POOLINGS.keys():
+        return None, (
+            f"{checkpoint.name} records its pooling as {' and '.join(map(repr, sorted(timms | others)))}, which does "
+            "not show how its head reads the backbone; for predictions, load your own module."
+        )
+    switches = _values(checkpoint, READOUT, "global_pool", "use_mean_pooling")
+    found = found or {"avg" if averages else "token" for averages in switches if isinstance(averages, bool)}
+    return found.pop() if len(found) == 1 else None, ""
 
 
 def _normalization(checkpoint: Checkpoint) -> Any:
     """(mean, std); UNREADABLE where the file records one that cannot be read, or several."""
+
+    def values(prefix: str, name: str) -> list[Any]:
+        """A single number is as likely a score's or a target's, unless its name or its place says otherwise."""
+        return [
+            one.value
+            for one in checkpoint.settings.get(prefix + name, ())
+            if one.value is not None and one.is_about(INPUT)
+            if type(one.value) not in (int, float)
+            or prefix in PICTURE_PREFIXES
+            or one.is_directly_in(CONTAINERS | PICTURES)
+        ]
+
     found = set()
-    for prefix in PREFIXES:
-        mean, std = (
-            [value for value in checkpoint.settings.get(prefix + name, ()) if value is not None]
-            for name in ("mean", "std")
-        )
+    for prefix in ("", "norm_", *PICTURE_PREFIXES):
+        mean, std = values(prefix, "mean"), values(prefix, "std")
         if mean or std:
             pairs = [(_numbers(one), _numbers(other)) for one in mean or [None] for other in std or [None]]
             # A single number above 1 is a regression target's, not a picture's.
@@ -126,15 +163,16 @@ def _normalization(checkpoint: Checkpoint) -> Any:
 
 def _numbers(value: Any) -> Any:
     values = tuple(value) if isinstance(value, list) else (value,)
-    return values if len(values) in (1, 3) and all(type(one) in (int, float) for one in values) else ()
+    if len(values) not in (1, 3) or any(type(one) not in (int, float) for one in values):
+        return ()
+    return tuple(float(f"{one:.7g}") for one in values)  # so that a copy in float32 is the same record
 
 
 def _size(checkpoint: Checkpoint) -> tuple[int, int] | None:
-    for name in ("input_size", "img_size", "image_size"):
-        for value in checkpoint.settings.get(name, ()):
-            sides = value[-2:] if isinstance(value, list) else [value, value]
-            if len(sides) == 2 and all(type(side) is int and side > 0 for side in sides):
-                return sides[0], sides[1]
+    for value in _values(checkpoint, INPUT, "input_size", "img_size", "image_size"):
+        sides = value[-2:] if isinstance(value, list) else [value, value]
+        if len(sides) == 2 and all(type(side) is int and side > 0 for side in sides):
+            return sides[0], sides[1]
     return None
 
 

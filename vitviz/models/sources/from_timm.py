@@ -22,7 +22,7 @@ from vitviz.core.tokens import Tokens
 from vitviz.errors import VitvizError, did_you_mean, first_line
 from vitviz.files import InputFile
 from vitviz.models.checkpoints.fitting import fill, trained_size, wrong_shape
-from vitviz.models.checkpoints.heads import with_lone_head
+from vitviz.models.checkpoints.heads import ASSUMED, with_lone_head
 from vitviz.models.checkpoints.names import in_timms_names
 from vitviz.models.checkpoints.reading import Checkpoint, Weights, read_checkpoint
 from vitviz.models.checkpoints.sets import choose
@@ -105,7 +105,7 @@ def trained(
     source, outline = _outline(source, recorded | dict(arch), training)
     chosen = choose(in_timms_names(checkpoint), outline.state_dict(), wanted, training.evaluated)
     chosen = with_lone_head(chosen, _head_name(outline), outline.num_features)
-    weights, origins = chosen.weights, {}
+    weights, origins = chosen.weights, {"readout": ASSUMED} if chosen.head_was_beside else {}
     found = _revealed(outline, weights, checkpoint.name)
     if "fc_norm.weight" in weights and "fc_norm.weight" not in outline.state_dict():
         training.learn("its fc_norm weights", pooling="avg")
@@ -123,6 +123,8 @@ def trained(
     why_no_predictions = fill(module, chosen, checkpoint.name)
     if not found["num_classes"]:
         why_no_predictions = why_no_predictions or f"{checkpoint.name} holds no classifier."
+    elif "global_pool" not in arch:
+        why_no_predictions = why_no_predictions or training.unknown_pooling
     network = adopt(module)
     network.holds(chosen, why_no_predictions)
     network.origins |= origins

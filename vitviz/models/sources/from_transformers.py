@@ -20,7 +20,14 @@ from vitviz.core.tokens import Tokens
 from vitviz.core.trace import Detection
 from vitviz.errors import UnsupportedModelError, VitvizError, first_line
 from vitviz.models.checkpoints.fitting import check_fit, trained_size, wrong_shape
-from vitviz.models.checkpoints.heads import BEFORE_HEAD, HEAD, layers_beside, why_no_predictions, with_lone_head
+from vitviz.models.checkpoints.heads import (
+    ASSUMED,
+    BEFORE_HEAD,
+    HEAD,
+    layers_beside,
+    why_no_predictions,
+    with_lone_head,
+)
 from vitviz.models.checkpoints.reading import Checkpoint, Weights
 from vitviz.models.checkpoints.sets import WeightSet, choose
 from vitviz.models.checkpoints.training import Training
@@ -127,11 +134,18 @@ def trained(
         vision.num_channels = filters.shape[1]
     weights = {key: weight for key, weight in chosen.weights.items() if not HEAD.match(key)}
     with_head, head = _classifier(kind, config, chosen)
+    pooling = "token" if "embeddings.cls_token" in own and not getattr(vision, "use_mean_pooling", False) else "avg"
+    if training.unknown_pooling or training.facts.get("pooling", pooling) != pooling:
+        head = {}
     if head:
+        if "pooling" in training.facts:
+            origins["readout"] = training.origins["pooling"]
+        elif not (chosen.name.endswith(with_head.base_model_prefix) and head.keys() <= chosen.beside.keys()):
+            origins["readout"] = ASSUMED  # it is not laid out as transformers' own classifier
         kind, weights = with_head, {f"{with_head.base_model_prefix}.{key}": w for key, w in weights.items()} | head
     module, _ = loaded(kind, checkpoint.name, None, config=config, state_dict=weights)
     network = adopt(module)
-    network.holds(chosen, "" if head else _why_not(checkpoint.name, chosen))
+    network.holds(chosen, "" if head else training.unknown_pooling or _why_not(checkpoint.name, chosen))
     network.origins |= origins | ({"size": "its position embeddings"} if _own_size(vision) != before else {})
     return network
 

@@ -17,6 +17,7 @@ from vitviz.models.network import Network
 from vitviz.models.sources import from_transformers
 from vitviz.models.sources.hub import ADAPTER_CONFIG, ADAPTER_FILES
 
+WRAPPING = re.compile(r"^base_model\.model\.|(?<=\.)(base_layer|modules_to_save(\.default)?)\.")
 LEAVE_THE_BASE_ALONE = (True, False, "gaussian", "eva", "orthogonal")  # PiSSA and others start by changing it
 
 
@@ -31,11 +32,14 @@ def merged(folder: Path, base: Path, arch: Mapping[str, Any]) -> Network:
     kind = from_transformers.model_class(config)
     module, missing = from_transformers.loaded(kind, base.name, base, config=config, local_files_only=True)
     weights, head = _merged_weights(folder, module.base_model)
-    if not head and not any(map(HEAD.match, missing)):
+    # With bias="all", an adapter that keeps its base's head still trains that head's bias.
+    if all(key.endswith(".bias") for key in head) and not any(map(HEAD.match, missing)):
         module.base_model.load_state_dict(weights)
+        module.load_state_dict(head, strict=False)
         return from_transformers.adopt(module)
     # PEFT keeps the names of the class that it wrapped, and that class's head does not read the pooler.
-    weights = {f"base.{key}": weight for key, weight in weights.items() if not key.startswith("pooler.dense")}
+    prefix = module.base_model_prefix
+    weights = {f"{prefix}.{key}": weight for key, weight in weights.items() if not key.startswith("pooler.dense")}
     network = from_transformers.trained(kind, config, Checkpoint(folder.name, weights | head), Training(), None, None)
     network.weight_set, network.weight_sets = None, ()
     if (folder / "config.json").is_file():
@@ -61,8 +65,9 @@ def _merged_weights(folder: Path, base: Any) -> tuple[Weights, Weights]:
     config = _config(folder)
     file = next((folder / name for name in ADAPTER_FILES if (folder / name).is_file()), folder / ADAPTER_FILES[0])
     saved = {
-        key.removeprefix("base_model.model.").replace(".base_layer.", "."): weight.float()
+        WRAPPING.sub("", key): weight.float()
         for key, weight in read_checkpoint(InputFile.of(file)).state_dicts.get("", {}).items()
+        if ".original_module." not in key  # what a module in modules_to_save replaced
     }
     changes, lengths = {}, {}
     for layer in [key.removesuffix(".lora_A.weight") for key in saved if key.endswith(".lora_A.weight")]:

@@ -71,6 +71,8 @@ FILES = {
     ),
     "five bands, as tifffile writes them unasked": (tiff(with_band(with_band(up_to(4095), 9), 9)), COLOURS),
     "two bands of 8 bits, as tifffile writes them unasked": (tiff(COLOURS[..., :2]), GREY),
+    "a batch of one, with two bands": (tiff(COLOURS[None, ..., :2]), GREY),
+    "one named channel": (tiff(up_to(4095)[..., :1], metadata={"axes": "YXC"}), GREY),
     "ImageJ's channels": (tiff(up_to(4095, PLANES), imagej=True, metadata={"axes": "CYX"}), COLOURS),
     "ImageJ's channels over time": (tiff(np.stack([PLANES, ~PLANES]), imagej=True, metadata={"axes": "TCYX"}), COLOURS),
     "OME's channels in depth": (

@@ -65,14 +65,14 @@ def _series_of_bands(page: TiffPage) -> TiffPageSeries | None:
     if not (file.is_imagej or file.is_ome or file.is_shaped):
         return None
     series = file.series[0]
-    is_whole = len(series) * page.size == series.size
-    return series if is_whole and {"Y", "X", "C"} <= set(_axes(series)) else None
+    is_on_pages = len(series) == math.prod(series.shape[:-2]) > 1
+    return series if is_on_pages and {"Y", "X", "C"} <= set(_axes(series)) else None
 
 
 def _axes(series: TiffPageSeries) -> str:
     """tifffile writes an array of [y, x, band] as frames a few pixels wide, unless it has 3 or 4 bands."""
-    if series.axes == "QYX" and series.shape[2] < min(NARROWEST_FRAME, *series.shape[:2]):
-        return "YXC"
+    if series.axes.endswith("QYX") and series.shape[-1] < min(NARROWEST_FRAME, *series.shape[-3:-1]):
+        return series.axes.removesuffix("QYX") + "YXC"
     return series.axes.replace("S", "C")
 
 

@@ -82,6 +82,10 @@ FILES = {
     "a thumbnail first": (after_a_thumbnail(COLOURS), COLOURS),
     "a thumbnail that holds the picture": (after_a_thumbnail(up_to(4095), subifds=1), COLOURS),
     "no data in 8 bits": (tiff(left_third(COLOURS, 255), extratags=[(42113, "s", 0, "255")]), left_third(COLOURS, 0)),
+    "no data in a palette": (
+        tiff(left_third(GREY, 0), colormap=[up_to(65535, 255 - np.arange(256))] * 3, extratags=[(42113, "s", 0, "0")]),
+        np.where(left_third(GREY, 0), 255 - GREY, 0),
+    ),
     "min is white": (tiff(up_to(65535, 255 - GREY), photometric="miniswhite"), GREY),
     "12 in 16 bits, BigTIFF": (tiff(up_to(4095), photometric="rgb", bigtiff=True), COLOURS),
     "12 packed bits, dark": (tiff(up_to(4095, GREY // 4), bitspersample=12), GREY // 4),

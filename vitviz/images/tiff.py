@@ -36,7 +36,7 @@ def read_tiff(stream: BinaryIO, name: str, notes: list[str]) -> Deep | None:
             return None
         if page.dtype is None or page.dtype.kind not in "buif":
             raise PictureError(f"{name} holds complex or unknown numbers; save its magnitude as integers or floats.")
-        if page.photometric not in GREYS and not _is_rgb(page):
+        if page.photometric not in GREYS and not _is_rgb(page) and not _has_palette(page):
             kind = getattr(page.photometric, "name", page.photometric)
             raise PictureError(
                 f"{name} has {kind} colours, which are read only in a plain 8-bit TIFF; save it as RGB or grey."
@@ -47,7 +47,8 @@ def read_tiff(stream: BinaryIO, name: str, notes: list[str]) -> Deep | None:
         values, has_frames = _first_of_series(series, name) if series else _first_of_page(page, name)
         if has_frames or (other_frames and series is None):
             notes.append(FIRST_FRAME)
-        return _deep(page, values, notes).upright(page.tags.valueof("Orientation", 1))
+        deep = _through_palette(page, values) if _has_palette(page) else _deep(page, values, notes)
+        return deep.upright(page.tags.valueof("Orientation", 1))
 
 
 def _frames(file: TiffFile) -> list[TiffPage]:
@@ -100,7 +101,13 @@ def _is_rgb(page: TiffPage) -> bool:
     return page.photometric == PHOTOMETRIC.RGB or as_jpeg
 
 
+def _has_palette(page: TiffPage) -> bool:
+    return page.photometric == PHOTOMETRIC.PALETTE and page.dtype == np.uint8
+
+
 def _is_ordinary(page: TiffPage) -> bool:
+    if _no_data(page) is not None and (page.photometric in GREYS or _is_rgb(page) or _has_palette(page)):
+        return False
     is_shallow = page.dtype in (np.uint8, np.bool_)
     if page.photometric not in GREYS and not _is_rgb(page):
         return is_shallow or (page.photometric == PHOTOMETRIC.SEPARATED and page.dtype == np.uint16)
@@ -111,7 +118,6 @@ def _is_ordinary(page: TiffPage) -> bool:
         and (page.samplesperpixel == colours or is_rgba)
         and (page.samplesperpixel == 1 or page.planarconfig == PLANARCONFIG.CONTIG)
         and not page.parent.is_bigtiff
-        and "GDAL_NODATA" not in page.tags
         and page.imagewidth * page.imagelength <= MOST_PIXELS_FOR_PILLOW
     )
 
@@ -120,17 +126,27 @@ def _deep(page: TiffPage, values: np.ndarray, notes: list[str]) -> Deep:
     alpha, bits = _alpha(page), page.bitspersample if isinstance(page.bitspersample, int) else 8
     fills_container = bits > 8 and bits == 8 * values.itemsize
     fixed = (0, 2**bits - 1) if values.dtype.kind in "bu" and not fills_container else None
-    no_data = page.tags.valueof("GDAL_NODATA")
     return Deep(
         values,
         colours=_colours(page, values.shape[2], alpha, notes),
         alpha=alpha,
         premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
         inverted=page.photometric == PHOTOMETRIC.MINISWHITE,
-        no_data=float(no_data.replace(",", ".")) if no_data else None,
+        no_data=_no_data(page),
         fixed=fixed,
         declared=_declared(page),
     )
+
+
+def _through_palette(page: TiffPage, values: np.ndarray) -> Deep:
+    palette = (np.transpose(page.tags.valueof("ColorMap")) >> 8).astype(np.uint8)
+    palette[np.arange(len(palette)) == _no_data(page)] = 0
+    return Deep(palette[values[..., 0]], colours=(0, 1, 2), fixed=(0, 255))
+
+
+def _no_data(page: TiffPage) -> float | None:
+    text = page.tags.valueof("GDAL_NODATA")
+    return float(text.replace(",", ".")) if text else None
 
 
 def _alpha(page: TiffPage) -> int | None:

@@ -12,6 +12,7 @@ import os
 import time
 import zlib
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -73,7 +74,7 @@ class SavedSurvey:
 
     def _restore_table(self) -> None:
         """This run wrote its own pictures over those of the earlier ones."""
-        rows = Rows({model.name: model.heads for model in self.survey.models})
+        rows = replace(self.survey).rows  # empty, with the same columns
         for _, name, _, numbers in islice(self._log(), len(self._found)):
             rows.add([name], numbers)
         self._written = (0, 0)

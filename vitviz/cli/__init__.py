@@ -26,6 +26,7 @@ app.command("app")(serve.serve)
 for command in (
     figures.heads,
     figures.command_of("rollout"),
+    figures.command_of("cross"),
     figures.distance,
     figures.embeddings,
     figures.explain,

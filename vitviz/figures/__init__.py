@@ -5,6 +5,7 @@ Every function takes `width`, `font_size`, `dpi`, `title`, `text` and `bare`. Th
 """
 
 from vitviz.views.chosen_heads import chosen_heads as chosen_heads
+from vitviz.views.cross import cross as cross
 from vitviz.views.deletion import deletion_curves as deletion_curves
 from vitviz.views.depth import distance as distance
 from vitviz.views.effects import head_effects as head_effects

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from vitviz.declaration import Spelled, read_pair
 from vitviz.views.sheet import SheetKeywords, SheetView, TraceRows, of_one_model
-from vitviz.vocabulary import Direction, Query
+from vitviz.vocabulary import Direction, Point, Query
 
 if TYPE_CHECKING:
     from vitviz.core.trace import Trace
@@ -22,6 +22,8 @@ LAST_LAYER = -1
 
 
 def _read_query(text: str) -> Query:
+    if place := re.fullmatch(r"x=(\d+\.?\d*), ?y=(\d+\.?\d*)", text):
+        return Point(float(place[1]), float(place[2]))
     return read_pair(text, "ROW,COL") if re.match(r"[-(\d]", text) else text or None
 
 
@@ -29,7 +31,9 @@ class QueryView(SheetView):
     """A sheet of one query's attention."""
 
     query: Annotated[Query, Spelled(read=_read_query)] = Field(
-        None, title="Query", description="A patch as ROW,COL, or a token such as cls. By default the readout."
+        None,
+        title="Query",
+        description="A patch as ROW,COL, a place in pixels as x=120,y=80, or a token such as cls. By default the readout.",
     )
     direction: Direction = Field(
         "from", title="Direction", description="Where the query looks, or which patches look at it."

@@ -17,8 +17,7 @@ def show(sources: Sources) -> None:
     start, trace = link.starting_view(Rollout), sources.traces[0][0]
     with controls.toolbar():
         st.caption(
-            f"How much of {trace.tokens.readout_name} comes from each patch, with attention followed "
-            "through the layers."
+            f"How much of {trace.readout.name} comes from each patch, with attention followed through the layers."
         )
         with st.popover("Method"):
             layers = _pick_layers(start, trace.depth)
@@ -44,6 +43,11 @@ def show(sources: Sources) -> None:
         tallest=44,
         more=[(bright, replace(bright.maps[0], title="As brightness, the paper's look"))],
     )
+    if any(layer.placement.windows for layer in trace.layers):
+        st.caption(
+            "In windowed models such as Swin, rollout often ends in the corners, which are sinks. That is the model's "
+            "own attention; to see what decides a class, use Explain."
+        )
     controls.offer_clipping(sheet)
     gallery.show_sheet(replace(views["By depth"].sheet(sources), quiet=True), flow=78, tallest=14)
 

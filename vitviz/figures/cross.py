@@ -1,0 +1,51 @@
+"""The sheet of a decoder's queries, or of a pooling head's heads."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from vitviz.core.trace import Detection, Trace, checked_index
+from vitviz.figures.overlays import outline_of
+from vitviz.figures.sheets import QUERY_COLOUR, Lines, Panel, Sheet
+from vitviz.options import Display
+
+SURE = 0.7
+MOST_BY_DEFAULT = 11
+
+
+def cross_sheet(trace: Trace, layer: int, queries: Sequence[int], head: int | None, display: Display) -> Sheet:
+    maps = trace.cross(layer)
+    layer, (heads, count) = layer % len(trace.cross_layers), maps.shape[:2]
+    grid, found = trace.cross_layers[layer].keys.grid, {one.query: one for one in trace.detections}
+    shown = maps.mean(0) if head is None else maps[head := checked_index(head, heads, "Head")]
+    if count == 1 and head is None and not found:
+        named = {"Mean": shown[0]} | {f"Head {number}": own[0] for number, own in enumerate(maps)}
+        panels = [Panel(trace, title, trace.placed(values, grid)) for title, values in named.items()]
+        words = "Attention of the pooling query"
+        return Sheet([[Panel(trace, "Input"), *panels]], words, f"{words} in each head, counting from 0.", display)
+    sure = [one.query for one in trace.detections if one.score >= SURE] or list(found)[:1]
+    chosen = [checked_index(query, count, "Query") for query in queries] or (sure or list(range(count)))[
+        :MOST_BY_DEFAULT
+    ]
+    boxes = {query: (_outline(trace, found[query]),) if query in found else () for query in chosen}
+    panels = [
+        Panel(trace, _title(query, found.get(query)), trace.placed(shown[query], grid), marks=boxes[query])
+        for query in chosen
+    ]
+    of_heads = "averaged over heads" if head is None else f"head {head}"
+    description = f"Cross-attention of each query in decoder layer {layer}, {of_heads}, counting from 0."
+    return Sheet(
+        [[Panel(trace, "Input", marks=sum(boxes.values(), ())), *panels]],
+        "Attention of the query",
+        f"{description} Boxes are the queries' detections." if found else description,
+        display,
+    )
+
+
+def _title(query: int, detection: Detection | None) -> str:
+    return f"{detection.label} {detection.score:.2f} (query {query})" if detection else f"Query {query}"
+
+
+def _outline(trace: Trace, detection: Detection) -> Lines:
+    left, top, right, bottom = np.clip(trace.scene.fractions(detection.box), 0, 1)
+    return outline_of(np.ones((1, 1), bool)) * (right - left, bottom - top) + (left, top), QUERY_COLOUR

@@ -1,0 +1,43 @@
+"""Cross-attention onto the patches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, Unpack
+
+from pydantic import Field
+
+from vitviz.errors import VitvizError
+from vitviz.views.sheet import SheetKeywords, SheetView, TraceRows, of_one_model
+
+if TYPE_CHECKING:
+    from vitviz.core.trace import Trace
+    from vitviz.figures.canvas import PrintFigure
+    from vitviz.figures.sheets import Sheet
+
+
+class Cross(SheetView):
+    """Where a detector's queries look, each with its box; or each head of a pooling head."""
+
+    kind: Literal["cross"] = "cross"
+    layer: int = Field(-1, title="Layer", description="Of the decoder, from 0; -1 is the last.")
+    queries: list[int] = Field([], max_length=64, description="A query's number; by default the sure detections.")
+    head: int | None = Field(None, title="Head", description="Only this head. By default their mean.")
+
+    def sheet_of(self, traces: TraceRows, *, bare: bool) -> Sheet:
+        from vitviz.figures.cross import cross_sheet
+
+        if len(traces) > 1:
+            raise VitvizError(f"This figure shows one picture; name one, not {len(traces)}.")
+        return cross_sheet(of_one_model(traces)[0], self.layer, self.queries, self.head, self.display)
+
+
+class CrossKeywords(SheetKeywords, total=False):
+    layer: int
+    queries: Sequence[int]
+    head: int | None
+
+
+def cross(trace: Trace, **options: Unpack[CrossKeywords]) -> PrintFigure:
+    """Where a detector's queries look, each with its box; or each head of a pooling head."""
+    return Cross.figure_of(trace, options)

@@ -14,6 +14,7 @@ import timm
 import torch
 
 import vitviz
+from vitviz.core.windows import Windowed
 from vitviz.errors import UnsupportedModelError, VitvizError
 
 PLAIN = (
@@ -51,13 +52,19 @@ OTHERS = [
     "tiny_vit",
     "mobilevit",
     "efficientformer",
+    "efficientformer_v2",
+    "swin_transformer_v2_cr",
+    "hieradet_sam2",
+    "fastvit",
+    "nextvit",
 ]
 LARGEST = 130e6  # parameters, once cut
 REASONS = {
     "after the softmax": "changes its weights after the softmax",
     "side by side": "several attentions side by side",
-    "one fixed set": "windowed or hierarchical",
-    "one patch of a grid": "tokens are not single patches",
+    "one cell of a grid": "tokens are not single cells",
+    "across channels": "attends across channels, or linearly",
+    "cannot follow": "its tokens cannot be followed",
     "No self-attention": "no plain self-attention",
 }
 
@@ -75,16 +82,25 @@ def small(name: str, *, cut: bool) -> Any:
     return timm.create_model(name, **options).eval() if sum(p.numel() for p in outline.parameters()) < LARGEST else None
 
 
+class Softmaxes(torch.overrides.TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.found: list[torch.Tensor] = []
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **kwargs or {})
+        if func.__name__ == "softmax":
+            self.found.append(result.flatten(0, -3))
+        return result
+
+
 def eager_attention(module: Any, pixels: np.ndarray) -> list[torch.Tensor]:
-    found: list[torch.Tensor] = []
-    for name, part in module.named_modules():
+    for part in module.modules():
         if hasattr(part, "fused_attn"):
             part.fused_attn = False
-        if name.endswith("attn_drop") and "pool" not in name:
-            part.register_forward_hook(lambda _, inputs, __: found.append(inputs[0][0]))
-    with torch.no_grad():
+    with torch.no_grad(), Softmaxes() as softmaxes:
         module(torch.tensor(pixels)[None])
-    return found
+    return softmaxes.found
 
 
 def verdict(name: str, *, cut: bool) -> str:
@@ -104,13 +120,11 @@ def verdict(name: str, *, cut: bool) -> str:
     except VitvizError:
         result = "works, at its own size only"
     own = eager_attention(module, trace.input)
-    if len(own) != trace.depth:
+    found = [layer.attention for layer in (*trace.layers, *trace.cross_layers)]
+    if len(own) < trace.depth:
         return f"{result} (no eager attention to check against)"
-    return (
-        result
-        if all(np.allclose(trace.attention(layer), weights, atol=1e-4) for layer, weights in enumerate(own))
-        else "WRONG"
-    )
+    found = [one.within if isinstance(one, Windowed) else one for one in found]
+    return result if all(np.allclose(a.weights(), b, atol=1e-4) for a, b in zip(found, own, strict=False)) else "WRONG"
 
 
 def main(pattern: str = "") -> None:
@@ -122,13 +136,15 @@ def main(pattern: str = "") -> None:
         names = sorted({re.sub(r"_\d{3}$", "", name): name for name in sorted(names, reverse=True)}.values())
         if family in OTHERS:
             names = [
-                name for name in names if re.search(r"tiny|_xxs|nano|_ti_|small|_s_|_b0|_l1|_d1|128|samvit_base", name)
+                name
+                for name in names
+                if re.search(r"tiny|_xxs|nano|_ti_|small|_s_|_b0|_l1|_d1|128|samvit_base|_s0|_sa12", name)
             ][:1]
         results = defaultdict(list)
         for name in names:
             results[verdict(name, cut=family in PLAIN)].append(name)
         for result, found in sorted(results.items(), key=lambda pair: -len(pair[1])):
-            examples = ", ".join(f"`{name}`" for name in found[:4]) + ", …" * (len(found) > 4)
+            examples = ", ".join([f"`{name}`" for name in found[:3]] + (["…"] if len(found) > 3 else []))
             print(f"| {family} | {result} | {len(found)} | {examples} |", flush=True)
 
 

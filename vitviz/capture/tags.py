@@ -70,6 +70,8 @@ def hidden_attention(how: str) -> UnsupportedModelError:
 
 
 class Tags(TorchDispatchMode):
+    supports_higher_order_operators = True
+
     def __init__(self) -> None:
         super().__init__()
         self._histories: weakref.WeakKeyDictionary[Any, History] = weakref.WeakKeyDictionary()
@@ -98,6 +100,8 @@ class Tags(TorchDispatchMode):
             self._is_paused = was
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.namespace == "higher_order":
+            raise hidden_attention(f"in {func.name()}")
         kwargs, name = kwargs or {}, func.overloadpacket.__name__.removesuffix("_")
         if name == "lift_fresh" and self.left_torch and args[0].ndim > 2 and args[0].is_floating_point():
             raise hidden_attention("in a custom kernel outside torch")

@@ -23,6 +23,8 @@ class ModelChoice:
     """More arguments of `vitviz.load`: weight_set, labels, task, size, normalization, mean, std and arch."""
     is_code: bool = False
     """`source` is file.py:function. Only the command line may set this."""
+    weights_stand_alone: bool = False
+    """Whatever else their folder holds is ignored, as it was for a recipe of the first release."""
 
     @property
     def key(self) -> str:
@@ -35,7 +37,9 @@ class ModelChoice:
         return replace(self, options=self.options | options)
 
     def load(self, device: str | None = None, progress: Callable[[int, int], None] | None = None) -> "Model":
-        from vitviz.models.devices import best_device  # the app paints before torch is imported
+        # The app paints before torch is imported.
+        from vitviz.models.checkpoints.reading import read_checkpoint
+        from vitviz.models.devices import best_device
         from vitviz.models.loading import load
         from vitviz.models.sources.from_module import build_from_code
 
@@ -43,7 +47,7 @@ class ModelChoice:
         return load(
             source,
             name=self.name,
-            weights=self.weights,
+            weights=read_checkpoint(self.weights) if self.weights and self.weights_stand_alone else self.weights,
             device=device or best_device(),
             progress=progress,
             **self.options,

@@ -35,7 +35,7 @@ NAMES = {"imagenet": "ImageNet's", "half": "From −1 to 1", "clip": "CLIP's"}
 def load(
     model: str | os.PathLike[str] | nn.Module = DEFAULT_MODEL,
     *,
-    weights: str | os.PathLike[str] | InputFile | None = None,
+    weights: str | os.PathLike[str] | InputFile | Checkpoint | None = None,
     weight_set: str | None = None,
     labels: Labels | None = None,
     task: Task | None = None,
@@ -61,7 +61,7 @@ def load(
         raise VitvizError(f"The task is one of {', '.join(get_args(Task))}; got {task!r}.")
     names = None if labels is None else read_labels(labels)
     pixels = None if size is None else size_in_pixels(size)
-    checkpoint = None if weights is None else checkpoint_for(model, InputFile.of(weights))
+    checkpoint = weights if isinstance(weights, Checkpoint | None) else checkpoint_for(model, InputFile.of(weights))
     training = training_of(checkpoint) if checkpoint else Training()
     if hasattr(model, "image_mean") and training.origins.get("normalization") == training.script:
         del training.facts["normalization"]  # what a module states is worth more than what a layout suggests

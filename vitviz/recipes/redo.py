@@ -139,6 +139,7 @@ def _as_it_was_built(
     choice: ModelChoice, entry: ModelEntry, device: str | None, version: str
 ) -> tuple[ModelChoice, Model]:
     """A recipe keeps its figure even where a checkpoint would now be asked about, or read another way."""
+    choice = replace(choice, weights_stand_alone=version == "0.1.0")
     try:
         model = choice.load(device)
     except AmbiguousError:

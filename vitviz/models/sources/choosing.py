@@ -107,7 +107,7 @@ def _filled(module: nn.Module, request: Request) -> Network:
     if published := getattr(module, "pretrained_cfg", None):
         from vitviz.models.sources import from_timm
 
-        network = from_timm.adopt(module)
+        network = from_timm.adopt(module, request.size)
         if checkpoint:
             from_timm.check_built_as_trained(module, request.training, checkpoint.name)
             network.doubted = from_timm.doubts_about(published)

@@ -156,9 +156,10 @@ def check_built_as_trained(module: Any, training: Training, file: str) -> None:
             )
 
 
-def adopt(module: Any) -> Network:
+def adopt(module: Any, size: tuple[int, int] | None = None) -> Network:
+    """`size` is for a module that does not say what it was built for."""
     config = resolve_model_data_config(module)
-    height, width = getattr(getattr(module, "patch_embed", None), "img_size", None) or config["input_size"][1:]
+    height, width = getattr(getattr(module, "patch_embed", None), "img_size", None) or size or config["input_size"][1:]
     channels = getattr(module, "in_chans", config["input_size"][0])
     mean, std = per_channel(config["mean"], channels), per_channel(config["std"], channels)
     preprocessing = Preprocessing(

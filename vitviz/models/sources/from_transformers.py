@@ -308,7 +308,7 @@ def partly_loaded(kind: Any, file: str, source: Path | None, **options: Any) -> 
         module, report = kind.from_pretrained(
             source,
             dtype=torch.float32,
-            attn_implementation="sdpa" if kind._supports_sdpa else "eager",
+            attn_implementation=None,  # torch's fused attention where the model has it, whatever its config asked for
             output_loading_info=True,
             ignore_mismatched_sizes=True,
             **options,

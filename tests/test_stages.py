@@ -149,7 +149,7 @@ class WithoutAHead(torch.overrides.TorchFunctionMode):
 
 
 def test_a_head_is_off_in_every_window(case):
-    family, module, model, whole, found, _ = case
+    _, module, model, whole, found, _ = case
     trace, pixels = model.trace(PICTURE, heads_off=[(1, 1)]), torch.tensor(whole.input)[None]
     layout = model.layout_at(pixels.shape[2:])
     seen = [model.output(pixels, model.switched_off(layout, off)) for off in ([(1, 1)], [])]
@@ -198,7 +198,7 @@ def test_explanations_follow_the_windows(case):
 
 
 def test_libra_puts_each_blocks_scores_on_its_own_grid():
-    """Without biases and attention's output, a patch of zeros adds nothing at any depth, until its merged cell takes in others."""
+    """Without biases and attention's output, a patch of zeros adds nothing until it is merged with others."""
     module = STAGED["timm swin"].module()
     for name, weight in module.named_parameters():
         weight.data *= "bias" not in name and "attn.proj" not in name

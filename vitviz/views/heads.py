@@ -33,7 +33,7 @@ class QueryView(SheetView):
     query: Annotated[Query, Spelled(read=_read_query)] = Field(
         None,
         title="Query",
-        description="A patch as ROW,COL, a place in pixels as x=120,y=80, or a token such as cls. By default the readout.",
+        description="A patch as ROW,COL, pixels as x=120,y=80, or a token such as cls. By default the readout.",
     )
     direction: Direction = Field(
         "from", title="Direction", description="Where the query looks, or which patches look at it."

@@ -1,12 +1,9 @@
-"""What the script draws from: [header length][JSON header][float16 weights][JPEG].
+"""What the script draws from: [header length][JSON header][16-bit arrays][JPEG]. js/types.js describes the header.
 
-Tokens are sent as the patches, row by row, and then the extra tokens. A "slot" is a head or, after a
-layer's last head, their mean.
+Wherever a layer has something for each head, their mean follows the last.
 """
 
 import json
-from collections.abc import Iterator
-from importlib.resources import files
 from typing import Any, get_args
 
 import numpy as np
@@ -15,109 +12,193 @@ import torch
 from vitviz.analysis.masks import DINO_MASS, sink_patches
 from vitviz.analysis.summary import HOLLOW_SHARE
 from vitviz.analysis.tables import table_of
+from vitviz.core.layer import CrossLayer
 from vitviz.core.trace import Trace
+from vitviz.errors import VitvizError
 from vitviz.figures import overlays
+from vitviz.figures.cross import SURE
 from vitviz.figures.depth import DepthPlot
 from vitviz.figures.maps import remembered
 from vitviz.figures.sheets import FLATTENED_BY
 from vitviz.options import Colormap
 from vitviz.precision import full_precision
-from vitviz.viewer.selection import Selection
+from vitviz.viewer.selection import Selection, cross_queries, has_one_grid
+from vitviz.viewer.sent import SentLayer, SentTokens
 from vitviz.vocabulary import Direction, Query
-
-SCRIPT, STYLE = (files("vitviz.viewer").joinpath(name).read_text("utf-8") for name in ("viewer.js", "viewer.css"))
 
 ALL_MATRICES_BYTES = 32 * 2**20
 ONE_MATRIX_BYTES = 64 * 2**20
+CROSS_BYTES = 16 * 2**20
 GAIN = 2**15  # moves float16's range down to where attention weights are
+
+Span = tuple[int, int]
+"""Where an array starts and ends in the body, in 16-bit numbers."""
+
+
+class Body:
+    def __init__(self) -> None:
+        self.parts: list[bytes] = []
+        self.length = 0
+
+    def add(self, integers: np.ndarray) -> Span:
+        self.parts.append(integers.astype("<i2", copy=False).tobytes())
+        self.length += integers.size
+        return self.length - integers.size, self.length
+
+    def add_weights(self, weights: np.ndarray) -> Span:
+        return self.add((torch.from_numpy(weights) * GAIN).half().numpy().view(np.int16))
 
 
 def holds_everything(trace: Trace) -> bool:
-    return 2 * (sum(trace.heads) + trace.depth) * trace.tokens.count**2 <= ALL_MATRICES_BYTES
+    sizes = [layer.matrix_bytes for layer in remembered(_sent_layers, trace)]
+    return bool(np.dot(np.add(trace.heads, 1), sizes) <= ALL_MATRICES_BYTES)
 
 
 def contents(trace: Trace, selection: Selection) -> str:
     """Equal for two selections that need the same payload."""
-    if holds_everything(trace):
-        return "all"
-    return selection.model_dump_json(include={"layer", "head", "query", "direction"})
+    matters = set() if selection.cross_query in _cross_queries_that_fit(trace) else {"cross_query"}
+    if not holds_everything(trace):
+        matters |= {"query", "direction"} if selection.cross else {"query", "direction", "layer", "head"}
+    return selection.model_dump_json(include=matters)
 
 
 def pack(trace: Trace, selection: Selection, name: str = "") -> bytes:
     """`name` tells one trace from another."""
-    order = np.array([*trace.tokens.patches, *trace.tokens.extras.values()])
-    everything = holds_everything(trace)
-    rows: list[tuple[Query, Direction]] = (
-        [(None, "from"), (None, "to")] if everything else [(None, selection.direction)]
-    )
-    rows += [(selection.query, selection.direction)] if selection.query and not everything else []
-    parts = [remembered(_every_slot, trace, query, direction)[:, order] for query, direction in rows]
-    slots: list[int] = []
-    if everything:
-        slots = list(range(sum(trace.heads) + trace.depth))
-        parts += [_with_mean(trace, layer, trace.attention(layer)) for layer in range(trace.depth)]
-    elif 2 * len(order) ** 2 <= ONE_MATRIX_BYTES:
-        layer, head = selection.layer or 0, selection.head
-        slots = [sum(trace.heads[:layer]) + layer + (trace.heads[layer] if head is None else head)]
-        parts.append(_matrix(trace, layer, head))
-    header = _header(trace) | {
+    body, everything = Body(), holds_everything(trace)
+    rows: list[tuple[Query, Direction]] = [(None, "from"), (None, "to")]
+    if not everything:
+        rows = [(query, selection.direction) for query in dict.fromkeys([None, selection.query])]
+    plot = DepthPlot(remembered(table_of, trace))
+    weights = [remembered(_rows, trace, *row) for row in rows]
+    layers = [
+        _tokens_and_windows(trace, layer, body)
+        | _statistics(trace, layer, plot)
+        | {
+            "rows": [None if row[layer] is None else body.add_weights(row[layer]) for row in weights],
+            "matrices": _matrices(trace, layer, None if everything else selection, body),
+        }
+        for layer in range(trace.depth)
+    ]
+    queries = sorted({*_cross_queries_that_fit(trace), selection.cross_query or 0})
+    cross_layers = [_cross_layer(trace, layer, queries, body) for layer in trace.cross_layers]
+    header = _about(trace) | {
         "trace": name,
         "id": f"{name} {contents(trace, selection)}",
         "selection": selection.model_dump(),
-        "rows": rows,
-        "matrices": slots,
+        "rows": [
+            Selection(query=query, direction=way).model_dump(include={"query", "direction"}) for query, way in rows
+        ],
+        "layers": layers,
+        "crossLayers": cross_layers,
         "complete": everything,
+        "convention": plot.y_label[1],
+        "length": body.length,
     }
-    halves = [_halves(part) for part in parts[: len(rows)]]
-    halves += [_halves(matrices)[:, order][:, :, order] for matrices in parts[len(rows) :]]
-    return framed(header, *(part.tobytes() for part in halves), overlays.photo_jpeg(trace))
+    return framed(header, *body.parts, overlays.photo_jpeg(trace))
 
 
 def framed(header: dict[str, Any], *body: bytes) -> bytes:
     text = json.dumps(header).encode()
-    text += b" " * (len(text) % 2)
     return b"".join([len(text).to_bytes(4, "little"), text, *body])
 
 
-def _halves(weights: np.ndarray) -> np.ndarray:
-    return (torch.from_numpy(weights) * GAIN).half().numpy()
+def _sent_layers(trace: Trace) -> list[SentLayer]:
+    return [SentLayer(layer, trace.scene) for layer in trace.layers]
 
 
 def _with_mean(trace: Trace, layer: int, per_head: np.ndarray) -> np.ndarray:
     return np.concatenate([per_head, trace.mean_of_heads(layer, per_head)[None]])
 
 
-def _every_slot(trace: Trace, query: Query, direction: Direction) -> np.ndarray:
-    layers = range(trace.depth)
-    return np.concatenate(
-        [_with_mean(trace, layer, trace.weights(layer, query, direction=direction)) for layer in layers]
-    )
+def _tokens_and_windows(trace: Trace, layer: int, body: Body) -> dict[str, Any]:
+    sent, placement = remembered(_sent_layers, trace)[layer], trace.layers[layer].placement
+    visible = placement.visible if placement.windows else None
+    return {
+        "heads": placement.heads,
+        "queries": sent.queries.described(),
+        "keys": sent.keys.described(),
+        "windows": len(sent.query_slots),
+        "querySlots": body.add(sent.query_slots),
+        "keySlots": body.add(sent.key_slots),
+        "visible": None if visible is None else body.add(visible.numpy()),
+    }
+
+
+def _statistics(trace: Trace, layer: int, plot: DepthPlot) -> dict[str, Any]:
+    heads = plot.table.loc[plot.table["layer"] == layer, [plot.statistic, "entropy", "extra_share"]]
+    sinks = trace.placed(remembered(sink_patches, trace, layer), trace.layers[layer].keys.grid)
+    return {
+        "stats": _with_mean(trace, layer, np.nan_to_num(heads.to_numpy())).round(4).tolist(),
+        "uniform": round(float(plot.models[0].uniform[layer]), 4),  # type: ignore[index]
+        "sinks": np.flatnonzero(sinks.values).tolist(),
+        "off": [head for head in range(trace.heads[layer]) if (layer, head) in trace.heads_off],
+    }
+
+
+def _rows(trace: Trace, query: Query, direction: Direction) -> list[np.ndarray | None]:
+    """[head, patch] for each layer, or None where the layer has no such query."""
+    rows: list[np.ndarray | None] = []
+    for layer in range(trace.depth):
+        try:
+            maps = trace.maps(layer, query, direction=direction)
+        except VitvizError:
+            rows.append(None)
+        else:
+            height, width = SentTokens(trace.ends(layer, direction)[1], trace.scene).grid.shape
+            rows.append(_with_mean(trace, layer, maps[:, :height, :width]))
+    return rows
+
+
+def _matrices(trace: Trace, layer: int, only: Selection | None, body: Body) -> list[Span | None]:
+    """For each head. They are all sent, or else just the selected one."""
+    sent = remembered(_sent_layers, trace)[layer]
+    if only is None:
+        return [body.add_weights(matrix) for matrix in _with_mean(trace, layer, sent.matrices())]
+    spans: list[Span | None] = [None] * (trace.heads[layer] + 1)
+    if only.layer == layer and not only.cross and sent.matrix_bytes <= ONE_MATRIX_BYTES:
+        heads, place = (trace.live_heads(layer), -1) if only.head is None else ([only.head], only.head)
+        spans[place] = body.add_weights(sent.mean_matrix(heads))
+    return spans
+
+
+def _cross_queries_that_fit(trace: Trace) -> list[int]:
+    bytes_each = sum(2 * (layer.attention.shape[0] + 1) * layer.keys.count for layer in trace.cross_layers)
+    return cross_queries(trace)[: CROSS_BYTES // max(bytes_each, 1)]
 
 
 @full_precision()
-def _matrix(trace: Trace, layer: int, head: int | None) -> np.ndarray:
-    heads = trace.live_heads(layer) if head is None else [head]
-    total = torch.zeros(1, trace.tokens.count, trace.tokens.count)
-    for one in heads:
-        total += trace.layers[layer].attention.weights(heads=slice(one, one + 1))
-    return total.div_(max(len(heads), 1)).numpy()
+def _cross_layer(trace: Trace, layer: CrossLayer, queries: list[int], body: Body) -> dict[str, Any]:
+    heads, count, _ = layer.attention.shape
+    keys, own = SentTokens(layer.keys, trace.scene), [query for query in queries if query < count]
+    weights = layer.attention.weights().numpy()[:, own][..., keys.order[: keys.grid.count]]
+    return {
+        "heads": heads,
+        "keys": keys.described(),
+        "queries": own,
+        "matrices": [body.add_weights(matrix) for matrix in (*weights, weights.mean(0))],
+    }
 
 
-def _header(trace: Trace) -> dict[str, Any]:
-    plot = DepthPlot(remembered(table_of, trace))
+def _cross_choices(trace: Trace) -> list[dict[str, Any]]:
+    if not (trace.detections and trace.cross_layers):
+        return [
+            {"query": query, "name": f"query {query}", "sure": False, "box": None} for query in cross_queries(trace)
+        ]
+    return [
+        {"query": query, "name": f"{label} {score:.2f} (query {query})", "sure": score >= SURE, "box": box}
+        for query, label, score, box in trace.detections
+    ]
+
+
+def _about(trace: Trace) -> dict[str, Any]:
+    scene = trace.scene
     return {
         "name": trace.name,
-        "grid": trace.grid,
-        "heads": trace.heads,
-        "extras": list(trace.tokens.extras),
-        "readout": trace.tokens.readout_name,
-        "shape": trace.image.size,
-        "box": trace.scene.fractions(trace.box),
-        "off": sorted(trace.heads_off),
-        "sinks": [np.flatnonzero(remembered(sink_patches, trace, layer)).tolist() for layer in range(trace.depth)],
-        "stats": list(_slot_stats(trace, plot)),
-        "convention": plot.y_label[1],
-        "uniform": float(np.mean(plot.models[0].uniform)),  # type: ignore[arg-type]
+        "readout": trace.readout.name,
+        "scene": {"size": scene.size, "seen": np.asarray(scene.seen).tolist(), "filled": scene.filled},
+        "hasOneGrid": has_one_grid(trace),
+        "crossName": "Decoder" if trace.detections or len(trace.cross_layers) > 1 else "Pooling",
+        "crossChoices": _cross_choices(trace),
         "colours": {name: overlays.colour_table(name).ravel().tolist() for name in get_args(Colormap)},
         "constants": {
             "gain": GAIN,
@@ -128,10 +209,3 @@ def _header(trace: Trace) -> dict[str, Any]:
             "hollow": HOLLOW_SHARE,
         },
     }
-
-
-def _slot_stats(trace: Trace, plot: DepthPlot) -> Iterator[list[float]]:
-    """[distance, entropy, extra share] for each slot."""
-    for layer, heads in plot.table.groupby("layer"):
-        values = np.nan_to_num(heads[[plot.statistic, "entropy", "extra_share"]].to_numpy())
-        yield from _with_mean(trace, layer, values).round(4).tolist()

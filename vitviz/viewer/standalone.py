@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 from vitviz.core.trace import Trace, checked_index
+from vitviz.errors import VitvizError
 from vitviz.files import write_whole
 from vitviz.options import DisplayKeywords
-from vitviz.viewer import payload
-from vitviz.viewer.selection import Selection
+from vitviz.viewer import assets, payload
+from vitviz.viewer.selection import Selection, cross_queries
 from vitviz.vocabulary import Direction, Head, Query
 
 
@@ -35,19 +36,15 @@ class SelectionKeywords(TypedDict, total=False):
     head: int | None
     query: Query
     direction: Direction
+    cross: bool
+    cross_query: int | None
     display: DisplayKeywords
     starred: Sequence[Head]
 
 
 def view(trace: Trace, **start: Unpack[SelectionKeywords]) -> View:
-    """`start` is what it opens on: layer, head, query, direction, display and starred."""
-    selection = Selection.checked(start)
-    layer = trace.layer_index(selection.layer or 0)
-    checked_index(selection.head or 0, trace.heads[layer], "Head")
-    trace.mix(selection.query, trace.tokens)
-    if selection.head is not None:
-        selection = selection.model_copy(update={"head": selection.head % trace.heads[layer]})
-    data = base64.b64encode(payload.pack(trace, selection.fitted(trace))).decode()
+    """`start` is what it opens on: layer, head, query, direction, cross, cross_query, display and starred."""
+    data = base64.b64encode(payload.pack(trace, _strictly_fitted(Selection.checked(start), trace))).decode()
     title = html.escape(f"{trace.name} · {trace.model_name}")
     return View(
         f"""<!doctype html>
@@ -56,11 +53,11 @@ def view(trace: Trace, **start: Unpack[SelectionKeywords]) -> View:
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <link rel="icon" href="data:,">
 <title>{title}</title>
-<style>{payload.STYLE}</style>
+<style>{assets.STYLE}</style>
 <body class="standalone">
 <h1>{title}</h1>
 <script type="module">
-{payload.SCRIPT}
+{assets.SCRIPT}
 const text = atob("{data}");
 const data = new Uint8Array(text.length);
 for (let at = 0; at < text.length; at++) data[at] = text.charCodeAt(at);
@@ -69,3 +66,20 @@ mount({{ data, parentElement: document.body }});
 </html>
 """
     )
+
+
+def _strictly_fitted(asked: Selection, trace: Trace) -> Selection:
+    """What the trace lacks is an error here, where the app would pass over it."""
+    if (asked.cross or asked.cross_query is not None) and not trace.cross_layers:
+        raise VitvizError(f"{trace.model_name} has no decoder or pooling head; leave out cross and cross_query.")
+    fitted = asked.fitted(trace)
+    heads = fitted.head_counts(trace)
+    layer = checked_index((fitted.layer or 0) if asked.layer is None else asked.layer, len(heads), "Layer")
+    if asked.query is not None and fitted.query is None:
+        trace.mix(asked.query, trace.ends(-1 if fitted.cross else layer, asked.direction)[0])  # mostly knows why
+        raise VitvizError(f"Patch {asked.query} lies on a blank part of the input; choose one on the picture.")
+    if asked.head is not None:
+        fitted = fitted.changed(head=checked_index(asked.head, heads[layer], "Head"))
+    if asked.cross_query is not None:
+        fitted = fitted.changed(cross_query=checked_index(asked.cross_query, len(cross_queries(trace)), "Query"))
+    return fitted

@@ -94,6 +94,6 @@ def _open_head() -> None:
             st.rerun()
         controls.keep_choice("compared")
         state.model = clicked[0]
-        state.selection = state.selection | {"layer": clicked[1], "head": clicked[2], "direction": "from"}
+        state.selection |= {"layer": clicked[1], "head": clicked[2], "direction": "from", "cross": False}
         state.pins_centre = True  # how far a head looks shows from a patch, not from CLS
         st.switch_page(state.pages["explore"])

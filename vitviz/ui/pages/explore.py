@@ -1,6 +1,6 @@
 """The explorer. The script draws; only its selection comes back."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import streamlit as st
@@ -10,20 +10,21 @@ from vitviz.files import digest_of
 from vitviz.ui import controls, session
 from vitviz.ui.cached_sources import CachedSources, pictures_named
 from vitviz.ui.export_dialog import export_button
-from vitviz.viewer import payload
-from vitviz.viewer.selection import Selection
+from vitviz.viewer import assets, payload
+from vitviz.viewer.selection import Selection, centre
 from vitviz.viewer.standalone import view
 from vitviz.views.chosen_heads import ChosenHeads
+from vitviz.views.cross import Cross
 from vitviz.views.sources import Sources
 from vitviz.views.view import View
 
-_viewer = st.components.v2.component("vitviz_explorer", js=payload.SCRIPT, css=payload.STYLE)
+_viewer = st.components.v2.component("vitviz_explorer", js=assets.SCRIPT, css=assets.STYLE)
 
 
 def show(sources: CachedSources) -> None:
     state, trace = session.current(), sources.traces[0][0]
     if state.pins_centre:
-        state.selection["query"], state.pins_centre = (trace.grid[0] // 2, trace.grid[1] // 2), False
+        state.selection["query"], state.pins_centre = asdict(centre(trace)), False
     try:
         selection = Selection.checked(state.selection).fitted(trace)
     except VitvizError:  # a mistyped link
@@ -36,6 +37,14 @@ def show(sources: CachedSources) -> None:
 
     def figure_of(heads: list[Any]) -> ChosenHeads:
         return ChosenHeads(heads=heads, query=selection.query, direction=selection.direction, display=selection.display)
+
+    def selected() -> tuple[View, Sources]:
+        layer, head = selection.layer or 0, selection.head
+        if selection.cross:
+            return Cross(
+                layer=layer, queries=[selection.cross_query or 0], head=head, display=selection.display
+            ), sources
+        return figure_of([(layer, head)]), sources
 
     def starred() -> tuple[View, Sources]:
         names = controls.several(
@@ -55,7 +64,7 @@ def show(sources: CachedSources) -> None:
         )
         count = len(selection.starred)
         export_button("starred-heads", starred, f"Export starred ({count})", type="secondary", disabled=not count)
-        export_button("head", lambda: (figure_of([(selection.layer, selection.head)]), sources))
+        export_button("head", selected)
 
 
 def _report() -> dict[str, Any]:

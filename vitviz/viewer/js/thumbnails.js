@@ -1,0 +1,164 @@
+// Every head's map, small: a column for each layer, grouped by stage, with the mean on top.
+
+import { holding, surface } from "./canvas.js";
+import { QUERY_COLOUR, fractions, paint } from "./colours.js";
+import { lanesOf } from "./lanes.js";
+import { CrossLayer, selecting } from "./weights.js";
+import { headName } from "./words.js";
+import { cropOf, zoomOf } from "./zoom.js";
+
+/** @import {Frame} from "./frame.js" */
+/** @import {Part} from "./markup.js" */
+/** @import {Head, Select} from "./types.js" */
+/** @import {AnyLayer, Weights} from "./weights.js" */
+/** @typedef {{layer: AnyLayer, head: Head, x: number, y: number}} Tile  At its centre. */
+/** @typedef {ReturnType<typeof arranged>} Layout */
+/** @typedef {(ReturnType<typeof cropOf> | null)[]} Crops  For each layer. */
+
+const LABEL_WIDTH = 38; // in CSS pixels
+const LABEL_HEIGHT = 18;
+
+export class Thumbnails {
+  /** @param {Part} part @param {Select} select */
+  constructor(part, select) {
+    this.part = part;
+    this.canvas = /** @type {HTMLCanvasElement} */ (part(".thumbs canvas"));
+    this.scratch = new OffscreenCanvas(1, 1);
+    /** @type {Layout | null} As last drawn. */
+    this.layout = null;
+    this.canvas.onpointermove = (event) => {
+      const tile = this.#tileAt(event);
+      this.canvas.title = tile ? headName(tile.layer, tile.head) : "";
+    };
+    this.canvas.onclick = (event) => {
+      const tile = this.#tileAt(event);
+      if (tile) select(selecting(tile.layer, tile.head));
+    };
+  }
+
+  /** @param {Frame} frame */
+  draw(frame) {
+    const { weights, maps } = frame;
+    this.part(".zoom-note").hidden = weights.layers.every((layer) => zoomOf(layer) === 1);
+    const layout = (this.layout = arranged(weights, this.part(".thumbs")));
+    const crops = weights.columns.map((layer, column) => {
+      const mean = maps[column][layer.heads];
+      return mean && cropOf(layer, mean);
+    });
+    const { context } = surface(this.canvas);
+    this.#drawMaps(context, layout, crops, frame);
+    const { color, fontFamily } = getComputedStyle(this.part(".stats"));
+    Object.assign(context, { font: `11px ${fontFamily}`, fillStyle: color, textBaseline: "middle" });
+    drawLabels(context, layout, crops, weights);
+    drawMarks(context, layout, frame);
+  }
+
+  /** @param {MouseEvent} event */
+  #tileAt({ offsetX, offsetY }) {
+    if (!this.layout) return undefined;
+    const { tiles, lane, line } = this.layout;
+    return tiles.flat().find(({ x, y }) => Math.abs(offsetX - x) <= lane / 2 && Math.abs(offsetY - y) <= line / 2);
+  }
+
+  /**
+   * All maps are painted on one strip first, since each hand-over of pixels to a canvas is slow.
+   * @param {CanvasRenderingContext2D} context @param {Layout} layout @param {Crops} crops @param {Frame} frame
+   */
+  #drawMaps(context, { tiles, across, down }, crops, { maps, scaleOf, colours }) {
+    const every = tiles.flatMap((own, column) =>
+      own.map((tile, at) => ({ tile, map: maps[column][at], crop: crops[column], start: 0 })),
+    );
+    const width = Math.max(1, ...every.map(({ map }) => map?.on.cols ?? 0));
+    const height = every.reduce((sum, { map }) => sum + (map?.on.rows ?? 0), 1);
+    const strip = new ImageData(width, height);
+    let filled = 0;
+    for (const one of every) {
+      if (!one.map) continue;
+      const scale = scaleOf(one.map, one.tile.layer instanceof CrossLayer);
+      paint(strip, fractions(one.map.values, scale), colours, one.map.on.cols, filled);
+      one.start = filled;
+      filled += one.map.on.rows;
+    }
+    const source = holding(this.scratch, strip);
+    context.fillStyle = "#8883";
+    for (const { tile, map, crop, start } of every) {
+      const [x, y] = [tile.x - across / 2, tile.y - down / 2];
+      if (map && crop) {
+        context.imageSmoothingEnabled = across * devicePixelRatio < crop.width;
+        context.drawImage(source, crop.left, start + crop.top, crop.width, crop.height, x, y, across, down);
+      } else context.fillRect(x, y, across, down);
+    }
+  }
+}
+
+/** Where each thumbnail goes, in CSS pixels. @param {Weights} weights @param {HTMLElement} room */
+function arranged({ columns, layers }, room) {
+  const lanes = lanesOf(columns);
+  const hasStages = lanes.stages.length > 1 || layers.some((layer) => layer.sent.windows > 1);
+  const top = hasStages ? 2 * LABEL_HEIGHT : LABEL_HEIGHT;
+  const shape = Math.min(2, Math.max(0.5, layers[0].queries.aspect));
+  const lane = (room.clientWidth - LABEL_WIDTH) / lanes.width;
+  const gap = lane > 28 ? 3 : 1;
+  const lines = lanes.lines + 1;
+  room.style.maxHeight = `${top + lines * ((lane - gap) / shape + gap)}px`; // few heads leave more room for the plot
+  const line = (room.clientHeight - top) / lines;
+  const xOf = (/** @type {number} */ lanes) => LABEL_WIDTH + lanes * lane;
+  const yOf = (/** @type {number} */ lines) => top + lines * line;
+  /** @type {Tile[][]} For each layer: its heads, and then their mean. */
+  const tiles = columns.map((layer, column) => {
+    const first = lanes.layers[column].start + 0.5;
+    const heads = Array.from({ length: layer.heads }, (_, head) => ({
+      layer,
+      head,
+      x: xOf(first + Math.floor(head / lanes.lines)),
+      y: yOf(1.5 + (head % lanes.lines)),
+    }));
+    return [...heads, { layer, head: null, x: xOf(first), y: yOf(0.5) }];
+  });
+  return { lanes, hasStages, tiles, lane, line, xOf, yOf, across: (line - gap) * shape, down: line - gap };
+}
+
+/** @param {CanvasRenderingContext2D} context @param {Layout} layout @param {Crops} crops @param {Weights} weights */
+function drawLabels(context, { lanes, hasStages, tiles, lane, line, xOf, yOf }, crops, { columns }) {
+  const numbers = yOf(0) - 10;
+  context.textAlign = "center";
+  for (const { name, start, end } of hasStages ? lanes.stages : []) {
+    const [left, width] = [xOf(start) + 1, (end - start) * lane - 2];
+    context.fillText(name, left + width / 2, 7, width + 8);
+    context.fillRect(left, 15, width, 0.5);
+  }
+  columns.forEach((layer, column) => {
+    const own = tiles[column];
+    const number = crops[column]?.isZoomed ? `${layer.number}*` : `${layer.number}`;
+    if (lane >= 15 || layer.number % 2 === 0) context.fillText(number, own[0].x, numbers);
+    // A further lane of the same layer says how its heads go on from those at the left.
+    for (let head = lanes.lines; head < layer.heads; head += lanes.lines) {
+      context.fillText(`+${head}`, own[head].x, yOf(1) - 7, lane);
+    }
+  });
+  context.textAlign = "right";
+  context.fillText("layer", LABEL_WIDTH - 6, numbers);
+  for (let at = 0; at <= lanes.lines; at += line < 12 ? 2 : 1) {
+    context.fillText(["mean", "head 0"][at] ?? `${at - 1}`, LABEL_WIDTH - 4, yOf(at + 0.5), LABEL_WIDTH - 4);
+  }
+}
+
+/**
+ * Which heads are starred, switched off and selected.
+ * @param {CanvasRenderingContext2D} context @param {Layout} layout @param {Frame} frame
+ */
+function drawMarks(context, { tiles, across, down }, { weights, selection, layer: selected }) {
+  const corner = (/** @type {AnyLayer} */ layer, /** @type {Head} */ head) => {
+    const { x, y } = tiles[weights.columns.indexOf(layer)][head ?? layer.heads];
+    return [x - across / 2, y - down / 2];
+  };
+  const mark = (/** @type {string} */ sign, /** @type {AnyLayer} */ layer, /** @type {Head} */ head) => {
+    const [x, y] = corner(layer, head);
+    context.fillText(sign, x + 2, y + 8);
+  };
+  Object.assign(context, { fillStyle: QUERY_COLOUR, textAlign: "left", shadowColor: "#000", shadowBlur: 3 });
+  for (const [layer, head] of selection.starred) mark("★", weights.layers[layer], head);
+  for (const layer of weights.layers) for (const head of layer.sent.off) mark("✕", layer, head);
+  const [x, y] = corner(selected, selection.head);
+  Object.assign(context, { strokeStyle: QUERY_COLOUR, lineWidth: 2.5, shadowBlur: 0 }).strokeRect(x, y, across, down);
+}

@@ -1,0 +1,52 @@
+// A layer's queries or keys: where its patches lie, and which of them a query means.
+
+/** @import {Cell, Place, Query, Scene, SentTokens} from "./types.js" */
+
+/** @param {Query} query @returns {query is Cell | Place} */
+export const isPatch = (query) => query !== null && typeof query === "object";
+
+export class Tokens {
+  /** @param {SentTokens} sent @param {Scene} scene */
+  constructor(sent, scene) {
+    this.sent = sent;
+    this.scene = scene;
+    this.rows = sent.shape[0];
+    this.cols = sent.shape[1];
+    this.patches = this.rows * this.cols;
+    this.name = sent.name;
+    const [left, top, right, bottom] = sent.box;
+    const [width, height] = scene.size;
+    /** The share of the grid's width and height that is on the picture. Its last cells may reach past the edge. */
+    this.shown = {
+      across: Math.min(1, (scene.seen[2] / width - left) / (right - left)),
+      down: Math.min(1, (scene.seen[3] / height - top) / (bottom - top)),
+    };
+    /** Width over height, of that part. */
+    this.aspect = (width * (right - left) * this.shown.across) / (height * (bottom - top) * this.shown.down);
+  }
+
+  /**
+   * In the very steps of Trace.cell_of, so that a place on an edge is in the same cell here and in an export.
+   * @param {Query} query @returns {Cell | null}
+   */
+  cellOf(query) {
+    if (!isPatch(query)) return null;
+    if (Array.isArray(query)) return query;
+    const [left, top, right, bottom] = this.scene.seen;
+    const [height, width] = this.scene.filled;
+    const inInput = [(query.y - top) / ((bottom - top) / height), (query.x - left) / ((right - left) / width)];
+    const [row, col] = inInput.map((at, axis) => Math.floor((at - this.sent.origin[axis]) / this.sent.pitch[axis]));
+    const isOnGrid = row >= 0 && row < this.rows && col >= 0 && col < this.cols;
+    return isOnGrid && query.x < right && query.y < bottom ? [row, col] : null;
+  }
+
+  /** -1 where it is none of these tokens. @param {Query} query */
+  indexOf(query) {
+    if (typeof query === "string") {
+      const extra = this.sent.extras.indexOf(query);
+      return extra < 0 ? -1 : this.patches + extra;
+    }
+    const cell = this.cellOf(query);
+    return cell ? cell[0] * this.cols + cell[1] : -1;
+  }
+}

@@ -1,0 +1,86 @@
+"""The part of a layer that the browser gets: no padding, no blank cells, and windows kept as windows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vitviz.core.attention import ALL
+from vitviz.core.grid import Grid, Scene
+from vitviz.core.layer import Layer
+from vitviz.core.tokens import Tokens
+from vitviz.core.windows import PADDING, Windowed
+from vitviz.precision import full_precision
+
+
+@dataclass(frozen=True)
+class SentTokens:
+    """The patches that lie on the picture, row by row, and then the extra tokens."""
+
+    tokens: Tokens
+    scene: Scene
+
+    @property
+    def grid(self) -> Grid:
+        return self.tokens.grid.within(self.scene.filled)
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """The model's index of each."""
+        rows, cols = self.grid.shape
+        patches = self.tokens.on_grid(np.arange(self.tokens.count))[:rows, :cols]
+        return np.array([*patches.ravel(), *self.tokens.extras.values()])
+
+    def renumbered(self, slots: Tensor) -> np.ndarray:
+        """The model's indices as ours, with PADDING for a token that is not sent."""
+        ours = np.full(self.tokens.count + 1, PADDING)  # PADDING picks the one at the end
+        ours[self.order] = np.arange(len(self.order))
+        return ours[slots.numpy()]
+
+    def described(self) -> dict[str, Any]:
+        return {
+            "name": str(self.tokens.grid),
+            "shape": self.grid.shape,
+            "pitch": np.asarray(self.grid.pitch).tolist(),
+            "origin": np.asarray(self.grid.origin).tolist(),
+            "box": self.scene.fractions(self.scene.box_of(self.grid)),
+            "extras": list(self.tokens.extras),
+        }
+
+
+class SentLayer:
+    """A layer without windows is sent as one window that holds every token."""
+
+    def __init__(self, layer: Layer, scene: Scene) -> None:
+        self.attention = layer.attention
+        self.queries, self.keys = SentTokens(layer.queries, scene), SentTokens(layer.keys, scene)
+        if windows := layer.placement.windows:
+            self.query_slots = self.queries.renumbered(windows.queries)
+            self.key_slots = self.keys.renumbered(windows.keys)
+        else:
+            self.query_slots = np.arange(len(self.queries.order))[None]
+            self.key_slots = np.arange(len(self.keys.order))[None]
+
+    @property
+    def matrix_bytes(self) -> int:
+        """Of one head, in float16."""
+        return 2 * self.query_slots.size * self.key_slots.shape[1]
+
+    @full_precision()
+    def matrices(self, heads: slice = ALL) -> np.ndarray:
+        """[head, window, query slot, key slot]"""
+        if isinstance(self.attention, Windowed):
+            return self.attention.of_windows(heads=heads).numpy()
+        weights = self.attention.weights(heads=heads)
+        return weights[:, None, torch.from_numpy(self.queries.order)][..., torch.from_numpy(self.keys.order)].numpy()
+
+    def mean_matrix(self, heads: list[int]) -> np.ndarray:
+        """A head at a time, since those of one layer of SAM take 800 MB together."""
+        total = np.zeros((*self.query_slots.shape, self.key_slots.shape[1]), np.float32)
+        for head in heads:
+            total += self.matrices(slice(head, head + 1))[0]
+        total /= max(len(heads), 1)
+        return total

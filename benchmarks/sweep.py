@@ -120,7 +120,7 @@ def verdict(name: str, *, cut: bool) -> str:
     except VitvizError:
         result = "works, at its own size only"
     own = eager_attention(module, trace.input)
-    found = [layer.attention for layer in (*trace.layers, *trace.cross_layers)]
+    found = [layer.attention for layer in trace.layers] + [layer.attention for layer in trace.cross_layers]
     if len(own) < trace.depth:
         return f"{result} (no eager attention to check against)"
     found = [one.within if isinstance(one, Windowed) else one for one in found]

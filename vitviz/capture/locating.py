@@ -11,7 +11,8 @@ from torch import Tensor
 from vitviz.capture.calls import Call, fold
 from vitviz.capture.mode import Intervention, Observer, Operation
 from vitviz.capture.observers import BlockInputs
-from vitviz.capture.tags import MASKED, MASKING, MOST_PIXELS, History, Tags, hidden_attention, varies
+from vitviz.capture.tag_rules import varies
+from vitviz.capture.tags import MASKED, MASKING, MOST_PIXELS, History, Tags, hidden_attention
 from vitviz.errors import UnsupportedModelError, VitvizError
 
 

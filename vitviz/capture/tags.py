@@ -25,6 +25,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from vitviz.capture.tag_rules import convolved, fits, own_cells, reduced, varies
 from vitviz.errors import UnsupportedModelError
 
 MOST_PIXELS = 2**24  # float32 counts no further
@@ -137,7 +138,7 @@ class Tags(TorchDispatchMode):
         if name == "constant_pad_nd":
             return func(*args[:2], 0), ""
         if name == "convolution":
-            return _convolved(func, *args), ""
+            return convolved(func, *args), ""
         if name == "_to_copy" and kwargs.get("dtype", torch.float32).is_floating_point:
             return func(*args, **kwargs | {"dtype": torch.float32}), ""
         tags = self._elementwise(name, args)  # before an operation in place overwrites them
@@ -146,14 +147,14 @@ class Tags(TorchDispatchMode):
         if not isinstance(first, Tensor) or not first.is_floating_point():
             return result, ""
         if name in POOLS:
-            tags = _own_cells(args[0], first.shape[2:], args[1], (args[2:3] and args[2]) or args[1], args[3:4] or 0)
+            tags = own_cells(args[0], first.shape[2:], args[1], (args[2:3] and args[2]) or args[1], args[3:4] or 0)
         elif "adaptive_avg_pool2d" in name:
             tags = F.adaptive_max_pool2d(args[0], first.shape[-2:])
         elif name.lstrip("_").startswith("upsample"):
             tags = F.interpolate(args[0], first.shape[2:], mode="nearest-exact")
         elif first.numel() < tags.numel():
-            tags = _reduced(func, args, kwargs, first.shape)
-        if tags is None or not _fits(tags, first):
+            tags = reduced(func, args, kwargs, first.shape)
+        if tags is None or not fits(tags, first):
             first.zero_()
             return result, f"runs {func.name()}, through which vitviz cannot follow its tokens"
         first.copy_(tags)
@@ -209,45 +210,3 @@ class Tags(TorchDispatchMode):
     def _learned_tags(self, count: int) -> Tensor:
         first, self._learned = self._learned + 1, self._learned + count
         return torch.arange(first, first + count, dtype=torch.float32, device="cpu").remainder(2**23) / MOST_PIXELS
-
-
-def varies(tags: Tensor, largest: Tensor, axis: int) -> bool:
-    """Whether different pixels lie along that axis."""
-    return bool((torch.where(tags < 1, largest, tags).amin(axis, keepdim=True) != largest).any())
-
-
-def _fits(tags: Tensor, result: Tensor) -> bool:
-    pairs = zip(tags.shape[::-1], result.shape[::-1], strict=False)
-    return tags.ndim <= result.ndim and all(ours in (1, theirs) for ours, theirs in pairs)
-
-
-def _reduced(func: Any, args: Any, kwargs: dict[str, Any], shape: torch.Size) -> Tensor | None:
-    named = dict(zip((argument.name for argument in func._schema.arguments), args, strict=False)) | kwargs
-    tags = args[0].amax(named.get("dim") or () if named.get("dim") != 0 else 0)
-    return tags.view(shape) if tags.numel() == shape.numel() else None
-
-
-def _convolved(func: Any, tags: Tensor, weight: Tensor, _: Any, *settings: Any) -> Tensor:
-    stride, padding, dilation, transposed, _, groups = settings
-    merged = tags.amax(1, keepdim=True)
-    sides = func(merged, weight[:1, :1].float(), None, *settings[:-1], 1).shape[2:]
-    if transposed:
-        channels, cells = weight.shape[1] * groups, F.interpolate(merged, sides, mode="nearest-exact")
-    else:
-        reach = [(taps - 1) * step + 1 for taps, step in zip(weight.shape[2:], dilation * len(sides), strict=False)]
-        channels, cells = len(weight), _own_cells(merged, sides, reach, stride, padding)
-    is_channels_last = tags.ndim == 4 and tags.stride(1) == 1 and not tags.is_contiguous()
-    layout = torch.channels_last if is_channels_last else torch.contiguous_format
-    return cells.expand(-1, channels, *sides).clone(memory_format=layout)
-
-
-def _own_cells(tags: Tensor, sides: torch.Size, reach: Any, stride: Any, padding: Any) -> Tensor:
-    """The largest tag in each stride cell. Where a kernel overhangs its cell unpadded, the cell is at its middle."""
-    for axis, cells, *numbers in zip(
-        range(2, tags.ndim), sides, *(tree_leaves(part) * len(sides) for part in (reach, stride, padding)), strict=False
-    ):
-        taps, step, pad = numbers
-        along = tags.movedim(axis, -1)[..., max(0, (taps - step) // 2 - pad) :]
-        along = F.pad(along, (0, cells * step - along.shape[-1]))
-        tags = along.unflatten(-1, (cells, step)).amax(-1).movedim(-1, axis)
-    return tags

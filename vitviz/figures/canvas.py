@@ -98,7 +98,7 @@ class PrintFigure(Figure):
         rest = " ".join("".join(letter if letter.isprintable() else " " for letter in text[:500]).split())
         lines: list[str] = []
         while rest and len(lines) < most_lines:
-            ending = "…" * (len(lines) == most_lines - 1)
+            ending = "…" if len(lines) == most_lines - 1 else ""
             fits = len(rest)
             if self.width_of(rest) > width:
                 fits = max(
@@ -109,7 +109,7 @@ class PrintFigure(Figure):
                 # A count stays with its noun where it can.
                 breaks = [at for at in breaks if not re.match(r"\d pictures?\b", rest[at - 1 :])] or breaks
                 fits = breaks[-1] if breaks and not ending else fits
-            lines.append(rest[:fits] + ending * (fits < len(rest)))
+            lines.append(rest[:fits] + ending if fits < len(rest) else rest)
             rest = rest[fits:].lstrip()
         return "\n".join(lines)
 

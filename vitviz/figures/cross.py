@@ -43,7 +43,7 @@ def cross_sheet(trace: Trace, layer: int, queries: Sequence[int], head: int | No
 
 
 def _title(query: int, detection: Detection | None) -> str:
-    return f"{detection.label} {detection.score:.2f} (query {query})" if detection else f"Query {query}"
+    return f"Query {query}: {detection.label} {detection.score:.2f}" if detection else f"Query {query}"
 
 
 def _outline(trace: Trace, detection: Detection) -> Lines:

@@ -54,7 +54,7 @@ class DepthPlot:
 
     def title(self, models: list[Summary]) -> str:
         counts = " and ".join(dict.fromkeys(f"{model.pictures:,}" for model in models))
-        pictures = f"{counts} picture{'s' * (counts != '1')}"
+        pictures = "1 picture" if counts == "1" else f"{counts} pictures"
         return f"{models[0].model}, {pictures}" if len(models) == 1 and models[0].model else pictures
 
     def step(self, model: Summary) -> float:

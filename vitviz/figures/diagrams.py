@@ -20,7 +20,7 @@ def vector_picture(values: np.ndarray) -> tuple[np.ndarray, str]:
     scale = Scale(float(np.quantile(abs(values), 1 - OUTLIERS, method="higher")), signed=True)
     pixels = overlays.heatmap(scale.fraction(np.atleast_2d(values)), overlays.DIVERGING, 1, smooth=False)
     top, peak = (overlays.short_number(value) for value in (scale.top, abs(values).max()))
-    return pixels, f"±{top}" + f" (peak {peak})" * (top != peak)
+    return pixels, f"±{top}" if top == peak else f"±{top} (peak {peak})"
 
 
 def matrix_picture(trace: Trace, layer: int, head: int, token: int) -> tuple[np.ndarray, Scale] | None:

@@ -38,8 +38,9 @@ def _axis(title: str, **settings: Any) -> dict[str, Any]:
 def _hover(heads: pd.DataFrame, model: str) -> dict[str, Any]:
     places = heads[["layer", "head"]].to_numpy().tolist()
     margins = [f" ± {margin:.2g}" if margin > 0 else "" for margin in heads.get("margin", [0] * len(heads))]
+    named = f"{html.escape(model)}<br>" if model else ""
     texts = [
-        f"{html.escape(model)}<br>" * bool(model) + f"Layer {layer}, head {head}: {value:.4g}{margin}"
+        f"{named}Layer {layer}, head {head}: {value:.4g}{margin}"
         for (layer, head), value, margin in zip(places, heads["value"], margins, strict=True)
     ]
     return {
@@ -59,7 +60,7 @@ def depth_figure(plot: DepthPlot, layout: Layout = "shared") -> go.Figure:
         suffix = str(panel + 1) if panel else ""
         on = {"xaxis": f"x{suffix}"}
         domain = [panel / len(groups) + 0.02 * (panel > 0), (panel + 1) / len(groups)]
-        named = f"<br>{html.escape(models[0].model)}" * (len(groups) > 1)
+        named = f"<br>{html.escape(models[0].model)}" if len(groups) > 1 else ""
         whole = layout == "heatmap" or not plot.relative_depth
         ticks: dict[str, Any] = {"dtick": 1 + models[0].depth * len(groups) // 30} if whole else {}
         ticks |= _cell_range(models[0].depth) if layout == "heatmap" else {"showgrid": False}
@@ -106,7 +107,7 @@ def _dots(plot: DepthPlot, model: Any, among: list[Any]) -> list[dict[str, Any]]
             "marker": {
                 "color": colour,
                 "size": 8,
-                "symbol": [symbol + "-open" * hollow for hollow in heads["hollow"]],
+                "symbol": [f"{symbol}-open" if hollow else symbol for hollow in heads["hollow"]],
             },
             "error_y": {
                 "array": heads["margin"].to_numpy(),

@@ -140,7 +140,7 @@ def rollout_sheet(
     """Pictures × models. With one model it is the ViT paper's Fig. 6."""
     rolled = partial(remembered, rollout, layers=layers, fusion=fusion, discard=discard)
     rows = [
-        [Panel(row[0], "Input")] * with_input
+        ([Panel(row[0], "Input")] if with_input else [])
         + [Panel(t, t.model_name if len(row) > 1 else "Rollout", t.placed(rolled(t)), _sinks(t, layers)) for t in row]
         for row in traces
     ]

@@ -52,7 +52,7 @@ def draw_embeddings(model: Model, parts: Sequence[Part], plot: DepthPlot | None,
         assert grid is not None
         abreast = grid.ncols == count
         if abreast and count > 1:
-            shares = [{"filters": 1.0, "positions": 1.1}[part] for part in parts] + [1.15] * (plot is not None)
+            shares = [{"filters": 1.0, "positions": 1.1}[part] for part in parts] + ([1.15] if plot else [])
             grid.set_width_ratios(shares)
         elif list(parts) == ["filters"]:
             figure.set_figheight(0.58 * page.inches + 2.2 * page.em + figure.height_of(figure.get_suptitle()))

@@ -241,7 +241,7 @@ def draw_deletion(curves: pd.DataFrame, model: str, target: str, page: Page) -> 
                 width,
                 title=order.capitalize(),
                 x="Deleted (%)",
-                y=[quantity] * (one is axes[0]),
+                y=[quantity] if one is axes[0] else [],
             )
         add_legend(figure, entries)
     figure.numbers = curves

@@ -93,8 +93,11 @@ class Sheet:
         scales = [self.scale(panel) for panel in self.maps]
         clipped = any(scale.clipped for scale in scales)
         each = ", within each map's range" if self._ranged else f" ÷ each map's {self._peak}"
-        label = self.quantity + each * (not self.one_scale)
-        label += ", log scale" * scales[0].log + ", sink patches clipped" * clipped
+        label = self.quantity if self.one_scale else self.quantity + each
+        if scales[0].log:
+            label += ", log scale"
+        if clipped:
+            label += ", sink patches clipped"
         scale = scales[0] if self.one_scale else replace(scales[0], top=1, floor=0)
         return replace(scale, clipped=clipped), label
 
@@ -170,4 +173,4 @@ class Sheet:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -197,7 +197,7 @@ def _along(first: np.ndarray, last: np.ndarray) -> tuple[int, float, float, np.n
     origin = float(starts[-1] - (count - 1) * pitch)
     if abs(starts - origin - pitch * np.arange(count)).max() > pitch / 2 or extent > 2 * pitch:
         return None
-    return count, pitch, origin + (extent - pitch) / 2 * (extent > pitch + 1), places
+    return count, pitch, origin + (extent - pitch) / 2 if extent > pitch + 1 else origin, places
 
 
 def _off_grid() -> UnsupportedModelError:

@@ -10,7 +10,6 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 import torch
-from cachetools import LRUCache
 from torch import Tensor, nn
 
 from vitviz.capture.interventions import HeadsOff, RolloutShortcuts
@@ -20,7 +19,7 @@ from vitviz.core.attention import Attention, join_heads
 from vitviz.core.grid import Scene
 from vitviz.core.layer import CrossLayer, Layer
 from vitviz.core.trace import Readout, Task, Trace, checked_index
-from vitviz.errors import VitvizError, first_line, tell
+from vitviz.errors import VitvizError, tell
 from vitviz.fast.shortcuts import linear_for
 from vitviz.images import Box, Picture, PictureSource, open_picture
 from vitviz.models import resizing
@@ -29,7 +28,7 @@ from vitviz.models.layout import Layout
 from vitviz.models.network import Network, Passed
 from vitviz.models.preprocessing import cropped, size_in_pixels
 from vitviz.models.private_copy import zero_weights
-from vitviz.models.probe import Structure, is_about_shapes, not_finite, probe
+from vitviz.models.probe import Structure, not_finite, probe
 from vitviz.vocabulary import Size
 
 Item = TypeVar("Item")
@@ -74,8 +73,7 @@ class Model:
         self.notes = (*network.notes, *structure.notes)
         self.obeys_sum_rule = False
         """Set once Libra has been checked on it."""
-        self._networks: LRUCache[tuple[int, int], Network] = LRUCache(4)
-        self._layouts: LRUCache[tuple[int, int], tuple[Layout, bool]] = LRUCache(64)
+        self._sizes = resizing.Sizes(network, structure)
         self._digest = ""
         self._outline: list[Any] | None = None  # of the module, once it may be edited
         self._lock = threading.RLock()  # some modules keep state during a pass
@@ -114,12 +112,12 @@ class Model:
             return
         with self._lock:
             network.module.requires_grad_(False).eval()
-            self._networks.clear()
+            self._sizes.forget_copies()
             self._digest = ""
             if _outline(network.module) != self._outline:
                 self.structure, self.obeys_sum_rule = probe(network), False
                 self._outline = _outline(network.module)
-                self._layouts.clear()
+                self._sizes = resizing.Sizes(network, self.structure)
                 if network.labels and len(network.labels) != (count := self.structure.outputs or 0):
                     network.labels = tuple(f"class {index}" for index in range(count)) or None
 
@@ -233,12 +231,13 @@ class Model:
         return size if size == self.network.size else resizing.snapped(self.structure.layout, size)
 
     def layout_at(self, size: tuple[int, int]) -> Layout:
-        return self._at(size)[1]
+        with self._lock:
+            return self._sizes.at(size)[1]
 
     def run(self, pixels: Tensor, *parts: Observer | Intervention) -> Passed:
         """One pass over [picture, channel, y, x]."""
         with self._lock:
-            network, layout = self._at((pixels.shape[2], pixels.shape[3]))
+            network, layout = self._sizes.at((pixels.shape[2], pixels.shape[3]))
             passed = network.run(pixels, *parts)
         shapes = tuple(shape[1:] for shape in passed.shapes)
         expected = layout.shapes if passed.output is not None else layout.shapes[: len(shapes)]
@@ -287,34 +286,6 @@ class Model:
         network.source_has_changed = None
         zero_weights(network.module, set(names))
         return Model(self.name, network, self.structure)
-
-    def _at(self, size: tuple[int, int]) -> tuple[Network, Layout]:
-        if size == self.network.size:
-            return self.network, self.structure.layout
-        with self._lock:
-            if size not in self._layouts:
-                self._networks[size], layout = self._fitted(size)
-                self._layouts[size] = layout, self._networks[size] is self.network
-            layout, is_untouched = self._layouts[size]
-            if size not in self._networks:
-                self._networks[size] = (
-                    self.network if is_untouched else resizing.resized(self.network, self.structure, size)
-                )
-            return self._networks[size], layout
-
-    def _fitted(self, size: tuple[int, int]) -> tuple[Network, Layout]:
-        try:
-            network, layout = resizing.fitted(self.network, self.structure, size)
-        except Exception as error:
-            if not is_about_shapes(error):
-                raise
-            own = "{}×{}".format(*self.network.size)
-            raise VitvizError(
-                f"{self.name} fails at {size[0]}×{size[1]} ({first_line(error)}); run it at its own {own}."
-            ) from error
-        if tuple(layer.heads for layer in layout.layers) != self.heads:
-            raise VitvizError(f"At {size[0]}×{size[1]}, {self.name} has other layers or heads; run it at its own size.")
-        return network, layout
 
     def _checked_head(self, head: tuple[int, int]) -> tuple[int, int]:
         if np.shape(head) != (2,):

@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 import torch
+from cachetools import LRUCache
 from torch import Tensor
 
 from vitviz.capture.interventions import EndsAfter
 from vitviz.capture.mode import Observer, Operation
 from vitviz.capture.observers import summands
 from vitviz.core.tokens import MAX_TOKENS, too_many_tokens
-from vitviz.errors import VitvizError
+from vitviz.errors import VitvizError, first_line
 from vitviz.models.layout import Layout, Locations
 from vitviz.models.network import Network
 from vitviz.models.positions import tables_of
-from vitviz.models.probe import Structure
+from vitviz.models.probe import Structure, is_about_shapes
 
 MAX_WINDOWED_TOKENS = 2**18
 MAX_DENSE_BYTES = 8 * 2**30
@@ -60,7 +61,43 @@ def checked_token_count(structure: Structure, size: tuple[int, int]) -> int:
     return count
 
 
-def fitted(network: Network, structure: Structure, size: tuple[int, int]) -> tuple[Network, Layout]:
+class Sizes:
+    """A network and its layout at each size that it has run at."""
+
+    def __init__(self, network: Network, structure: Structure) -> None:
+        self._network, self._structure = network, structure
+        self._layouts: LRUCache[tuple[int, int], tuple[Layout, bool]] = LRUCache(64)
+        self._copies: LRUCache[tuple[int, int], Network] = LRUCache(4)
+
+    def at(self, size: tuple[int, int]) -> tuple[Network, Layout]:
+        if size == self._network.size:
+            return self._network, self._structure.layout
+        if size not in self._layouts:
+            self._copies[size], layout = self._checked(size)
+            self._layouts[size] = layout, self._copies[size] is self._network
+        layout, is_untouched = self._layouts[size]
+        if size not in self._copies:
+            self._copies[size] = self._network if is_untouched else _resized(self._network, self._structure, size)
+        return self._copies[size], layout
+
+    def forget_copies(self) -> None:
+        """After an edit to the weights, which leaves the layouts as they are."""
+        self._copies.clear()
+
+    def _checked(self, size: tuple[int, int]) -> tuple[Network, Layout]:
+        remedy = "run it at its own {}×{}".format(*self._network.size)
+        try:
+            network, layout = _fitted(self._network, self._structure, size)
+        except Exception as error:
+            if not is_about_shapes(error):
+                raise
+            raise VitvizError(f"This model fails at {size[0]}×{size[1]} ({first_line(error)}); {remedy}.") from error
+        if tuple(layer.heads for layer in layout.layers) != self._structure.heads:
+            raise VitvizError(f"At {size[0]}×{size[1]}, this model has other layers or heads; {remedy}.")
+        return network, layout
+
+
+def _fitted(network: Network, structure: Structure, size: tuple[int, int]) -> tuple[Network, Layout]:
     own = structure.layout.finest
     if not network.resized_by_library:
         with suppress(_Unfit):
@@ -68,11 +105,11 @@ def fitted(network: Network, structure: Structure, size: tuple[int, int]) -> tup
             # A table's rows, cut short or laid on another shape, would give each patch the place of another.
             if layout.finest.grid.shape == own.grid.shape or _table_added(network, size, layout) is None:
                 return network, layout
-    twin = resized(network, structure, size)
+    twin = _resized(network, structure, size)
     return twin, Locations.of(twin, size).layout(structure.extra_names)
 
 
-def resized(network: Network, structure: Structure, size: tuple[int, int]) -> Network:
+def _resized(network: Network, structure: Structure, size: tuple[int, int]) -> Network:
     twin = network.copy()
     twin.resize(size, structure.layout.finest, grid_at(structure.layout, size))
     return twin

@@ -84,12 +84,12 @@ def from_users_module(module: nn.Module, request: Request) -> Network:
     if hasattr(wrapper, "active_peft_config") and not wrapper.active_peft_config.is_prompt_learning:
         module = wrapper.get_base_model()  # PEFT puts its adapters inside it
     if "transformers" in sys.modules and isinstance(module, sys.modules["transformers"].PreTrainedModel):
-        from vitviz.models.sources import from_transformers
+        from vitviz.models.sources import from_transformers, transformers_network
 
         network = (
             _trained(type(module), module.config, request)
             if request.checkpoint
-            else from_transformers.adopt(snapshot(module))
+            else transformers_network.adopt(snapshot(module))
         )
         network = _with_processor(network, from_transformers.folder_of(module), request)
     else:
@@ -105,12 +105,12 @@ def _filled(module: nn.Module, request: Request) -> Network:
         chosen = choose(checkpoint, module.state_dict(), request.weight_set, request.training.evaluated)
         why_no_predictions = fill(module, chosen, checkpoint.name)
     if published := getattr(module, "pretrained_cfg", None):
-        from vitviz.models.sources import from_timm
+        from vitviz.models.sources import from_timm, timm_network
 
-        network = from_timm.adopt(module, request.size)
+        network = timm_network.adopt(module, request.size)
         if checkpoint:
             from_timm.check_built_as_trained(module, request.training, checkpoint.name)
-            network.doubted = from_timm.doubts_about(published)
+            network.doubted = timm_network.doubts_about(published)
     else:
         network = from_module.adopt(module, request.size or facts.get("size"), request.mean, request.std)
     if checkpoint:
@@ -130,10 +130,10 @@ def _trained(kind: Any, config: Any, request: Request) -> Network:
 
 
 def _with_processor(network: Network, folder: Path | None, request: Request) -> Network:
-    from vitviz.models.sources import from_transformers
+    from vitviz.models.sources import transformers_network
 
     try:
-        from_transformers.use_processor(network, folder)
+        transformers_network.use_processor(network, folder)
     except UnsupportedModelError:
         if not request.says_how_to_feed:
             raise

@@ -1,4 +1,4 @@
-"""timm's models: by name, from a folder, or as modules."""
+"""Building timm's models by name, from a folder or from a checkpoint."""
 
 import inspect
 import json
@@ -11,14 +11,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import safetensors
 import timm
 import torch
-from PIL import Image
-from timm.data import infer_imagenet_subset, resolve_model_data_config
 from torch import Tensor, nn
 
-from vitviz.core.tokens import Tokens
 from vitviz.errors import VitvizError, did_you_mean, first_line
 from vitviz.files import InputFile
 from vitviz.models.checkpoints.fitting import fill, trained_size, wrong_shape
@@ -27,40 +23,12 @@ from vitviz.models.checkpoints.names import in_timms_names
 from vitviz.models.checkpoints.reading import Checkpoint, Weights, read_checkpoint
 from vitviz.models.checkpoints.sets import choose
 from vitviz.models.checkpoints.training import TIMMS_SCRIPT, Training
-from vitviz.models.labels import imagenet_labels
-from vitviz.models.network import GIVEN, NO_CLASSIFIER, PROBLEM_TYPES, Network, real_names
-from vitviz.models.preprocessing import Preprocessing, per_channel
+from vitviz.models.network import GIVEN, PROBLEM_TYPES, Network, real_names
 from vitviz.models.sources import hub
+from vitviz.models.sources.timm_network import adopt, head_name, published_labels, published_normalizations
 
 PATCH_FILTERS = "patch_embed.proj.weight"
 DATA_CONFIG = ("input_size", "mean", "std", "crop_pct", "crop_mode", "interpolation", "tag")
-IMAGE_TEXT = re.compile(r"clip|_pe_core")
-
-
-class TimmNetwork(Network):
-    @property
-    def resized_by_library(self) -> bool:
-        return type(self.module).__module__.startswith("timm.") and (
-            self._is_dynamic or hasattr(self.module, "set_input_size")
-        )
-
-    @property
-    def _is_dynamic(self) -> bool:
-        return bool(getattr(self.module, "dynamic_img_size", type(self.module).__name__ == "NaFlexVit"))
-
-    def resize(self, size: tuple[int, int], old: Tokens, new: tuple[int, int]) -> None:
-        module: Any = self.module
-        if self._is_dynamic:
-            self.size = size
-        elif hasattr(module, "set_input_size"):
-            module.set_input_size(img_size=size)
-            self.size = size
-        else:
-            super().resize(size, old, new)
-
-    def table_grid(self, tokens: Tokens) -> tuple[int, ...]:
-        table = getattr(getattr(self.module, "embeds", None), "pos_embed", None)  # NaFlex
-        return tokens.grid.shape if table is None else (table.shape[1], table.shape[2])
 
 
 def check_name(name: str) -> None:
@@ -86,7 +54,7 @@ def pretrained(source: str | Path, arch: Mapping[str, Any], progress: hub.Progre
         names = ("open_clip_model.safetensors", own_file) if own_file else hub.WEIGHT_FILES
         overlay = {"file": str(hub.weights_file(repo, names, progress)), "custom_load": False}
     network = adopt(_create(source, arch, pretrained=True, pretrained_cfg_overlay=overlay or None))
-    network.labels = _published_labels(
+    network.labels = published_labels(
         network.module, from_timm=isinstance(source, str) or "models--timm--" in str(source)
     )
     return network
@@ -104,7 +72,7 @@ def trained(
     recorded = {name: value for name, value in training.facts.get("arguments", {}).items() if _is_plain(value)}
     source, outline = _outline(source, recorded | dict(arch), training)
     chosen = choose(in_timms_names(checkpoint), outline.state_dict(), wanted, training.evaluated)
-    chosen = with_lone_head(chosen, _head_name(outline), outline.num_features)
+    chosen = with_lone_head(chosen, head_name(outline), outline.num_features)
     weights, origins = chosen.weights, {"readout": ASSUMED} if chosen.head_was_beside else {}
     found = _revealed(outline, weights, checkpoint.name)
     if "fc_norm.weight" in weights and "fc_norm.weight" not in outline.state_dict():
@@ -133,18 +101,6 @@ def trained(
     return network
 
 
-def published_normalizations(architecture: str) -> tuple[tuple[Any, Any], ...]:
-    configs = map(timm.get_pretrained_cfg, timm.list_pretrained(f"{architecture}.*"))
-    return tuple(dict.fromkeys((tuple(config.mean), tuple(config.std)) for config in configs))
-
-
-def doubts_about(published: Mapping[str, Any]) -> tuple[tuple[Any, Any], ...]:
-    """A module has its architecture's default tag whether or not it was asked for."""
-    default = timm.get_pretrained_cfg(name) if timm.is_model(name := published.get("architecture", "")) else None
-    is_default = default and (default.tag, default.mean) == (published.get("tag"), published.get("mean"))
-    return published_normalizations(name) if is_default else ()
-
-
 def check_built_as_trained(module: Any, training: Training, file: str) -> None:
     built = {"heads": next((part.num_heads for part in module.modules() if hasattr(part, "num_heads")), None)}
     built["pooling"] = getattr(module, "global_pool", None)
@@ -154,28 +110,6 @@ def check_built_as_trained(module: Any, training: Training, file: str) -> None:
                 f"{file} was trained with {argument}={training.facts[fact]!r} ({training.origins[fact]}), and this "
                 f"module has {built[fact]!r}; build it so, or give its name instead."
             )
-
-
-def adopt(module: Any, size: tuple[int, int] | None = None) -> Network:
-    """`size` is for a module that does not say what it was built for."""
-    config = resolve_model_data_config(module)
-    height, width = getattr(getattr(module, "patch_embed", None), "img_size", None) or size or config["input_size"][1:]
-    channels = getattr(module, "in_chans", config["input_size"][0])
-    mean, std = per_channel(config["mean"], channels), per_channel(config["std"], channels)
-    preprocessing = Preprocessing(
-        (height, width), mean, std, resample=Image.Resampling[config["interpolation"].upper()]
-    ).cutting(config["crop_pct"], config["crop_mode"])
-    published = getattr(module, "pretrained_cfg", {})
-    heads = module.get_classifier() if hasattr(module, "get_classifier") else module
-    has_head = any(list(head.parameters()) for head in (heads if isinstance(heads, tuple) else [heads]))
-    classes = getattr(heads, "out_features", None)
-    # The "head" of an image-text model is its projection.
-    projects = IMAGE_TEXT.search(published.get("architecture", "")) and classes == published.get("num_classes")
-    classifies = has_head and not (projects and not infer_imagenet_subset(published))
-    labels = _published_labels(module, from_timm=True) if classifies and _has_published_head(module) else None
-    name = ".".join(filter(None, (published.get("architecture"), published.get("tag"))))
-    origins = dict.fromkeys(("size", "crop", "normalization"), f"timm's {name}") | {"readout": "traced"}
-    return TimmNetwork(module, (height, width), preprocessing, origins, labels, "" if classifies else NO_CLASSIFIER)
 
 
 def _outline(source: str | Path, arch: Mapping[str, Any], training: Training) -> tuple[str | Path, Any]:
@@ -205,7 +139,7 @@ def _is_plain(value: Any) -> bool:
 def _revealed(outline: Any, weights: Weights, file: str) -> dict[str, Any]:
     """The arguments that the weights' names and shapes settle."""
     own, takes = outline.state_dict(), inspect.signature(type(outline)).parameters
-    found: dict[str, Any] = {"num_classes": len(weights.get(f"{_head_name(outline)}.weight", ()))}
+    found: dict[str, Any] = {"num_classes": len(weights.get(f"{head_name(outline)}.weight", ()))}
     if PATCH_FILTERS in weights and PATCH_FILTERS in own:
         theirs, ours = weights[PATCH_FILTERS].shape, own[PATCH_FILTERS].shape
         if (theirs[0], *theirs[2:]) != (ours[0], *ours[2:]):
@@ -252,11 +186,6 @@ def _create(source: str | Path, arch: Mapping[str, Any], **options: Any) -> Any:
         raise VitvizError(f"timm cannot build {source}{given}: {first_line(error)}.") from error
 
 
-def _head_name(module: Any) -> str:
-    name = module.pretrained_cfg.get("classifier") or "head"
-    return name if isinstance(name, str) else name[0]
-
-
 def _trained_size(
     outline: Any, weights: Mapping[str, Tensor], size: tuple[int, int] | None, file: str
 ) -> tuple[int, int] | None:
@@ -287,27 +216,3 @@ def _converted(convert: Any, weights: dict[str, Tensor], module: nn.Module) -> d
     ):  # not a layout that timm knows; `fill` says what is amiss
         return weights
     return converted | {key: weight for key, weight in weights.items() if "pre_logits" in key}  # timm drops these
-
-
-def _published_labels(module: Any, *, from_timm: bool) -> tuple[str, ...] | None:
-    config = module.pretrained_cfg
-    if names := config.get("label_names"):
-        names = [names[key] for key in sorted(names, key=int)] if isinstance(names, dict) else names
-        return tuple((config.get("label_descriptions") or {}).get(name, name) for name in names)
-    subset = infer_imagenet_subset(config) if from_timm else None
-    return imagenet_labels(subset) if subset else None
-
-
-def _has_published_head(module: Any) -> bool:
-    """A thousand classes need not be ImageNet's: the head must be the very one that timm published."""
-    repo = getattr(module, "pretrained_cfg", {}).get("hf_hub_id")
-    path = hub.cached(repo, "model.safetensors") if repo and repo.startswith("timm/") else None
-    if path is None:
-        return False
-    key = f"{_head_name(module)}.weight"
-    with safetensors.safe_open(path, "pt") as published:
-        own = module.state_dict().get(key)
-        if own is None or key not in published.keys():  # noqa: SIM118 - not a dict
-            return False
-        theirs = published.get_tensor(key)
-    return own.shape == theirs.shape and torch.allclose(own.float().cpu(), theirs.float(), rtol=0.01, atol=1e-6)

@@ -14,7 +14,7 @@ from vitviz.models.checkpoints.heads import HEAD
 from vitviz.models.checkpoints.reading import Checkpoint, Weights, read_checkpoint
 from vitviz.models.checkpoints.training import Training
 from vitviz.models.network import Network
-from vitviz.models.sources import from_transformers
+from vitviz.models.sources import from_transformers, transformers_network
 from vitviz.models.sources.hub import ADAPTER_CONFIG, ADAPTER_FILES
 
 WRAPPING = re.compile(r"^base_model\.model\.|(?<=\.)(base_layer|modules_to_save(\.default)?)\.")
@@ -36,14 +36,14 @@ def merged(folder: Path, base: Path, arch: Mapping[str, Any]) -> Network:
     if all(key.endswith(".bias") for key in head) and not any(map(HEAD.match, missing)):
         module.base_model.load_state_dict(weights)
         module.load_state_dict(head, strict=False)
-        return from_transformers.adopt(module)
+        return transformers_network.adopt(module)
     # PEFT keeps the names of the class that it wrapped, and that class's head does not read the pooler.
     prefix = module.base_model_prefix
     weights = {f"{prefix}.{key}": weight for key, weight in weights.items() if not key.startswith("pooler.dense")}
     network = from_transformers.trained(kind, config, Checkpoint(folder.name, weights | head), Training(), None, None)
     network.weight_set, network.weight_sets = None, ()
     if (folder / "config.json").is_file():
-        from_transformers.take_task(network, from_transformers.read_config(folder, {}))
+        transformers_network.take_task(network, from_transformers.read_config(folder, {}))
     return network
 
 

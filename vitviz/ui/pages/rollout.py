@@ -46,7 +46,7 @@ def show(sources: Sources) -> None:
     if any(layer.placement.windows for layer in trace.layers):
         st.caption(
             "In windowed models such as Swin, rollout often ends in the corners, which are sinks. That is the model's "
-            "own attention; to see what decides a class, use Explain."
+            "own attention. Explain asks about one class, and can test whether a map deserves trust."
         )
     controls.offer_clipping(sheet)
     gallery.show_sheet(replace(views["By depth"].sheet(sources), quiet=True), flow=78, tallest=14)

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import timm
 import torch
+import transformers
 from PIL import Image
-from staged import PAD, STAGED, Softmaxes, eager, on_grid, windows
-from support import ASSETS, noise_picture
+from staged import PAD, STAGED, SWIN, Softmaxes, eager, on_grid, windows
+from support import ASSETS, lively, noise_picture
 
 import vitviz
 from vitviz.capture import outer_sums
@@ -248,3 +249,27 @@ def test_real_swin_equals_its_eager_attention_and_sees_the_cat():
         slots = windows(side, side, 7, shift)
         np.testing.assert_allclose(trace.attention(layer), on_grid(found[layer], slots, slots), atol=1e-4)
     assert "cat" in trace.top_classes()[0][1]
+
+
+def test_a_module_that_remembers_one_size_starts_afresh_at_another():
+    """At 32 px the last stage is one window, and transformers then drops that layer's shift for good."""
+    module = lively(
+        transformers.SwinForImageClassification(transformers.SwinConfig(image_size=32, window_size=4, **SWIN))
+    )
+    model = vitviz.load(module)
+    own = model.trace(PICTURE).logits
+    trace = model.trace(PICTURE, size=64)
+    np.testing.assert_allclose(trace.logits, module(torch.tensor(trace.input)[None]).logits[0].detach(), atol=1e-4)
+    with pytest.raises(vitviz.VitvizError, match="fails at 24×24"):
+        model.trace(PICTURE, size=24)
+    np.testing.assert_array_equal(model.trace(PICTURE).logits, own)
+
+
+@pytest.mark.parametrize("name", ["swin_tiny_patch4_window7_224", "swinv2_tiny_window8_256"])
+def test_timms_swin_keeps_its_windows_at_another_size_and_opens_its_checkpoints(name, opened):
+    arch = SWIN | {"window_size": 4}
+    module, larger = (timm.create_model(name, img_size=size, **arch).eval() for size in (64, (96, 128)))
+    larger.load_state_dict(lively(module).state_dict())
+    for model in (vitviz.load(module), opened(module.state_dict(), name, arch=arch)):
+        trace = model.trace(PICTURE, size=(96, 128))
+        np.testing.assert_allclose(trace.logits, larger(torch.tensor(trace.input)[None])[0].detach(), atol=1e-4)

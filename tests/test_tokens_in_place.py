@@ -376,3 +376,74 @@ def test_edits_to_a_modules_parts_are_followed():
     trace = model.trace(PICTURE)
     assert (trace.depth, trace.readout.name, trace.labels[-1]) == (2, "mean of patches", "class 4")
     np.testing.assert_allclose(trace.maps(1), PLAIN.attention(1)[:, 1:, 1:].mean(1).reshape(3, 4, 4), atol=1e-5)
+
+
+def rotated(part):
+    pairs = torch.view_as_complex(part.unflatten(-1, (-1, 2)).contiguous())
+    return torch.view_as_real(pairs * torch.polar(torch.ones(17, 8), torch.arange(136.0).view(17, 8))).flatten(-2)
+
+
+def with_complex_rotations(inner, tokens):
+    query, key, value = split(inner, tokens)
+    return joined(inner, F.scaled_dot_product_attention(rotated(query), rotated(key), value))
+
+
+def with_weights_to_look_at(inner, tokens):
+    query, key, value = split(inner, tokens)
+    inner.looked_at = (query @ key.mT / 4).softmax(-1)
+    return joined(inner, F.scaled_dot_product_attention(query, key, value))
+
+
+def with_the_best_expert(inner, tokens):
+    experts = inner.qkv(mixed := inner(tokens)).unflatten(-1, (3, 32))
+    return experts.gather(2, mixed[..., :3].argmax(-1)[..., None, None].expand(-1, -1, 1, 32))[:, :, 0]
+
+
+def with_all_experts(inner, tokens):
+    mixed = inner(tokens)
+    return torch.einsum("bne,bned->bnd", mixed[..., :3].softmax(-1), inner.qkv(mixed).unflatten(-1, (3, 32)))
+
+
+@pytest.mark.parametrize(
+    "attend",
+    [
+        with_complex_rotations,
+        with_weights_to_look_at,
+        with_the_best_expert,
+        with_all_experts,
+        lambda inner, tokens: inner(F.glu(inner.qkv(tokens)[..., :64])),
+        lambda inner, tokens: inner(tokens.mT.contiguous().transpose_(1, 2)),
+        lambda inner, tokens: inner(torch.fft.fft(tokens, norm="ortho").real),
+    ],
+)
+def test_what_leaves_the_tokens_in_place_keeps_every_layer(attend):
+    module = with_attention(attend)
+    trace = vitviz.load(module).trace(PICTURE)
+    expected = eager(module, trace.input)[0][-1][0, :, 0, 1:].view(2, 4, 4)
+    assert trace.grids == ((4, 4),) * 3
+    np.testing.assert_allclose(trace.maps(2), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "change", [lambda tokens: tokens.int().float(), lambda tokens: tokens + torch.fft.fft(tokens, dim=1).real]
+)
+def test_layers_that_cannot_be_located_never_just_vanish(change):
+    with pytest.raises(vitviz.VitvizError, match=r"cannot follow|one cell of a grid"):
+        vitviz.load(changed_before(2, change))
+
+
+@pytest.mark.parametrize(
+    ("pool", "centres"),
+    [
+        (lambda grid: F.interpolate(grid, scale_factor=0.5, mode="bilinear"), [16, 48]),
+        (lambda grid: F.adaptive_avg_pool2d(grid, 3), [16, 32, 48]),
+        (lambda grid: F.adaptive_avg_pool2d(grid, 7), [8, 16, 24, 32, 40, 48, 56]),
+    ],
+)
+def test_resampled_keys_sit_at_the_centres_of_what_they_read(pool, centres):
+    def attend(inner, tokens):
+        pooled = pool(tokens[:, 1:].mT.unflatten(2, (4, 4))).flatten(2).mT
+        return joined(inner, F.scaled_dot_product_attention(split(inner, tokens)[0], *split(inner, pooled)[1:]))
+
+    grid = vitviz.load(with_attention(attend)).trace(PICTURE).layers[1].keys.grid
+    np.testing.assert_allclose(grid.centres(), [(y, x) for y in centres for x in centres])

@@ -67,7 +67,7 @@ class _Locating(Intervention, Observer):
         history = self._tags.history(call.values, *((scores.query, scores.key) if scores else (result,)))
         if history.lost:
             raise UnsupportedModelError(
-                f"This model {history.lost}, so no map would lie in place; switch that off first."
+                f"This model {history.lost}, so no map would lie in place; switch that off, or choose another model."
             )
         with self._tags.paused():
             keys = self._of_tokens(call.values).reshape(-1, call.shape[2]).expand(call.shape[0], -1)

@@ -64,6 +64,7 @@ class Capture(TorchFunctionMode):
         self.follows_gradients = any(part.follows_gradients for part in self.interventions)
         self.shapes: list[tuple[int, int, int]] = []
         self._softmaxes: list[tuple[Tensor, int]] = []
+        self._unmultiplied = 0  # how many of the last of those no product has followed
 
     def check_softmaxes_were_used(self) -> None:
         if any(1 < weights.shape[-1] == weights.shape[-2] for weights, _ in self._softmaxes if weights.ndim > 2):
@@ -94,6 +95,8 @@ class Capture(TorchFunctionMode):
             args = (self._maybe_weights(args[0], args[1], -2), *args[1:])
         elif self._softmaxes and operation is torch.einsum:
             args = self._einsum_operands(*args)
+        if operation in PRODUCTS or operation is torch.einsum:
+            self._unmultiplied = 0
         for observer in self.observers:
             observer.before(operation, args)
         stand_ins = (part.stand_in(operation) for part in self.interventions)
@@ -104,6 +107,7 @@ class Capture(TorchFunctionMode):
             axis = args[1] if len(args) > 1 else kwargs.get("dim", kwargs.get("axis"))
             if axis in (-1, result.ndim - 1):
                 self._softmaxes.append((result, result._version))
+                self._unmultiplied += 1
         return result
 
     def _fused(
@@ -120,6 +124,9 @@ class Capture(TorchFunctionMode):
         """Dropout is left out: hand-written modules often pass it even in eval mode."""
         if key.shape[-2] > MAX_TOKENS:
             raise too_many_tokens(key.shape[-2])
+        # Some models compute the weights only to look at them, and then attend with the fused kernel.
+        del self._softmaxes[len(self._softmaxes) - self._unmultiplied :]
+        self._unmultiplied = 0
         if enable_gqa:
             key, value = (part.repeat_interleave(query.shape[-3] // part.shape[-3], -3) for part in (key, value))
         if is_causal:
@@ -164,17 +171,25 @@ class Capture(TorchFunctionMode):
 
     def _maybe_weights(self, operand: Tensor, values: Tensor, key_axis: int) -> Tensor:
         """A softmax is attention only if it reaches the product with the values unchanged."""
-        for index, (weights, version) in enumerate(self._softmaxes):
-            same_size = operand.numel() == weights.numel() and operand.shape[-1] == weights.shape[-1]
-            if not same_size or weights._version != version or min(operand.ndim, values.ndim) < 2:
-                continue
-            if _holds_the_same(operand, weights):
-                del self._softmaxes[index]
-                return self._reported(Call(len(self.shapes), values.movedim(key_axis, -2), weights=operand))
-        return operand
+        if min(operand.ndim, values.ndim) < 2:
+            return operand
+        values = values.movedim(key_axis, -2)
+        if values.shape[:-2].numel() > operand.shape[:-2].numel():  # a gate over each token's own experts
+            return operand
+        others = [
+            (weights, version)
+            for weights, version in self._softmaxes
+            if weights._version != version or not _holds_the_same(operand, weights)
+        ]
+        if len(others) == len(self._softmaxes):
+            return operand
+        self._softmaxes = others
+        return self._reported(Call(len(self.shapes), values, weights=operand))
 
 
 def _holds_the_same(operand: Tensor, weights: Tensor) -> bool:
+    if operand.numel() != weights.numel() or operand.shape[-1] != weights.shape[-1]:
+        return False
     return operand is weights or torch.allclose(
         operand.reshape(weights.shape), weights.to(operand.dtype), rtol=0, atol=0, equal_nan=True
     )

@@ -8,6 +8,17 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 
+def holds_tags(tensor: Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def resampled(tags: Tensor, sides: torch.Size) -> Tensor:
+    """A smaller grid's cell stands for all that it replaces."""
+    if tags.ndim == 4:
+        tags = F.adaptive_max_pool2d(tags, (min(sides[0], tags.shape[2]), min(sides[1], tags.shape[3])))
+    return F.interpolate(tags, sides, mode="nearest-exact")
+
+
 def varies(tags: Tensor, largest: Tensor, axis: int) -> bool:
     """Whether different pixels lie along that axis."""
     return bool((torch.where(tags < 1, largest, tags).amin(axis, keepdim=True) != largest).any())

@@ -25,7 +25,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from vitviz.capture.tag_rules import convolved, fits, own_cells, reduced, varies
+from vitviz.capture.tag_rules import convolved, fits, holds_tags, own_cells, reduced, resampled, varies
 from vitviz.errors import UnsupportedModelError
 
 MOST_PIXELS = 2**24  # float32 counts no further
@@ -106,10 +106,19 @@ class Tags(TorchDispatchMode):
         kwargs, name = kwargs or {}, func.overloadpacket.__name__.removesuffix("_")
         if name == "lift_fresh" and self.left_torch and args[0].ndim > 2 and args[0].is_floating_point():
             raise hidden_attention("in a custom kernel outside torch")
-        if self._is_paused or func.is_view or name.endswith("_like") or name.startswith("new_"):
+        if (
+            self._is_paused
+            or func.is_view
+            or torch.Tag.inplace_view in func.tags
+            or name.endswith("_like")
+            or name.startswith("new_")
+        ):
             return func(*args, **kwargs)
         history = self.history(*tree_leaves((args, kwargs)))
-        if history.tagged:
+        if history.lost and name == "add" and (stream := self._sound_stream(args[:2])) is not None:
+            # A branch that cannot be followed, such as a mixture of experts, leaves the tokens where they are.
+            result, history = func(*args, **kwargs).copy_(stream), History(True, history.calls)
+        elif history.tagged:
             result, lost = self._on_tags(func, name, args, kwargs)
             lost = lost or (history.chosen if name in MOVES | JOINS or name.startswith("scatter") else "")
             history = History(True, history.calls, "", history.lost or lost)
@@ -118,18 +127,22 @@ class Tags(TorchDispatchMode):
             history |= History(chosen=AT_RANDOM if name.startswith(("rand", "multinomial", "bernoulli")) else "")
         if history != History():
             for part in filter(torch.is_tensor, tree_leaves(result)):
-                is_index = history.tagged and not part.is_floating_point()
+                is_index = history.tagged and not holds_tags(part)
                 self.record(part, History(False, history.calls, BY_PICTURE) if is_index else history)
         return result
 
     def _is_tagged(self, value: Any) -> bool:
         return self.history(value).tagged
 
+    def _sound_stream(self, summands: Any) -> Tensor | None:
+        sound = (one for one in summands if self._is_tagged(one) and not self.history(one).lost)
+        return next((one.clone() for one in sound if one.numel() == max(part.numel() for part in summands)), None)
+
     def _on_tags(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> tuple[Any, str]:
         """The result, and why its tags do not hold if they do not."""
         if func.namespace not in ("aten", "torchvision") or "attention" in name:
             raise hidden_attention(f"in a custom kernel or TorchScript ({func.name()})")
-        if name in MOVES:
+        if name in MOVES or not all(one.numel() for one in args if self._is_tagged(one)):
             return func(*args, **kwargs), ""
         if name in JOINS:
             return self._joined(func, name, args, kwargs), ""
@@ -144,24 +157,29 @@ class Tags(TorchDispatchMode):
         tags = self._elementwise(name, args)  # before an operation in place overwrites them
         result = func(*args, **kwargs)
         first = result[0] if isinstance(result, tuple | list) else result
-        if not isinstance(first, Tensor) or not first.is_floating_point():
+        if not isinstance(first, Tensor) or not holds_tags(first):
             return result, ""
         if name in POOLS:
             tags = own_cells(args[0], first.shape[2:], args[1], (args[2:3] and args[2]) or args[1], args[3:4] or 0)
         elif "adaptive_avg_pool2d" in name:
             tags = F.adaptive_max_pool2d(args[0], first.shape[-2:])
         elif name.lstrip("_").startswith("upsample"):
-            tags = F.interpolate(args[0], first.shape[2:], mode="nearest-exact")
+            tags = resampled(args[0], first.shape[2:])
+        elif name.startswith("_fft"):
+            tags = tags.amax(args[1], keepdim=True)
+        elif first.numel() != tags.numel() and first.shape[:-1] == tags.shape[:-1]:
+            tags = tags.amax(-1, keepdim=True)
         elif first.numel() < tags.numel():
             tags = reduced(func, args, kwargs, first.shape)
         if tags is None or not fits(tags, first):
             first.zero_()
             return result, f"runs {func.name()}, through which vitviz cannot follow its tokens"
-        first.copy_(tags)
+        first.copy_(tags * (1 + 1j) if first.is_complex() else tags)
         return result, ""
 
     def _elementwise(self, name: str, args: Any) -> Any:
         tagged = [one for one in args if self._is_tagged(one)] or list(filter(self._is_tagged, tree_leaves(args)))
+        tagged = [torch.view_as_real(one).amax(-1) if one.is_complex() else one for one in tagged]
         largest = max(one.numel() for one in tagged)
         whole = [one for one in tagged if one.numel() == largest and one.shape[-2:] == tagged[0].shape[-2:]]
         whole = whole or [one for one in tagged if one.numel() == largest]

@@ -178,7 +178,7 @@ class Trace:
     def cross(self, layer: int = -1) -> np.ndarray:
         """[head, query, row, col]: where a decoder's queries, or a pooling head's, look in the picture."""
         if not self.cross_layers:
-            raise VitvizError(f"{self.model_name} has no decoder or pooling head that attends to its patches.")
+            raise VitvizError(f"{self.model_name} has no decoder or pooling head that attends to one grid of patches.")
         own = self.cross_layers[checked_index(layer, len(self.cross_layers), "Cross-attention layer")]
         return own.keys.on_grid(own.attention.weights().numpy())
 

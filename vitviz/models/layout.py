@@ -27,6 +27,8 @@ class Layout:
     """The numbers of each layer's attention operations: one, or one for each head."""
     cross: dict[int, Tokens]
     """The keys of each cross-attention, by its operation's number."""
+    unplaced: bool
+    """Whether there is more cross-attention, whose keys lie on no one grid."""
     block_inputs: tuple[Tokens | None, ...]
     shapes: tuple[tuple[int, ...], ...]
     """(queries, keys) of every operation."""
@@ -71,7 +73,14 @@ class _Arranger:
         cross: dict[int, Tokens] = {}
         outside: set[int] = set()
         for number, call in enumerate(locations.calls):
-            if call.keys.first.max() < 0:  # a decoder's queries among themselves
+            if call.keys.first.max() < 0:  # a decoder's queries among themselves, or patches that read a memory
+                if (
+                    call.queries.first.max() < 0
+                    and calls
+                    and calls[-1][-1] in call.follows
+                    and not call.follows & outside
+                ):
+                    raise _not_followed()
                 continue
             queries, keys = _on_grid(call.queries, self._width), _on_grid(call.keys, self._width)
             if call.queries.first.max() < 0 or (queries and keys and queries[0].count == 1 < keys[0].count):
@@ -91,6 +100,8 @@ class _Arranger:
             else:
                 self._layers.append(self._placement(call, queries, keys))
                 calls.append([number])
+        if not calls and any(call.keys.first.max() < 0 and call.keys.first.shape[1] > 1 for call in locations.calls):
+            raise _not_followed()
         if not calls:
             raise UnsupportedModelError(
                 "No self-attention over patches ran in this model: it is a CNN or an MLP, or it hides its attention "
@@ -99,7 +110,13 @@ class _Arranger:
         inputs = tuple(self._stream(spans) for spans in locations.block_inputs[: len(calls)])
         shapes = tuple((call.queries.first.shape[1], call.keys.first.shape[1]) for call in locations.calls)
         return Layout(
-            tuple(self._layers), tuple(map(tuple, calls)), cross, inputs, shapes, tuple(self._entries.values())
+            tuple(self._layers),
+            tuple(map(tuple, calls)),
+            cross,
+            len(outside) > len(cross),
+            inputs,
+            shapes,
+            tuple(self._entries.values()),
         )
 
     def _add_head(self, head: Placement) -> None:
@@ -131,6 +148,8 @@ class _Arranger:
             placement = Placement(
                 self._tokens(queries[0], query_cells[0], call.queries), own, len(folded), None, visible
             )
+        elif ((keys[1] == NO_CELL) & (call.keys.first >= 0)).any():
+            raise _off_grid()
         else:
             windows = Windows(folded, torch.from_numpy(query_cells), torch.from_numpy(key_cells))
             in_order = (self._shared(grid, np.arange(grid.count), {}) for grid in (queries[0], keys[0]))
@@ -190,21 +209,33 @@ def _on_grid(spans: Spans, width: int) -> tuple[Grid, np.ndarray] | None:
 
 def _along(first: np.ndarray, last: np.ndarray) -> tuple[int, float, float, np.ndarray] | None:
     """(cells, pitch, origin, each span's place) on one axis. The cells at its ends may be cut short."""
-    starts, places = np.unique(first, return_inverse=True)
-    count, extent = len(starts), float((last - first + 1).max())
-    inner = starts[1:] if count > 2 else starts
-    pitch = float(np.diff(inner).mean()) if count > 1 else extent
-    origin = float(starts[-1] - (count - 1) * pitch)
-    if abs(starts - origin - pitch * np.arange(count)).max() > pitch / 2 or extent > 2 * pitch:
-        return None
-    return count, pitch, origin + (extent - pitch) / 2 if extent > pitch + 1 else origin, places
+    spans, places = np.unique(first * (last.max() + 1) + last, return_inverse=True)
+    (starts, ends), count = np.divmod(spans, last.max() + 1), len(spans)
+    extent = float((ends - starts + 1).max())
+    if (ends[:-1] >= starts[1:]).any():  # cells that overlap are placed by their centres
+        marks = (starts + ends + 1) / 2
+        pitch = float(np.diff(marks).mean())
+        first_mark, origin = marks[0], marks[0] - pitch / 2
+    else:
+        marks = starts
+        pitch = float(np.diff(starts[1:] if count > 2 else starts).mean()) if count > 1 else extent
+        first_mark = origin = starts[-1] - (count - 1) * pitch
+    is_regular = abs(marks - first_mark - pitch * np.arange(count)).max() <= pitch / 2 and extent <= 4 * pitch
+    return (count, pitch, float(origin), places) if is_regular else None
 
 
 def _off_grid() -> UnsupportedModelError:
     return UnsupportedModelError(
-        "This model's tokens do not each stand for one cell of a grid (it attends across channels, shares its "
-        "queries between windows, drops patches or mixes the whole picture first), so no map would be true; "
-        "choose another model."
+        "At this size, the model's tokens do not each stand for one cell of a grid: it attends across channels, drops "
+        "patches, repeats them (by resizing its grid, mirrored padding or shared queries), blends them with far ones, "
+        "or joins keys of several grids; try another size or another model."
+    )
+
+
+def _not_followed() -> UnsupportedModelError:
+    return UnsupportedModelError(
+        "vitviz cannot follow this model's pixels to the tokens of its attention, as when they pass through integers "
+        "or a custom kernel, so no map would lie in place; choose another model."
     )
 
 

@@ -20,6 +20,7 @@ from vitviz.models.devices import best_device, usable, working_on
 from vitviz.models.labels import Labels, read_labels
 from vitviz.models.model import Model, snap_note
 from vitviz.models.network import GIVEN, NO_CLASSIFIER, PROBLEM_TYPES, Network
+from vitviz.models.positions import tables_of
 from vitviz.models.preprocessing import NORMALIZATIONS, normalization_words, per_channel, size_in_pixels
 from vitviz.models.probe import Structure, is_about_shapes, probe
 from vitviz.models.resizing import checked_token_count, cuts_its_positions_short
@@ -153,7 +154,7 @@ def _ask(doubt: str, normalizations: Any) -> AmbiguousError:
 def _recorded_size(network: Network, training: Training) -> tuple[int, int] | None:
     """A model without a position table shows its trained size only in its record."""
     size = training.facts.get("size")
-    has_table = any("pos_embed" in name or "position" in name for name in network.module.state_dict())
+    has_table = bool(tables_of(network.module, learned=True))
     return size if size != network.preprocessing.size and not has_table else None
 
 

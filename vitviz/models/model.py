@@ -232,12 +232,13 @@ class Model:
 
     def layout_at(self, size: tuple[int, int]) -> Layout:
         with self._lock:
-            return self._sizes.at(size)[1]
+            return self._sizes.layout(size)
 
     def run(self, pixels: Tensor, *parts: Observer | Intervention) -> Passed:
         """One pass over [picture, channel, y, x]."""
-        with self._lock:
-            network, layout = self._sizes.at((pixels.shape[2], pixels.shape[3]))
+        size = pixels.shape[2], pixels.shape[3]
+        with self._lock, self._sizes.blamed(size):
+            network, layout = self._sizes.network(size), self._sizes.layout(size)
             passed = network.run(pixels, *parts)
         shapes = tuple(shape[1:] for shape in passed.shapes)
         expected = layout.shapes if passed.output is not None else layout.shapes[: len(shapes)]

@@ -19,6 +19,8 @@ from vitviz.models.layout import Layout, Locations, side_by_side
 from vitviz.models.network import Network
 from vitviz.models.readout import ReadoutRule, Reductions, extra_names, rows_read, rule_for
 
+NOT_SHOWN = "Some of this model's cross-attention looks at several grids or windows at once, and is not shown."
+
 
 @dataclass(frozen=True, eq=False)
 class Structure:
@@ -62,13 +64,14 @@ class _Watch(Observer):
 
 
 def probe(network: Network) -> Structure:
+    fresh, network = network, network.copy()  # a pass may leave something behind in a module
     watch, reductions = _Watch(), Reductions()
     passed = network.run(network.noise(), watch, reductions)
     output = passed.output
     assert output is not None
     if not output.isfinite().all():
         raise not_finite(network.module)
-    locations = Locations.of(network, network.size)
+    locations = Locations.of(fresh, network.size)
     unnamed = locations.layout()
     for calls in unnamed.calls:
         if len(calls) > 1 and any(call in watch.reuses_values or np.prod(watch.leads[call]) > 1 for call in calls):
@@ -80,11 +83,12 @@ def probe(network: Network) -> Structure:
     read_extras = {int(name.split()[1]) for name, index in extras.items() if read is not None and read[index]}
     names = extra_names(network.module, unnamed, read_extras)
     layout = locations.layout(names)
-    notes: list[str] = []
+    notes = [NOT_SHOWN] if layout.unplaced else []
     if read is None:
         readout = ReadoutRule("attention pooling", pooling=pooling)
     else:
-        readout, notes = rule_for(layout.layers[layer].queries, read, output, reductions, layout.calls[layer][-1])
+        readout, more = rule_for(layout.layers[layer].queries, read, output, reductions, layout.calls[layer][-1])
+        notes += more
     own_calls = [call for calls in layout.calls for call in calls]
     is_one_call_each = len(own_calls) == len(layout.layers)
     return Structure(
@@ -130,7 +134,9 @@ def _is_linear(output: Tensor, linears: Iterable[Tensor]) -> bool:
 
 def is_about_shapes(error: Exception) -> bool:
     """Whether the error is torch's, timm's, einops' or a model's own word that an input has the wrong shape."""
-    words = r"size of tensor|shapes? |sizes? (must|mismatch)|(image|input) (height|width|size)|to have \d+ channels"
+    words = (
+        r"size of (the )?tensor|shapes? |sizes? (must|mismatch)|(image|input) (height|width|size)|to have \d+ channels"
+    )
     return not isinstance(error, VitvizError) and bool(re.search(words, str(error), re.I))
 
 

@@ -115,9 +115,11 @@ def extra_names(module: nn.Module, layout: Layout, read: set[int]) -> list[str]:
     names = [CLS] if re.search(r"cls|class_?(tok|emb)", weights) or kind == "extra" else []
     names += [DISTILLATION] if re.search(r"dist(illation)?_token", weights) else []
     by_number = dict(zip(first, names + [f"{kind} {number}" for number in range(len(first))], strict=False))
+    if not first and layout.entries and "cls" in weights:  # as in PVT and CvT, it joins for the last stage
+        by_number[0] = CLS
     counts = Counter[int]()
     for number, layer in enumerate(layout.entries):
-        if layer:
+        if number not in by_number:
             by_number[number] = f"{kind} {counts[layer]} of layer {layer}"
             counts[layer] += 1
     return [by_number[number] for number in range(len(layout.entries))]

@@ -1,12 +1,14 @@
 """A network for another input size: the module untouched if it takes that size, and else a resized copy."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from cachetools import LRUCache
-from torch import Tensor
+from torch import Tensor, nn
 
 from vitviz.capture.interventions import EndsAfter
 from vitviz.capture.mode import Observer, Operation
@@ -62,51 +64,65 @@ def checked_token_count(structure: Structure, size: tuple[int, int]) -> int:
 
 
 class Sizes:
-    """A network and its layout at each size that it has run at."""
+    """A copy of the module, and its layout, for each size. A module may keep something of one size, as Swin does."""
 
     def __init__(self, network: Network, structure: Structure) -> None:
         self._network, self._structure = network, structure
         self._layouts: LRUCache[tuple[int, int], tuple[Layout, bool]] = LRUCache(64)
-        self._copies: LRUCache[tuple[int, int], Network] = LRUCache(4)
+        self._copies: LRUCache[tuple[int, int], nn.Module] = LRUCache(4)
 
-    def at(self, size: tuple[int, int]) -> tuple[Network, Layout]:
-        if size == self._network.size:
-            return self._network, self._structure.layout
-        if size not in self._layouts:
-            self._copies[size], layout = self._checked(size)
-            self._layouts[size] = layout, self._copies[size] is self._network
-        layout, is_untouched = self._layouts[size]
+    def layout(self, size: tuple[int, int]) -> Layout:
+        return self._found(size)[0]
+
+    def network(self, size: tuple[int, int]) -> Network:
         if size not in self._copies:
-            self._copies[size] = self._network if is_untouched else _resized(self._network, self._structure, size)
-        return self._copies[size], layout
+            is_untouched = self._found(size)[1]
+            twin = self._network.copy() if is_untouched else _resized(self._network, self._structure, size)
+            self._copies[size] = twin.module
+        return replace(self._network, module=self._copies[size])
 
     def forget_copies(self) -> None:
         """After an edit to the weights, which leaves the layouts as they are."""
         self._copies.clear()
 
-    def _checked(self, size: tuple[int, int]) -> tuple[Network, Layout]:
-        remedy = "run it at its own {}×{}".format(*self._network.size)
+    @contextmanager
+    def blamed(self, size: tuple[int, int]) -> Iterator[None]:
+        """At another size than the one that works, an error about shapes is that size's."""
         try:
-            network, layout = _fitted(self._network, self._structure, size)
+            yield
         except Exception as error:
-            if not is_about_shapes(error):
+            if size == self._network.size or not is_about_shapes(error):
                 raise
-            raise VitvizError(f"This model fails at {size[0]}×{size[1]} ({first_line(error)}); {remedy}.") from error
-        if tuple(layer.heads for layer in layout.layers) != self._structure.heads:
-            raise VitvizError(f"At {size[0]}×{size[1]}, this model has other layers or heads; {remedy}.")
-        return network, layout
+            raise VitvizError(
+                f"This model fails at {size[0]}×{size[1]} ({first_line(error)}); {self._remedy}."
+            ) from error
+
+    @property
+    def _remedy(self) -> str:
+        return "run it at its own {}×{}".format(*self._network.size)
+
+    def _found(self, size: tuple[int, int]) -> tuple[Layout, bool]:
+        if size == self._network.size:
+            return self._structure.layout, True
+        if size not in self._layouts:
+            with self.blamed(size):
+                layout, is_untouched = _fitted(self._network, self._structure, size)
+            if tuple(layer.heads for layer in layout.layers) != self._structure.heads:
+                raise VitvizError(f"At {size[0]}×{size[1]}, this model has other layers or heads; {self._remedy}.")
+            self._layouts[size] = layout, is_untouched
+        return self._layouts[size]
 
 
-def _fitted(network: Network, structure: Structure, size: tuple[int, int]) -> tuple[Network, Layout]:
+def _fitted(network: Network, structure: Structure, size: tuple[int, int]) -> tuple[Layout, bool]:
+    """The layout at that size, and whether the module takes it untouched."""
     own = structure.layout.finest
     if not network.resized_by_library:
         with suppress(_Unfit):
             layout = _untouched(network, structure, size)
             # A table's rows, cut short or laid on another shape, would give each patch the place of another.
             if layout.finest.grid.shape == own.grid.shape or _table_added(network, size, layout) is None:
-                return network, layout
-    twin = _resized(network, structure, size)
-    return twin, Locations.of(twin, size).layout(structure.extra_names)
+                return layout, True
+    return Locations.of(_resized(network, structure, size), size).layout(structure.extra_names), False
 
 
 def _resized(network: Network, structure: Structure, size: tuple[int, int]) -> Network:
@@ -152,5 +168,5 @@ def _table_added(network: Network, size: tuple[int, int], layout: Layout) -> Ten
     tables = [table.flatten(0, -2) for table in tables_of(network.module, learned=False).values()]
     added = _AddedRows(tables, layout.finest.grid.count)
     if tables:
-        network.run(network.noise(size=size), added, EndsAfter(1))
+        network.copy().run(network.noise(size=size), added, EndsAfter(1))
     return added.table

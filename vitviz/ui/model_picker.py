@@ -1,6 +1,7 @@
 """The sidebar's model: choosing it, waiting for it, and what it makes of the picture."""
 
 from html import escape
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import streamlit as st
@@ -123,11 +124,13 @@ def show_result(sources: "Sources") -> None:
         st.caption(plain(model.network.why_no_predictions))
     if trace.logits is not None and len(trace.logits) == 1 and (trace.task is None or "task" in choice.options):
         _ask_task(choice)
-    rows = (
-        f"<dt>{what.capitalize()}</dt><dd>{escape(fact)}<small>{escape(origin)}</small></dd>"
-        for what, fact, origin in model.facts(sources.settings.size)
+    by_origin = groupby(model.facts(sources.settings.size), key=lambda fact: fact[2])
+    groups = (
+        "".join(f"<b>{what.capitalize()}</b> {escape(fact)}<br>" for what, fact, _ in facts)
+        + f"<small>{escape(origin)}</small>"
+        for origin, facts in by_origin
     )
-    st.html(f'<dl class="facts">{"".join(rows)}</dl>')
+    st.html(f'<div class="facts">{"".join(f"<p>{group}</p>" for group in groups)}</div>')
 
 
 def _ask_task(choice: ModelChoice) -> None:

@@ -25,7 +25,7 @@ class Cross(SheetView):
     head: int | None = Field(None, title="Head", description="Only this head. By default their mean.")
 
     def sheet_of(self, traces: TraceRows, *, bare: bool) -> Sheet:
-        from vitviz.figures.cross import cross_sheet
+        from vitviz.figures.cross_maps import cross_sheet
 
         if len(traces) > 1:
             raise VitvizError(f"This figure shows one picture; name one, not {len(traces)}.")

@@ -191,7 +191,9 @@ def _trained_size(
 ) -> tuple[int, int] | None:
     """The input size that the checkpoint's position table is made for, if it is not the architecture's own."""
     table = next((key for key in outline.state_dict() if re.search(r"pos_embed$|position_bias_table$", key)), "")
-    if table not in weights or not hasattr(getattr(outline, "patch_embed", None), "grid_size"):
+    if table not in weights or not hasattr(getattr(outline, "patch_embed", None), "num_patches"):
+        return None
+    if table.endswith("bias_table") and not hasattr(outline, "cls_token"):  # a window's, which fits any size
         return None
     embed = outline.patch_embed
     down, across = (side // cells for side, cells in zip(embed.img_size, embed.grid_size, strict=True))

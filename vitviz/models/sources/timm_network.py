@@ -1,5 +1,6 @@
 """A timm module as a network: how it is fed and resized, and whose labels it has."""
 
+import inspect
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -35,7 +36,7 @@ class TimmNetwork(Network):
         if self._is_dynamic:
             self.size = size
         elif hasattr(module, "set_input_size"):
-            module.set_input_size(img_size=size)
+            module.set_input_size(img_size=size, **_own_windows(module))
             self.size = size
         else:
             super().resize(size, old, new)
@@ -43,6 +44,15 @@ class TimmNetwork(Network):
     def table_grid(self, tokens: Tokens) -> tuple[int, ...]:
         table = getattr(getattr(self.module, "embeds", None), "pos_embed", None)  # NaFlex
         return tokens.grid.shape if table is None else (table.shape[1], table.shape[2])
+
+
+def _own_windows(module: Any) -> dict[str, Any]:
+    """Left alone, timm's Swin would grow its windows with the input."""
+    stages = getattr(module, "layers", getattr(module, "stages", ()))
+    if "window_size" not in inspect.signature(module.set_input_size).parameters or not len(stages):
+        return {}
+    sizes = [getattr(stage.blocks[0], "target_window_size", None) or stage.blocks[0].window_size for stage in stages]
+    return {"window_size": sizes[0] if len(set(sizes)) == 1 or sizes[0] == max(sizes) else sizes}
 
 
 def published_normalizations(architecture: str) -> tuple[tuple[Any, Any], ...]:

@@ -107,12 +107,12 @@ class Tab:
         numbers = np.load(io.BytesIO(files["npz"])) if "npz" in files else None
         return SimpleNamespace(files=files, archive=archive, recipe=json.loads(files["json"]), numbers=numbers)
 
-    def place(self, trace, row, col):
+    def place(self, trace, row, col, grid=None):
         """A patch's centre, on the screen."""
-        stage, (x, y) = self.page.locator(".stage").bounding_box(), centres(trace)[row, col]
+        stage, (x, y) = self.page.locator(".stage").bounding_box(), centres(trace, grid)[row, col]
         return stage["x"] + x * stage["width"], stage["y"] + y * stage["height"]
 
-    def colours(self, trace):
+    def colours(self, trace, grid=None):
         """[row, col, rgb] of the overlay, once the next frame is drawn."""
         read = """async (canvas, points) => {
             await new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)));
@@ -120,12 +120,24 @@ class Tab:
             return points.map(([x, y]) => 4 * (Math.floor(y * height) * width + Math.floor(x * width)))
                 .map((at) => [...data.slice(at, at + 3)]);
         }"""
-        return np.reshape(
-            self.page.locator(".map").evaluate(read, centres(trace).reshape(-1, 2).tolist()), (*trace.grid, 3)
-        )
+        points = centres(trace, grid, 3 / 8)  # the outline of a query on a finer grid may cross the very middle
+        colours = self.page.locator(".map").evaluate(read, points.reshape(-1, 2).tolist())
+        return np.reshape(colours, (*points.shape[:2], 3))
+
+    def is_drawn_at(self, points):
+        """Whether the overlay has anything at each (x, y), in fractions of the picture."""
+        read = """async (canvas, points) => {
+            await new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)));
+            const context = canvas.getContext("2d");
+            return points.map(([x, y]) => context.getImageData(x * canvas.width, y * canvas.height, 1, 1).data[3] > 0);
+        }"""
+        return self.page.locator(".map").evaluate(read, np.asarray(points).tolist())
 
 
-def centres(trace):
-    left, top, right, bottom = np.divide(trace.box, trace.image.size * 2)
-    down, across = (np.indices(trace.grid) + 0.5) / np.reshape(trace.grid, (2, 1, 1))
-    return np.stack([left + across * (right - left), top + down * (bottom - top)], -1)
+def centres(trace, grid=None, share=1 / 2):
+    """[row, col, (x, y)] in fractions of the picture: the middle of each cell's part on it. By default the finest."""
+    grid = (grid or trace.tokens.grid).within(trace.scene.filled)
+    left, top, right, bottom = np.divide(trace.scene.box_of(grid), trace.image.size * 2)
+    xs = np.linspace(left, right, grid.shape[1] + 1).clip(0, 1)
+    ys = np.linspace(top, bottom, grid.shape[0] + 1).clip(0, 1)
+    return np.stack(np.meshgrid(xs[:-1] + share * np.diff(xs), ys[:-1] + share * np.diff(ys)), -1)

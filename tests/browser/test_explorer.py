@@ -1,27 +1,49 @@
 import json
+from dataclasses import replace
 from urllib.parse import quote
 
 import matplotlib
 import numpy as np
 import pytest
+import transformers as hf
 from playwright.sync_api import expect
-from support import ASSETS, made_trace, noise_picture, random_trace
+from staged import STAGED
+from support import ASSETS, lively, made_trace, noise_picture, random_trace, small_vit
 
 import vitviz
+from browser.driving import centres, served
 from vitviz.analysis.masks import mass_mask
 from vitviz.figures.overlays import outline_of
+from vitviz.viewer import payload
 
 EXACT = {"smooth": False, "opacity": 1, "cmap": "viridis"}
 
 
-def assert_shows(tab, trace, fractions):
+def assert_shows(tab, trace, fractions, grid=None):
     table = matplotlib.colormaps["viridis"](np.arange(256), bytes=True)[:, :3].astype(int)
-    found = abs(tab.colours(trace)[:, :, None] - table).sum(-1).argmin(-1)
+    found = abs(tab.colours(trace, grid)[:, :, None] - table).sum(-1).argmin(-1)
     np.testing.assert_allclose(found, 255 * np.clip(fractions, 0, 1), atol=2.5)
 
 
-def assert_shows_map(tab, trace, values):
-    assert_shows(tab, trace, values / values.max())
+def assert_shows_map(tab, trace, values, grid=None):
+    values = trace.placed(values, grid).values
+    assert_shows(tab, trace, values / values.max(), grid)
+
+
+def assert_outlines(tab, trace, mask, grid, apart_from=()):
+    """Each edge between two cells is drawn if, and only if, it bounds the mask."""
+    (rows, cols), (left, top, right, bottom) = grid.shape, trace.scene.fractions(trace.scene.box_of(grid))
+    edges = [(x + 0.5, y) for x in range(cols) for y in range(1, rows)]
+    edges += [(x, y + 0.5) for x in range(1, cols) for y in range(rows)]
+    edges = [edge for edge in edges if edge not in apart_from]
+    points = [(left + x / cols * (right - left), top + y / rows * (bottom - top)) for x, y in edges]
+    expected = set(map(tuple, outline_of(mask).mean(1)))
+    assert tab.is_drawn_at(points) == [edge in expected for edge in edges]
+
+
+def point_at(trace, row, col):
+    """The centre of a cell of the finest grid."""
+    return vitviz.Point(*(centres(trace)[row, col] * trace.image.size).tolist())
 
 
 @pytest.fixture
@@ -91,17 +113,7 @@ def test_small_weights_survive_beside_a_sink(opened):
 
 def test_the_outline_is_the_librarys(opened, trace):
     tab = opened(trace, layer=0, head=1, display={"opacity": 0, "outline": True})
-    left, top, right, bottom = np.divide(trace.box, trace.image.size * 2)
-    edges = [(x + 0.5, y) for x in range(4) for y in range(1, 4)] + [
-        (x, y + 0.5) for x in range(1, 4) for y in range(4)
-    ]
-    points = [(left + x / 4 * (right - left), top + y / 4 * (bottom - top)) for x, y in edges]
-    read = (
-        "(c, points) => points.map(([x, y]) => c.getContext('2d').getImageData(x * c.width, y * c.height, 1, "
-        "1).data[3] > 0)"
-    )
-    expected = set(map(tuple, outline_of(mass_mask(trace.maps(0)[1])).mean(1)))
-    assert tab.page.locator(".map").evaluate(read, points) == [edge in expected for edge in edges]
+    assert_outlines(tab, trace, mass_mask(trace.maps(0)[1]), trace.tokens.grid)
 
 
 def test_touch_on_a_narrow_screen_with_vit_ls_heads(opened):
@@ -170,3 +182,150 @@ def test_a_large_model_is_fetched_head_by_head(visit, app, tiny):
     tab.settle()
     tab.page.keyboard.press("ArrowRight")
     assert_shows_map(tab, trace, trace.maps(3, (20, 3))[1])
+
+
+def staged_trace(name):
+    return vitviz.load(STAGED[name].module(), **STAGED[name].options).trace(noise_picture(90, 70))
+
+
+@pytest.mark.parametrize("name", ["timm swin, padded", "timm pvt", "timm hiera"])
+@pytest.mark.parametrize("direction", ["from", "to"])
+def test_each_layer_finds_the_pointer_and_the_pin_on_its_own_grid(opened, name, direction):
+    trace = staged_trace(name)
+    tab = opened(trace, layer=0, head=0, direction=direction)
+    tab.page.mouse.move(*tab.place(trace, 1, 12))
+    for query in (point_at(trace, 1, 12), point_at(trace, 11, 2)):
+        for layer in range(trace.depth):
+            shown = trace.ends(layer, direction)[1].grid
+            assert_shows_map(tab, trace, trace.maps(layer, query, direction=direction)[0], shown)
+            tab.page.keyboard.press("ArrowRight")
+        for _ in range(trace.depth):
+            tab.page.keyboard.press("ArrowLeft")
+        tab.page.mouse.click(*tab.place(trace, 11, 2))
+        tab.page.mouse.move(*tab.place(trace, 6, 6))
+
+
+def test_a_shifted_window_is_outlined_as_far_as_its_query_sees(opened):
+    trace = staged_trace("timm swin")
+    tab = opened(trace, layer=1, query=(0, 7), display={"opacity": 0})
+    sees = np.zeros((16, 16), bool)
+    sees[:2, 6:10] = True  # the window's other half is the grid's last two rows, behind the mask
+    own_cell = [(7.5, 1), (7, 0.5), (8, 0.5)]
+    assert_outlines(tab, trace, sees, trace.tokens.grid, apart_from=own_cell)
+    expect(tab.page.locator(".grids")).to_have_text("16×16, in windows")
+    uniform = tab.page.locator("line.uniform").evaluate_all("lines => lines.map((line) => line.y1.baseVal.value)")
+    assert len(uniform) == 4 and uniform[1] > uniform[0] > uniform[2]  # lower on the screen is nearer
+
+
+def test_blank_cells_set_no_colours(opened, tmp_path):
+    STAGED["hf sam"].module().save_pretrained(tmp_path)
+    hf.SamImageProcessorPil(size={"longest_edge": 64}, pad_size={"height": 64, "width": 64}).save_pretrained(tmp_path)
+    trace = vitviz.load(tmp_path).trace(noise_picture(128, 70))
+    maps = {(row, col): trace.maps(1, (row, col))[0] for row in range(5) for col in range(8)}
+    query = next(query for query, values in maps.items() if values[5:].max() > 1.2 * values[:5].max())
+    tab = opened(trace, layer=1, head=0, query=query)
+    assert_shows_map(tab, trace, maps[query])
+    tab.page.keyboard.press("ArrowLeft")
+    assert_shows_map(tab, trace, trace.maps(0, query)[0])
+    with pytest.raises(vitviz.VitvizError, match="blank part"):
+        vitviz.view(trace, query=(7, 0))
+
+
+def test_a_token_that_only_some_layers_have(opened):
+    trace = random_trace(2, 2, (4, 4))
+    first, last = trace.layers
+    tokens = replace(first.keys, extras={"prompt": 0})
+    first = replace(first, placement=replace(first.placement, queries=tokens, keys=tokens))
+    trace = replace(trace, layers=(first, last))
+    tab = opened(trace, layer=0, head=1)
+    expect(tab.page.get_by_role("status")).to_contain_text("This layer has no token for CLS")
+    tab.page.get_by_label("Query").select_option(label="prompt")
+    assert_shows_map(tab, trace, trace.maps(0, "prompt")[1])
+    tab.page.keyboard.press("ArrowRight")
+    expect(tab.page.get_by_role("status")).to_contain_text("This layer has no token for prompt")
+
+
+def test_the_second_lane_of_a_layer_with_many_heads_selects(opened):
+    tab = opened(random_trace(2, 24, (4, 4)), layer=0)
+    thumbs = tab.page.locator(".thumbs canvas")
+    thumbs.click(position={"x": thumbs.bounding_box()["width"] * 0.9, "y": thumbs.bounding_box()["height"] - 8})
+    expect(tab.page.locator(".title")).to_have_text("Layer 1, head 23")
+
+
+def test_each_head_of_a_pooling_head(opened):
+    trace = vitviz.load(small_vit("vit_base_patch16_siglip_224")).trace(noise_picture(90, 70))
+    tab = opened(trace, layer=-1, head=2)
+    tab.page.keyboard.press("ArrowRight")
+    expect(tab.page.locator(".title")).to_have_text("Pooling, head 2")
+    assert_shows_map(tab, trace, trace.cross()[2, 0])
+
+
+@pytest.fixture(scope="module")
+def detector(tmp_path_factory):
+    """A small DETR's folder."""
+    backbone = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8, 8, 16], depths=[1, 1, 1], out_features=["stage3"])
+    sizes = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 2, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
+    labels = {0: "<b>cat</b>", 1: "</script>"}
+    config = hf.DetrConfig(backbone_config=backbone, num_queries=6, id2label=labels, **sizes)
+    folder = tmp_path_factory.mktemp("detr")
+    lively(hf.DetrForObjectDetection(config)).save_pretrained(folder)
+    hf.DetrImageProcessorPil(size={"shortest_edge": 80, "longest_edge": 150}).save_pretrained(folder)
+    return folder
+
+
+def test_a_click_on_an_object_chooses_its_query(opened, detector):
+    trace = vitviz.load(detector).trace(noise_picture(100, 80))
+    large, small, unsure = (
+        found._replace(score=score, box=box)
+        for found, score, box in zip(
+            trace.detections, (0.9, 0.8, 0.1), ((10, 8, 90, 72), (20, 16, 50, 40), (25, 20, 45, 35)), strict=False
+        )
+    )
+    trace = replace(trace, detections=(large, small, unsure))
+    tab = opened(trace, display={"opacity": 0})
+    left_edges = [(0.1, 0.35), (0.2, 0.35)]
+    assert tab.is_drawn_at(left_edges) == [True, False]
+    stage = tab.page.locator(".stage").bounding_box()
+    tab.page.mouse.click(stage["x"] + 0.35 * stage["width"], stage["y"] + 0.35 * stage["height"])
+    assert tab.is_drawn_at(left_edges) == [False, True]
+    expect(tab.page.locator(".scale-name")).to_have_text(f"Attention from {small.label} 0.80 (query {small.query})")
+    expect(tab.page.locator("optgroup[label='Objects found'] option")).to_have_count(2)
+
+
+def test_a_query_past_the_budget_is_sent_when_chosen(opened, detector, monkeypatch):
+    monkeypatch.setattr(payload, "CROSS_BYTES", 0)
+    trace = vitviz.load(detector).trace(noise_picture(100, 80))
+    last = trace.detections[-1].query
+    tab = opened(trace, cross=True, layer=0, head=3, cross_query=last)
+    assert_shows_map(tab, trace, trace.cross(0)[3, last])
+    tab.page.get_by_label("Query").select_option(index=1)
+    expect(tab.page.get_by_role("status")).to_contain_text("This file holds only")
+
+
+def test_the_app_exports_a_detectors_query_and_a_place_across_stages(visit, detector, tmp_path):
+    STAGED["hf swinv2"].module().save_pretrained(swin := tmp_path / "swin")
+    hf.ViTImageProcessorPil(size={"height": 64, "width": 64}).save_pretrained(swin)
+    models = ["--model", f"D={detector}", "--model", f"S={swin}"]
+    link = f"?picture=cat.jpg&view={quote(json.dumps({'display': EXACT}))}&model="
+    with served(["vitviz.cli", "app", *models, "--no-browser", "--port"], tmp_path) as app:
+        trace, tab = vitviz.load(detector).trace(ASSETS / "cat.jpg"), visit(f"{app.url}{link}D")
+        expect(tab.page.locator(".title")).to_have_text("Decoder layer 1, mean of heads")
+        query, label, score, _ = trace.detections[3]
+        tab.page.get_by_label("Query").select_option(label=f"{label} {score:.2f} (query {query})")
+        tab.page.locator(".title").click()
+        for key in ("ArrowLeft", "ArrowDown"):
+            tab.page.keyboard.press(key)
+        expect(tab.page.locator(".title")).to_have_text("Decoder layer 0, head 0")
+        np.testing.assert_allclose(tab.export().numbers["map_0_0"], trace.cross(0)[0, query], atol=1e-5)
+
+        trace, tab = vitviz.load(swin).trace(ASSETS / "cat.jpg"), visit(f"{app.url}{link}S")
+        tab.page.locator(".depth circle").first.click()
+        tab.page.mouse.click(*tab.place(trace, 3, 13))
+        tab.page.get_by_text("☆ Star").click()
+        tab.page.locator(".depth circle").last.click()
+        tab.page.get_by_text("☆ Star").click()
+        tab.settle()
+        numbers = tab.export("Export starred (2)").numbers
+        np.testing.assert_allclose(numbers["map_0_0"], trace.maps(0, (3, 13))[0], atol=1e-5)
+        np.testing.assert_allclose(numbers["map_0_1"], trace.maps(3, (1, 6))[3], atol=1e-5)
+        assert_shows_map(visit(tab.page.url), trace, trace.maps(3, (1, 6))[3], trace.layers[3].keys.grid)

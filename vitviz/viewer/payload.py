@@ -29,6 +29,7 @@ from vitviz.vocabulary import Direction, Query
 ALL_MATRICES_BYTES = 32 * 2**20
 ONE_MATRIX_BYTES = 64 * 2**20
 CROSS_BYTES = 16 * 2**20
+AT_A_TIME = 2**20  # weights, so that converting a large matrix makes no copy of it
 GAIN = 2**15  # moves float16's range down to where attention weights are
 
 Span = tuple[int, int]
@@ -46,7 +47,10 @@ class Body:
         return self.length - integers.size, self.length
 
     def add_weights(self, weights: np.ndarray) -> Span:
-        return self.add((torch.from_numpy(weights) * GAIN).half().numpy().view(np.int16))
+        start = self.length
+        for part in torch.from_numpy(weights).flatten().split(AT_A_TIME):
+            self.add((part * GAIN).half().numpy().view(np.int16))
+        return start, self.length
 
 
 def holds_everything(trace: Trace) -> bool:
@@ -180,14 +184,14 @@ def _cross_layer(trace: Trace, layer: CrossLayer, queries: list[int], body: Body
 
 
 def _cross_choices(trace: Trace) -> list[dict[str, Any]]:
-    if not (trace.detections and trace.cross_layers):
+    queries = cross_queries(trace)
+    if trace.detections and queries:
         return [
-            {"query": query, "name": f"query {query}", "sure": False, "box": None} for query in cross_queries(trace)
+            {"query": query, "name": f"{label} {score:.2f} (query {query})", "sure": score >= SURE, "box": box}
+            for query, label, score, box in trace.detections
         ]
-    return [
-        {"query": query, "name": f"{label} {score:.2f} (query {query})", "sure": score >= SURE, "box": box}
-        for query, label, score, box in trace.detections
-    ]
+    names = {0: "the pooling query"} if len(queries) == 1 else {query: f"query {query}" for query in queries}
+    return [{"query": query, "name": name, "sure": False, "box": None} for query, name in names.items()]
 
 
 def _about(trace: Trace) -> dict[str, Any]:

@@ -69,18 +69,24 @@ class SentLayer:
         """Of one head, in float16."""
         return 2 * self.query_slots.size * self.key_slots.shape[1]
 
-    @full_precision()
-    def matrices(self, heads: slice = ALL) -> np.ndarray:
+    def matrices(self) -> np.ndarray:
         """[head, window, query slot, key slot]"""
-        if isinstance(self.attention, Windowed):
-            return self.attention.of_windows(heads=heads).numpy()
-        weights = self.attention.weights(heads=heads)
-        return weights[:, None, torch.from_numpy(self.queries.order)][..., torch.from_numpy(self.keys.order)].numpy()
+        return self._trimmed(self._computed(ALL))
 
     def mean_matrix(self, heads: list[int]) -> np.ndarray:
         """A head at a time, since those of one layer of SAM take 800 MB together."""
-        total = np.zeros((*self.query_slots.shape, self.key_slots.shape[1]), np.float32)
+        total = self._computed(slice(0, 1)).zero_()
         for head in heads:
-            total += self.matrices(slice(head, head + 1))[0]
-        total /= max(len(heads), 1)
-        return total
+            total.add_(self._computed(slice(head, head + 1)), alpha=1 / len(heads))
+        return self._trimmed(total)[0]
+
+    @full_precision()
+    def _computed(self, heads: slice) -> Tensor:
+        if isinstance(self.attention, Windowed):
+            return self.attention.of_windows(heads=heads)
+        return self.attention.weights(heads=heads)[:, None]
+
+    def _trimmed(self, computed: Tensor) -> np.ndarray:
+        if isinstance(self.attention, Windowed):
+            return computed.numpy()
+        return computed[..., torch.from_numpy(self.queries.order)[:, None], torch.from_numpy(self.keys.order)].numpy()

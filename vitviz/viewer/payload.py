@@ -16,7 +16,7 @@ from vitviz.core.layer import CrossLayer
 from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
 from vitviz.figures import overlays
-from vitviz.figures.cross import SURE
+from vitviz.figures.cross_maps import SURE
 from vitviz.figures.depth import DepthPlot
 from vitviz.figures.maps import remembered
 from vitviz.figures.sheets import FLATTENED_BY

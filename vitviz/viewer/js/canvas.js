@@ -18,7 +18,10 @@ export function holding(canvas, image) {
   return canvas;
 }
 
-/** Setting even the same size makes a new buffer. @param {{width: number, height: number}} canvas @param {number} width @param {number} height */
+/**
+ * Setting even the same size makes a new buffer.
+ * @param {{width: number, height: number}} canvas @param {number} width @param {number} height
+ */
 function resize(canvas, width, height) {
   if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
 }

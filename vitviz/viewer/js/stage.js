@@ -30,7 +30,10 @@ export class Stage {
     URL.revokeObjectURL(this.part("img").src);
   }
 
-  /** Rounded, since it may end up in a link and a caption. @param {PointerEvent} event @param {Scene} scene @returns {Place} */
+  /**
+   * Rounded, since it may end up in a link and a caption.
+   * @param {PointerEvent} event @param {Scene} scene @returns {Place}
+   */
   placeOf(event, { size }) {
     const { left, top, width, height } = this.part(".stage").getBoundingClientRect();
     const x = (size[0] * (event.clientX - left)) / width;

@@ -105,7 +105,10 @@ export class Layer {
     return mask;
   }
 
-  /** Undefined if they were not sent, and null if this layer has none. @param {Query} query @param {string} direction */
+  /**
+   * Undefined if they were not sent, and null if this layer has none.
+   * @param {Query} query @param {string} direction
+   */
   #sentRows(query, direction) {
     const { rows } = this.weights.header;
     return this.sent.rows[rows.findIndex((row) => row.direction === direction && same(row.query, query))];

@@ -6,7 +6,10 @@ import { Layer } from "./weights.js";
 
 const SMALL_WINDOW = 1 / 3; // of its grid's shorter side
 
-/** The share of its grid's side that a layer's thumbnails show when zoomed; 1 if they never are. @param {AnyLayer} layer */
+/**
+ * The share of its grid's side that a layer's thumbnails show when zoomed; 1 if they never are.
+ * @param {AnyLayer} layer
+ */
 export function zoomOf(layer) {
   if (!(layer instanceof Layer) || layer.sent.windows === 1) return 1;
   const share = Math.ceil(Math.sqrt(layer.keysEach)) / Math.min(layer.keys.rows, layer.keys.cols);
@@ -39,6 +42,9 @@ export function cropOf(layer, { values, on: { rows, cols, shown } }) {
   };
 }
 
-/** Where `length` cells start, to lie around a run and within a grid. @param {number} start @param {number} end @param {number} length @param {number} cells */
+/**
+ * Where `length` cells start, to lie around a run and within a grid.
+ * @param {number} start @param {number} end @param {number} length @param {number} cells
+ */
 const centred = (start, end, length, cells) =>
   Math.max(0, Math.min(cells - length, Math.floor((start + end - length) / 2)));

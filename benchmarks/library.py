@@ -1,5 +1,6 @@
 """The library against its peers, on the same weights and pictures."""
 
+import os
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -12,9 +13,8 @@ import torch
 import vitviz
 from benchmarks import peers
 from benchmarks.race import race
-from vitviz.core import attention
 from vitviz.experiments.survey import has_bfloat16
-from vitviz.fast import fast_linear, fastest, kernels
+from vitviz.fast import fastest, kernels
 from vitviz.vocabulary import Method, Precision
 
 BASE, DINO, TINY = "vit_base_patch16_224", "vit_small_patch14_reg4_dinov2", "vit_tiny_patch16_224"
@@ -35,7 +35,7 @@ def our_explanation(name: str, method: Method) -> peers.Work:
 
 
 def with_stock_kernels(make: Callable[[], peers.Work]) -> peers.Work:
-    fast_linear.SMALLEST_PACKED = attention.LARGE_HEAD = 2**62
+    os.environ["VITVIZ_STOCK_KERNELS"] = "1"
     return make()
 
 

@@ -96,6 +96,20 @@ def test_a_damaged_record_of_the_timing_is_made_again(monkeypatch, tmp_path, lef
     assert fastest.ranking.__wrapped__()[:2] == ["convolution", "stock"] == record.read_text().splitlines()[:2]
 
 
+def test_everything_works_with_the_private_kernels_switched_off(monkeypatch):
+    module, picture = small_vit(img_size=(160, 172), patch_size=4), noise_picture(99, 99)
+    monkeypatch.setenv("VITVIZ_STOCK_KERNELS", "1")
+    for name in ("packers", "has_head_product", "has_log_totals", "on_pixels"):
+        monkeypatch.delattr(kernels, name)
+    trace = vitviz.load(module).trace(picture)
+    with torch.no_grad():
+        weights, logits = timm_attention(module, trace.input)
+    np.testing.assert_allclose(trace.logits, logits[0], atol=1e-4)
+    np.testing.assert_allclose(
+        vitviz.rollout(trace, layers=(2, 2)).ravel(), weights[2][0, :, 0, 1:].mean(0) / 2, atol=1e-6
+    )
+
+
 def test_the_cpu_is_timed_whatever_the_default_device():
     with torch.device("meta"):
         work = [*fastest._linear_work().values(), *fastest._head_work().values()]

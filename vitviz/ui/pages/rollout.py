@@ -17,7 +17,8 @@ def show(sources: Sources) -> None:
     start, trace = link.starting_view(Rollout), sources.traces[0][0]
     with controls.toolbar():
         st.caption(
-            f"How much of the readout ({trace.readout.name}) comes from each patch, with attention followed through the layers."
+            f"How much of the readout ({trace.readout.name}) comes from each patch, "
+            "with attention followed through the layers."
         )
         with st.popover("Method"):
             layers = _pick_layers(start, trace.depth)

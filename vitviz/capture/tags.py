@@ -106,13 +106,12 @@ class Tags(TorchDispatchMode):
         kwargs, name = kwargs or {}, func.overloadpacket.__name__.removesuffix("_")
         if name == "lift_fresh" and self.left_torch and args[0].ndim > 2 and args[0].is_floating_point():
             raise hidden_attention("in a custom kernel outside torch")
-        if (
-            self._is_paused
-            or func.is_view
-            or torch.Tag.inplace_view in func.tags
-            or name.endswith("_like")
-            or name.startswith("new_")
-        ):
+        if func.is_view or torch.Tag.inplace_view in func.tags:
+            result = func(*args, **kwargs)
+            if type(args[0]) not in (Tensor, torch.nn.Parameter):  # a subclass's view may have a storage of its own
+                tree_map_only(Tensor, lambda view: self.record(view, self.history(args[0])), result)
+            return result
+        if self._is_paused or name.endswith("_like") or name.startswith("new_"):
             return func(*args, **kwargs)
         history = self.history(*tree_leaves((args, kwargs)))
         if history.lost and name == "add" and (stream := self._sound_stream(args[:2])) is not None:

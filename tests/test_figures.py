@@ -17,11 +17,11 @@ from test_placement import rendered
 import vitviz
 from vitviz import figures
 from vitviz.analysis.tables import table_of
-from vitviz.figures import maps
-from vitviz.figures.canvas import print_style
-from vitviz.figures.depth import DepthPlot
-from vitviz.figures.interactive import depth_figure
 from vitviz.options import Display
+from vitviz.render import maps
+from vitviz.render.canvas import print_style
+from vitviz.render.depth import DepthPlot
+from vitviz.render.interactive import depth_figure
 
 ODD = r"$x_1$ <b>&amp; 50% \a"
 

@@ -38,7 +38,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
         data = b"" if problem else data
         self.send_response(401 if problem == "RepoNotFound" else 404 if problem else 200)
         headers = {"ETag": f'"{hashlib.sha1(data).hexdigest()}"', "Content-Length": len(data)}
-        headers |= {"X-Error-Code": problem} if problem else {}
+        headers |= {"X-Error-Code": problem} if problem and not server.is_a_mirror else {}
         headers |= {"X-Repo-Commit": commit} if commit in server.commits and repo == "lab/vit" else {}
         for name, value in headers.items():
             self.send_header(name, value)
@@ -56,6 +56,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
 def hub(tmp_path, monkeypatch):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.requests, server.commits, server.refs, server.breaks = [], {}, {"main": FIRST}, False
+        server.is_a_mirror = False
         server.url = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(constants, "ENDPOINT", server.url)
         monkeypatch.setattr(
@@ -91,6 +92,11 @@ def test_a_download_reports_progress_and_then_needs_no_network(hub, pushed):
     hub.requests.clear()
     assert_is(vitviz.load("lab/vit"), module)
     assert max(seen) == (size, size) and hub.requests == []
+
+
+def test_a_mirror_that_answers_with_a_plain_404(hub, pushed):
+    (module, hub.commits[FIRST]), hub.is_a_mirror = pushed(1), True
+    assert_is(vitviz.load("lab/vit"), module)
 
 
 def test_a_cached_config_is_not_mixed_with_a_later_commit(hub, pushed):

@@ -78,7 +78,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from vitviz.figures.maps import map_sheet
+from vitviz.render.maps import map_sheet
 from vitviz.views.sheet import SheetView
 
 class Ramp(SheetView):

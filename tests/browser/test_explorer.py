@@ -13,7 +13,7 @@ from support import ASSETS, lively, made_trace, noise_picture, random_trace, sma
 import vitviz
 from browser.driving import centres, served
 from vitviz.analysis.masks import mass_mask
-from vitviz.figures.overlays import outline_of
+from vitviz.render.overlays import outline_of
 from vitviz.viewer import payload
 
 EXACT = {"smooth": False, "opacity": 1, "cmap": "viridis"}
@@ -288,7 +288,7 @@ def test_a_click_on_an_object_chooses_its_query(opened, detector):
     stage = tab.page.locator(".stage").bounding_box()
     tab.page.mouse.click(stage["x"] + 0.35 * stage["width"], stage["y"] + 0.35 * stage["height"])
     assert tab.is_drawn_at(left_edges) == [False, True]
-    expect(tab.page.locator(".scale-name")).to_have_text(f"Attention from {small.label} 0.80 (query {small.query})")
+    expect(tab.page.locator(".scale-name")).to_have_text(f"Attention from {small.label} 0.80, query {small.query}")
     expect(tab.page.locator("optgroup[label='Objects found'] option")).to_have_count(2)
 
 
@@ -311,7 +311,7 @@ def test_the_app_exports_a_detectors_query_and_a_place_across_stages(visit, dete
         trace, tab = vitviz.load(detector).trace(ASSETS / "cat.jpg"), visit(f"{app.url}{link}D")
         expect(tab.page.locator(".title")).to_have_text("Decoder layer 1, mean of heads")
         query, label, score, _ = trace.detections[3]
-        tab.page.get_by_label("Query").select_option(label=f"{label} {score:.2f} (query {query})")
+        tab.page.get_by_label("Query").select_option(label=f"{label} {score:.2f}, query {query}")
         tab.page.locator(".title").click()
         for key in ("ArrowLeft", "ArrowDown"):
             tab.page.keyboard.press(key)

@@ -17,8 +17,8 @@ from vitviz.views.settings import RunSettings
 from vitviz.views.view import View
 
 if TYPE_CHECKING:
-    from vitviz.figures.canvas import Format
     from vitviz.recipes.export import Export
+    from vitviz.render.canvas import Format
     from vitviz.views.sources import ChosenPicture, Sources
 
 PAPER_EXAMPLES = 6

@@ -35,6 +35,10 @@ class Detection(NamedTuple):
     score: float
     box: Box
 
+    @property
+    def name(self) -> str:
+        return f"{self.label} {self.score:.2f}, query {self.query}"
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trace:

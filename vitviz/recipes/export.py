@@ -16,7 +16,6 @@ import pandas as pd
 
 from vitviz.analysis.tables import csv_parts
 from vitviz.errors import VitvizError
-from vitviz.figures.canvas import Format, PrintFigure
 from vitviz.files import Content, InputFile, copy, digest_of, spooled, write_whole
 from vitviz.models.catalog import HUB_PREFIX
 from vitviz.models.choice import ModelChoice
@@ -26,6 +25,7 @@ from vitviz.options import Page
 from vitviz.recipes.format1 import FileEntry, LoadOptions, ModelEntry, Recipe
 from vitviz.recipes.latex import snippet
 from vitviz.recipes.recipe import read_recipe, recipe_bytes, recipe_of
+from vitviz.render.canvas import Format, PrintFigure
 from vitviz.views.sources import Sources
 from vitviz.views.view import View
 

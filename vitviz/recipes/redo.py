@@ -10,7 +10,6 @@ from typing import Any
 from PIL import Image
 
 from vitviz.errors import AmbiguousError, VitvizError, tell
-from vitviz.figures.canvas import PrintFigure
 from vitviz.files import InputFile, digest_of
 from vitviz.models.catalog import HUB_PREFIX
 from vitviz.models.choice import ModelChoice
@@ -18,6 +17,7 @@ from vitviz.models.model import Model
 from vitviz.recipes.export import Export, format_of
 from vitviz.recipes.format1 import FileEntry, ModelEntry
 from vitviz.recipes.recipe import options_of, read_recipe
+from vitviz.render.canvas import PrintFigure
 from vitviz.views.sources import ChosenPicture, Sources
 
 Place = str | os.PathLike[str]

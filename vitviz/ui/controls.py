@@ -6,8 +6,8 @@ from typing import Any, TypeVar, get_args
 import streamlit as st
 
 from vitviz.declaration import Options
-from vitviz.figures.sheets import Sheet
 from vitviz.options import Display
+from vitviz.render.sheets import Sheet
 from vitviz.ui import session
 from vitviz.ui.words import explained
 from vitviz.views.settings import RunSettings

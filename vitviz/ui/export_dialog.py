@@ -5,10 +5,10 @@ from typing import Any
 
 import streamlit as st
 
-from vitviz.figures.canvas import Format, pdf_as_png
-from vitviz.figures.overlays import data_url
 from vitviz.options import VENUES, Page
 from vitviz.recipes.export import Export
+from vitviz.render.canvas import Format, pdf_as_png
+from vitviz.render.overlays import data_url
 from vitviz.ui.controls import KEPT, choose, described, option
 from vitviz.ui.words import explained, listed_or_typed
 from vitviz.views.sources import Sources

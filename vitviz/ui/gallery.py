@@ -8,9 +8,9 @@ import numpy as np
 import streamlit as st
 
 from vitviz.core.trace import Trace
-from vitviz.figures import overlays
-from vitviz.figures.overlays import Scale
-from vitviz.figures.sheets import WHITE, Panel, Sheet
+from vitviz.render import overlays
+from vitviz.render.overlays import Scale
+from vitviz.render.sheets import WHITE, Panel, Sheet
 
 
 def png_url(pixels: np.ndarray) -> str:

@@ -69,7 +69,7 @@ def _camera() -> None:
 
 @st.dialog("Crop to the subject", width="medium")
 def _crop() -> None:
-    from vitviz.figures import overlays
+    from vitviz.render import overlays
 
     state = session.current()
     with explained():

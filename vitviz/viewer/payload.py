@@ -15,13 +15,13 @@ from vitviz.analysis.tables import table_of
 from vitviz.core.layer import CrossLayer
 from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
-from vitviz.figures import overlays
-from vitviz.figures.cross_maps import SURE
-from vitviz.figures.depth import DepthPlot
-from vitviz.figures.maps import remembered
-from vitviz.figures.sheets import FLATTENED_BY
 from vitviz.options import Colormap
 from vitviz.precision import full_precision
+from vitviz.render import overlays
+from vitviz.render.cross_maps import SURE
+from vitviz.render.depth import DepthPlot
+from vitviz.render.maps import remembered
+from vitviz.render.sheets import FLATTENED_BY
 from vitviz.viewer.selection import Selection, cross_queries, has_one_grid
 from vitviz.viewer.sent import SentLayer, SentTokens
 from vitviz.vocabulary import Direction, Query
@@ -187,8 +187,8 @@ def _cross_choices(trace: Trace) -> list[dict[str, Any]]:
     queries = cross_queries(trace)
     if trace.detections and queries:
         return [
-            {"query": query, "name": f"{label} {score:.2f} (query {query})", "sure": score >= SURE, "box": box}
-            for query, label, score, box in trace.detections
+            {"query": one.query, "name": one.name, "sure": one.score >= SURE, "box": one.box}
+            for one in trace.detections
         ]
     names = {0: "the pooling query"} if len(queries) == 1 else {query: f"query {query}" for query in queries}
     return [{"query": query, "name": name, "sure": False, "box": None} for query, name in names.items()]

@@ -10,8 +10,8 @@ from vitviz.core.grid import Grid
 from vitviz.core.trace import Trace
 from vitviz.declaration import Options
 from vitviz.errors import VitvizError
-from vitviz.figures.maps import remembered
 from vitviz.options import Display
+from vitviz.render.maps import remembered
 from vitviz.vocabulary import Direction, Head, Point, Query
 
 FINE_ENOUGH = 100  # cells, from which a map shows the shape of an object

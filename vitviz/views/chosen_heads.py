@@ -13,8 +13,8 @@ from vitviz.vocabulary import Head
 
 if TYPE_CHECKING:
     from vitviz.core.trace import Trace
-    from vitviz.figures.canvas import PrintFigure
-    from vitviz.figures.sheets import Sheet
+    from vitviz.render.canvas import PrintFigure
+    from vitviz.render.sheets import Sheet
 
 
 class ChosenHeads(QueryView):
@@ -22,7 +22,7 @@ class ChosenHeads(QueryView):
     heads: list[Head] = Field(min_length=1, max_length=1024, description="Each as (layer, head).")
 
     def sheet_of(self, traces: TraceRows, *, bare: bool) -> Sheet:
-        from vitviz.figures.maps import chosen_sheet
+        from vitviz.render.maps import chosen_sheet
 
         return chosen_sheet(of_one_model(traces), self.heads, self.query, self.direction, self.display)
 

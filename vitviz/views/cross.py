@@ -12,8 +12,8 @@ from vitviz.views.sheet import SheetKeywords, SheetView, TraceRows, of_one_model
 
 if TYPE_CHECKING:
     from vitviz.core.trace import Trace
-    from vitviz.figures.canvas import PrintFigure
-    from vitviz.figures.sheets import Sheet
+    from vitviz.render.canvas import PrintFigure
+    from vitviz.render.sheets import Sheet
 
 
 class Cross(SheetView):
@@ -25,7 +25,7 @@ class Cross(SheetView):
     head: int | None = Field(None, title="Head", description="Only this head. By default their mean.")
 
     def sheet_of(self, traces: TraceRows, *, bare: bool) -> Sheet:
-        from vitviz.figures.cross_maps import cross_sheet
+        from vitviz.render.cross_maps import cross_sheet
 
         if len(traces) > 1:
             raise VitvizError(f"This figure shows one picture; name one, not {len(traces)}.")

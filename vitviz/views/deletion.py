@@ -10,7 +10,7 @@ from vitviz.views.view import View
 if TYPE_CHECKING:
     import pandas as pd
 
-    from vitviz.figures.canvas import PrintFigure
+    from vitviz.render.canvas import PrintFigure
     from vitviz.views.sources import Sources
 
 
@@ -24,8 +24,8 @@ class Deletion(View):
         return sources.run(faithfulness, sources.model, sources.picture, size=sources.settings.size)
 
     def draw(self, sources: Sources, page: Page) -> PrintFigure:
-        from vitviz.figures.print_plots import draw_deletion
         from vitviz.models.labels import short_label
+        from vitviz.render.print_plots import draw_deletion
 
         name = sources.model.require_labels()[sources.traces[0][0].predicted]
         return draw_deletion(self.curves(sources), sources.model.name, short_label(name), page)
@@ -35,6 +35,6 @@ def deletion_curves(
     curves: pd.DataFrame, *, model: str = "One model", target: str = "the class", **options: Unpack[PageKeywords]
 ) -> PrintFigure:
     """The table of `vitviz.faithfulness`."""
-    from vitviz.figures.print_plots import draw_deletion
+    from vitviz.render.print_plots import draw_deletion
 
     return draw_deletion(curves, model, target, Page.from_keywords(options))

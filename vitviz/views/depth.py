@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from vitviz.core.trace import Trace
-    from vitviz.figures.canvas import PrintFigure
-    from vitviz.figures.depth import DepthPlot
+    from vitviz.render.canvas import PrintFigure
+    from vitviz.render.depth import DepthPlot
     from vitviz.views.sources import Sources
 
 
@@ -42,7 +42,7 @@ class Depth(View):
     """One picture, as the other views see it, in place of a survey."""
 
     def plot_of(self, table: pd.DataFrame) -> DepthPlot:
-        from vitviz.figures.depth import DepthPlot
+        from vitviz.render.depth import DepthPlot
 
         return DepthPlot(table, self.statistic, self.relative_depth, self.relative_distance)
 
@@ -50,7 +50,7 @@ class Depth(View):
         import pandas as pd
 
         from vitviz.analysis.tables import table_of
-        from vitviz.figures.maps import remembered
+        from vitviz.render.maps import remembered
 
         if not self.from_trace:
             return remembered(_survey_plot, sources, self.changed(layout="shared"))  # every layout has the same plot
@@ -58,7 +58,7 @@ class Depth(View):
         return self.plot_of(pd.concat(tables, ignore_index=True))
 
     def draw(self, sources: Sources, page: Page) -> PrintFigure:
-        from vitviz.figures.print_plots import draw_depth
+        from vitviz.render.print_plots import draw_depth
 
         return draw_depth(self.plot(sources), self.layout, page)
 
@@ -78,7 +78,7 @@ def distance(table: pd.DataFrame | Trace, **options: Unpack[DepthKeywords]) -> P
     """Heads by depth (Fig. 7, right), from a survey or a trace. `layout="panels"` is Fig. 11."""
     from vitviz.analysis.tables import table_of
     from vitviz.core.trace import Trace
-    from vitviz.figures.print_plots import draw_depth
+    from vitviz.render.print_plots import draw_depth
 
     view, page = with_page(Depth, options)
     return draw_depth(view.plot_of(table_of(table) if isinstance(table, Trace) else table), view.layout, page)

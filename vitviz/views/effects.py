@@ -10,7 +10,7 @@ from vitviz.views.view import View
 if TYPE_CHECKING:
     import pandas as pd
 
-    from vitviz.figures.canvas import PrintFigure
+    from vitviz.render.canvas import PrintFigure
     from vitviz.views.sources import Sources
 
 
@@ -27,8 +27,8 @@ class Effects(View):
         return sources.run(head_effects, sources.model, sources.picture, **options)
 
     def draw(self, sources: Sources, page: Page) -> PrintFigure:
-        from vitviz.figures.print_plots import draw_effects
         from vitviz.models.labels import short_label
+        from vitviz.render.print_plots import draw_effects
 
         name = sources.model.require_labels()[self._class_index(sources)]
         return draw_effects(self.table(sources), sources.model.name, short_label(name), page)
@@ -45,6 +45,6 @@ def head_effects(
     effects: pd.DataFrame, *, model: str = "One model", target: str = "the class", **options: Unpack[PageKeywords]
 ) -> PrintFigure:
     """The table of `vitviz.head_effects`."""
-    from vitviz.figures.print_plots import draw_effects
+    from vitviz.render.print_plots import draw_effects
 
     return draw_effects(effects, model, target, Page.from_keywords(options))

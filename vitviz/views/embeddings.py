@@ -15,9 +15,9 @@ from vitviz.vocabulary import Part
 if TYPE_CHECKING:
     import pandas as pd
 
-    from vitviz.figures.canvas import PrintFigure
-    from vitviz.figures.depth import DepthPlot
     from vitviz.models.model import Model
+    from vitviz.render.canvas import PrintFigure
+    from vitviz.render.depth import DepthPlot
     from vitviz.views.sources import Sources
 
 
@@ -33,7 +33,7 @@ class Embeddings(View):
         return self.draw_model(sources.model, page, self.depth.plot(sources) if self.depth else None)
 
     def draw_model(self, model: Model, page: Page, plot: DepthPlot | None = None) -> PrintFigure:
-        from vitviz.figures.print_embeddings import draw_embeddings
+        from vitviz.render.print_embeddings import draw_embeddings
 
         return draw_embeddings(model, self.parts, plot, page)
 

@@ -12,7 +12,7 @@ from vitviz.views.sheet import SheetView, of_one_model
 from vitviz.vocabulary import Method
 
 if TYPE_CHECKING:
-    from vitviz.figures.sheets import Sheet
+    from vitviz.render.sheets import Sheet
     from vitviz.views.sources import Sources
 
 
@@ -26,8 +26,8 @@ class Evidence(SheetView):
 
     def sheet(self, sources: Sources, *, bare: bool = False) -> Sheet:
         from vitviz.experiments.explain import METHOD_NAMES, explain_each
-        from vitviz.figures.maps import evidence_sheet
         from vitviz.models.labels import class_index, short_label
+        from vitviz.render.maps import evidence_sheet
 
         labels, traces = sources.model.require_labels(), of_one_model(sources.traces)
         classes = tuple(class_index(target, labels) for target in self.targets) or (traces[0].predicted,)

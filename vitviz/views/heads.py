@@ -14,8 +14,8 @@ from vitviz.vocabulary import Direction, Point, Query
 
 if TYPE_CHECKING:
     from vitviz.core.trace import Trace
-    from vitviz.figures.canvas import PrintFigure
-    from vitviz.figures.sheets import Sheet
+    from vitviz.render.canvas import PrintFigure
+    from vitviz.render.sheets import Sheet
 
 
 LAST_LAYER = -1
@@ -45,7 +45,7 @@ class Heads(QueryView):
     layer: int = Field(LAST_LAYER, title="Layer", description="Layers count from 0, and -1 is the last.")
 
     def sheet_of(self, traces: TraceRows, *, bare: bool) -> Sheet:
-        from vitviz.figures.maps import layer_sheet
+        from vitviz.render.maps import layer_sheet
 
         return layer_sheet(of_one_model(traces), self.layer, self.query, self.direction, self.display)
 

@@ -8,7 +8,7 @@ from vitviz.views.heads import LAST_LAYER
 from vitviz.views.sheet import SheetView, TraceRows
 
 if TYPE_CHECKING:
-    from vitviz.figures.sheets import Sheet
+    from vitviz.render.sheets import Sheet
 
 
 class LayerMeans(SheetView):
@@ -16,6 +16,6 @@ class LayerMeans(SheetView):
     layer: int = LAST_LAYER
 
     def sheet_of(self, traces: TraceRows, *, bare: bool) -> Sheet:
-        from vitviz.figures.maps import models_sheet
+        from vitviz.render.maps import models_sheet
 
         return models_sheet(traces, self.layer, self.display)

@@ -12,13 +12,13 @@ if TYPE_CHECKING:
     import numpy as np
 
     from vitviz.core.trace import Trace
-    from vitviz.figures.canvas import PrintFigure
+    from vitviz.render.canvas import PrintFigure
 
 
 def overlay(trace: Trace, values: np.ndarray, *, label: str = "Value", **options: Unpack[SheetKeywords]) -> PrintFigure:
     """Any [row, col] on the trace's picture; on a diverging scale if a value is negative."""
-    from vitviz.figures.maps import map_sheet
-    from vitviz.figures.print_sheet import draw_sheet
+    from vitviz.render.maps import map_sheet
+    from vitviz.render.print_sheet import draw_sheet
 
     display, page = with_page(Display, options)
     return draw_sheet(map_sheet(trace, values, label, display), page)

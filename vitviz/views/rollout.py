@@ -14,8 +14,8 @@ from vitviz.vocabulary import Fusion, Look
 
 if TYPE_CHECKING:
     from vitviz.core.trace import Trace
-    from vitviz.figures.canvas import PrintFigure
-    from vitviz.figures.sheets import Sheet
+    from vitviz.render.canvas import PrintFigure
+    from vitviz.render.sheets import Sheet
 
 
 class Rollout(SheetView):
@@ -37,7 +37,7 @@ class Rollout(SheetView):
     by_depth: bool = Field(False, title="By depth", description="Show it building up, layer by layer.")
 
     def sheet_of(self, traces: TraceRows, *, bare: bool) -> Sheet:
-        from vitviz.figures.maps import buildup_sheet, rollout_sheet
+        from vitviz.render.maps import buildup_sheet, rollout_sheet
 
         options = (self.look, self.layers, self.fusion, self.discard, self.display)
         if self.by_depth:

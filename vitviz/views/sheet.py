@@ -11,8 +11,8 @@ from vitviz.views.view import View, with_page
 
 if TYPE_CHECKING:
     from vitviz.core.trace import Trace
-    from vitviz.figures.canvas import PrintFigure
-    from vitviz.figures.sheets import Sheet
+    from vitviz.render.canvas import PrintFigure
+    from vitviz.render.sheets import Sheet
     from vitviz.views.sources import Sources
 
 
@@ -37,15 +37,15 @@ class SheetView(View):
         raise NotImplementedError
 
     def draw(self, sources: Sources, page: Page) -> PrintFigure:
-        from vitviz.figures.print_sheet import draw_sheet
+        from vitviz.render.print_sheet import draw_sheet
 
         return draw_sheet(self.sheet(sources, bare=page.bare), page)
 
     @classmethod
     def figure_of(cls, traces: Traces, keywords: Mapping[str, Any]) -> PrintFigure:
         """The library's way in."""
-        from vitviz.figures.print_sheet import draw_sheet
         from vitviz.images import noted_ranges
+        from vitviz.render.print_sheet import draw_sheet
 
         view, page = with_page(cls, keywords)
         rows = [_listed(row) for row in _listed(traces)]

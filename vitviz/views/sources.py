@@ -15,12 +15,12 @@ from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
 from vitviz.experiments.survey import Survey
 from vitviz.experiments.survey_feed import Feeder
-from vitviz.figures.overlays import reduced
 from vitviz.files import InputFile
 from vitviz.images import Box, Picture, extent_of, open_picture
 from vitviz.images.brightness import Extent, ranges_of
 from vitviz.models.choice import ModelChoice
 from vitviz.models.model import Model, same_view
+from vitviz.render.overlays import reduced
 from vitviz.views.settings import RunSettings
 from vitviz.vocabulary import Ranges, Size
 

@@ -9,7 +9,7 @@ from vitviz.declaration import Options
 from vitviz.options import Page
 
 if TYPE_CHECKING:
-    from vitviz.figures.canvas import PrintFigure
+    from vitviz.render.canvas import PrintFigure
     from vitviz.views.sources import Sources
 
 

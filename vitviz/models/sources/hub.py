@@ -79,7 +79,7 @@ class _Cache:
         # An adapter may be saved with its model's config. Where it has none, it has to be asked for.
         adapter = None if config and self._holds_whole_model() else self.get(ADAPTER_CONFIG)
         if not (settings := adapter or config):
-            raise VitvizError(f"{self.name} has no config.json, so its architecture is unknown; choose another model.")
+            raise VitvizError(f"The Hub has no config.json for {self.name}; check the name.{_similar(self.repo)}")
         if "architecture" not in json.loads(settings.read_bytes()):  # timm's config holds its preprocessing
             self.processors()
         if adapter or needs_weights:
@@ -116,21 +116,20 @@ class _Download(_Cache):
 
     def __init__(self, name: str, progress: Progress | None) -> None:
         super().__init__(name)
-        self._bar, self._has_answered = progress and _reporting(progress), False
+        self._bar = progress and _reporting(progress)
 
     def get(self, file: str) -> Path | None:
         self._record(file)
         try:
             path = self._downloaded(file, again=False)
             path = path if is_whole(path) else self._downloaded(file, again=True)
-        except errors.RemoteEntryNotFoundError:
-            self._has_answered = True
-            return None
         except Exception as error:  # the HTTP client's errors, and the disk's, share no base class
+            if isinstance(error, errors.RemoteEntryNotFoundError) or _is_a_plain_404(error):
+                return None
             raise VitvizError(self._explained(error, file)) from error
         if not is_whole(path):
             raise VitvizError(f"{file} of {self.name} is damaged on the Hub itself; push it again.")
-        self.revision, self._has_answered = path.parents[file.count("/")].name, True
+        self.revision = path.parents[file.count("/")].name
         return path
 
     def processors(self) -> None:
@@ -142,7 +141,7 @@ class _Download(_Cache):
         return Path(hf_hub_download(self.repo, file, **options))
 
     def _explained(self, error: Exception, file: str) -> str:
-        similar = "" if self._has_answered or self.repo in CATALOG else did_you_mean(self.repo, CATALOG)
+        similar = _similar(self.repo)
         if isinstance(error, errors.GatedRepoError):
             return f"{self.repo} is gated; accept its terms on huggingface.co and run `hf auth login`."
         if isinstance(error, errors.RevisionNotFoundError):
@@ -159,6 +158,16 @@ class _Download(_Cache):
                 f"check the network and try again, or name a local folder.{similar}"
             )
         return f"{file} of {self.name} did not download whole ({cause}); try again, and it is downloaded again."
+
+
+def _similar(repo: str) -> str:
+    return "" if repo in CATALOG else did_you_mean(repo, CATALOG)
+
+
+def _is_a_plain_404(error: Exception) -> bool:
+    """A mirror does not say whether it lacks the file or the whole model."""
+    response = getattr(error.__cause__, "response", None)
+    return isinstance(error, errors.LocalEntryNotFoundError) and getattr(response, "status_code", None) == 404
 
 
 def _reporting(progress: Progress) -> Any:

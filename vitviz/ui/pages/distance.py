@@ -3,7 +3,7 @@
 import streamlit as st
 
 from vitviz.analysis.tables import to_csv
-from vitviz.figures.interactive import depth_figure
+from vitviz.render.interactive import depth_figure
 from vitviz.ui import controls, link, server, session, survey_panel
 from vitviz.ui.cached_sources import with_models
 from vitviz.ui.export_dialog import export_button

@@ -6,9 +6,9 @@ import streamlit as st
 
 from vitviz.analysis.embeddings import embedding_filters, position_similarity
 from vitviz.errors import VitvizError
-from vitviz.figures.overlays import Scale
-from vitviz.figures.print_embeddings import filter_mosaic, position_picture
-from vitviz.figures.sheets import counted
+from vitviz.render.overlays import Scale
+from vitviz.render.print_embeddings import filter_mosaic, position_picture
+from vitviz.render.sheets import counted
 from vitviz.ui import caches, controls, gallery, session
 from vitviz.ui.export_dialog import export_button
 from vitviz.ui.words import plain

@@ -5,8 +5,8 @@ from dataclasses import replace
 import streamlit as st
 
 from vitviz.experiments.head_effects import ablation_table
-from vitviz.figures.interactive import deletion_figure, effects_figure
 from vitviz.models.labels import short_label
+from vitviz.render.interactive import deletion_figure, effects_figure
 from vitviz.ui import controls, gallery, link
 from vitviz.ui.cached_sources import CachedSources
 from vitviz.ui.export_dialog import export_button

@@ -8,10 +8,10 @@ import streamlit as st
 
 from vitviz.core.trace import Trace
 from vitviz.experiments.walkthrough import Values, Walkthrough, walk_through
-from vitviz.figures import diagrams, maps
-from vitviz.figures.sheets import Sheet
 from vitviz.models.model import Model
 from vitviz.options import Display
+from vitviz.render import diagrams, maps
+from vitviz.render.sheets import Sheet
 from vitviz.ui import controls, gallery, session
 from vitviz.ui.words import show_predictions
 from vitviz.views.sources import Sources

@@ -1,4 +1,4 @@
-// From weights to coloured pixels, as figures/overlays.py does it for print.
+// From weights to coloured pixels, as render/overlays.py does it for print.
 
 /** @typedef {{top: number, log: boolean, decades: number}} Scale */
 

@@ -11,9 +11,9 @@ from vitviz.analysis.masks import sink_patches
 from vitviz.analysis.rollout import rollout, rollout_by_depth
 from vitviz.core.trace import Trace, checked_index
 from vitviz.errors import VitvizError
-from vitviz.figures import overlays
-from vitviz.figures.sheets import QUERY_COLOUR, WHITE, Lines, Panel, Sheet
 from vitviz.options import Display
+from vitviz.render import overlays
+from vitviz.render.sheets import QUERY_COLOUR, WHITE, Lines, Panel, Sheet
 from vitviz.vocabulary import Direction, Fusion, Head, Look, Query
 
 MOST_REMEMBERED = 128

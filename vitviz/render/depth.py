@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from vitviz.analysis.summary import Summary, default_statistic, summarise
-from vitviz.figures.sheets import counted
+from vitviz.render.sheets import counted
 from vitviz.vocabulary import Layout, Statistic
 
 HOLLOW = "Mostly on extra tokens"

@@ -8,9 +8,9 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from vitviz.experiments.deletion import MAP_NAMES, ORDERS
-from vitviz.figures.canvas import COLOURS
-from vitviz.figures.depth import HOLLOW, UNIFORM, DepthPlot
-from vitviz.figures.print_plots import EFFECT_LABEL, curve_name, curve_quantity
+from vitviz.render.canvas import COLOURS
+from vitviz.render.depth import HOLLOW, UNIFORM, DepthPlot
+from vitviz.render.print_plots import EFFECT_LABEL, curve_name, curve_quantity
 from vitviz.vocabulary import Layout
 
 SYMBOLS = ("circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "x")

@@ -4,11 +4,11 @@ import numpy as np
 
 from vitviz.analysis.head_stats import patch_distance
 from vitviz.core.trace import Trace
-from vitviz.figures import overlays
-from vitviz.figures.maps import query_marks
-from vitviz.figures.overlays import Scale
-from vitviz.figures.sheets import WHITE, Panel, Sheet
 from vitviz.options import Display
+from vitviz.render import overlays
+from vitviz.render.maps import query_marks
+from vitviz.render.overlays import Scale
+from vitviz.render.sheets import WHITE, Panel, Sheet
 from vitviz.vocabulary import Point
 
 LARGEST_MATRIX = 1400

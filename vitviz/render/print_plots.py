@@ -14,10 +14,10 @@ from matplotlib.ticker import MaxNLocator
 from vitviz.analysis.summary import Summary
 from vitviz.errors import VitvizError
 from vitviz.experiments.deletion import MAP_NAMES, ORDERS
-from vitviz.figures.canvas import COLOURS, PrintFigure, print_style
-from vitviz.figures.depth import HOLLOW, UNIFORM, DepthPlot
-from vitviz.figures.overlays import DIVERGING
 from vitviz.options import Page
+from vitviz.render.canvas import COLOURS, PrintFigure, print_style
+from vitviz.render.depth import HOLLOW, UNIFORM, DepthPlot
+from vitviz.render.overlays import DIVERGING
 from vitviz.vocabulary import Layout
 
 DASHES = ("-", ":", "-.")  # a fine-tuned model's line lies right on its baseline's

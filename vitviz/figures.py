@@ -1,4 +1,4 @@
-"""Matplotlib figures, ready for print. Each is declared in `vitviz.views`; the modules here draw them.
+"""Matplotlib figures, ready for print. Each is declared in `vitviz.views`.
 
 Every function takes `width`, `font_size`, `dpi`, `title`, `text` and `bare`. Those that draw maps also take
 `smooth`, `opacity`, `cmap`, `scale`, `log`, `clip` and `outline`. See docs/figures.md.

@@ -8,9 +8,9 @@ import numpy as np
 from vitviz.analysis.masks import mass_mask
 from vitviz.core.grid import Map
 from vitviz.core.trace import Trace
-from vitviz.figures import overlays
-from vitviz.figures.overlays import Scale, short_number
 from vitviz.options import Display
+from vitviz.render import overlays
+from vitviz.render.overlays import Scale, short_number
 
 FLATTENED_BY = 2  # a sink this many times above all other patches leaves them half of the colours
 WHITE, QUERY_COLOUR = "#ffffff", "#00e5ff"

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from vitviz.core.trace import Detection, Trace, checked_index
-from vitviz.figures.overlays import outline_of
-from vitviz.figures.sheets import QUERY_COLOUR, Lines, Panel, Sheet
 from vitviz.options import Display
+from vitviz.render.overlays import outline_of
+from vitviz.render.sheets import QUERY_COLOUR, Lines, Panel, Sheet
 
 SURE = 0.7
 MOST_BY_DEFAULT = 11
@@ -29,7 +29,12 @@ def cross_sheet(trace: Trace, layer: int, queries: Sequence[int], head: int | No
     ]
     boxes = {query: (_outline(trace, found[query]),) if query in found else () for query in chosen}
     panels = [
-        Panel(trace, _title(query, found.get(query)), trace.placed(shown[query], grid), marks=boxes[query])
+        Panel(
+            trace,
+            found[query].name if query in found else f"Query {query}",
+            trace.placed(shown[query], grid),
+            marks=boxes[query],
+        )
         for query in chosen
     ]
     of_heads = "averaged over heads" if head is None else f"head {head}"
@@ -40,10 +45,6 @@ def cross_sheet(trace: Trace, layer: int, queries: Sequence[int], head: int | No
         f"{description} Boxes are the queries' detections." if found else description,
         display,
     )
-
-
-def _title(query: int, detection: Detection | None) -> str:
-    return f"Query {query}: {detection.label} {detection.score:.2f}" if detection else f"Query {query}"
 
 
 def _outline(trace: Trace, detection: Detection) -> Lines:

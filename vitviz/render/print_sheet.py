@@ -9,10 +9,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.image import AxesImage
 
 from vitviz.core.trace import Trace
-from vitviz.figures import overlays
-from vitviz.figures.canvas import LINE, PrintFigure, print_style
-from vitviz.figures.sheets import Panel, Sheet
 from vitviz.options import Page
+from vitviz.render import overlays
+from vitviz.render.canvas import LINE, PrintFigure, print_style
+from vitviz.render.sheets import Panel, Sheet
 
 NARROWEST_PANEL = 5.6  # ems: room for "max 0.012"
 ROOMY_PANEL = 7.5

@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 
 from vitviz.analysis.embeddings import embedding_filters, position_similarity
 from vitviz.errors import VitvizError
-from vitviz.figures.canvas import PrintFigure, print_style
-from vitviz.figures.depth import DepthPlot
-from vitviz.figures.print_plots import add_legend, draw_dots, label, plot_figure, upright
 from vitviz.models.model import Model
 from vitviz.options import Page
+from vitviz.render.canvas import PrintFigure, print_style
+from vitviz.render.depth import DepthPlot
+from vitviz.render.print_plots import add_legend, draw_dots, label, plot_figure, upright
 from vitviz.vocabulary import Part
 
 FILTERS_ABREAST = 7

@@ -19,9 +19,9 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.textpath import text_to_path
 
 from vitviz.errors import VitvizError
-from vitviz.figures.overlays import encoded
 from vitviz.images.limits import MAX_PIXELS
 from vitviz.options import Page
+from vitviz.render.overlays import encoded
 
 Format = Literal["pdf", "svg", "png"]
 
@@ -107,7 +107,7 @@ class PrintFigure(Figure):
                 )
                 breaks = [found.end() for found in re.finditer(r"[_@/-]|.(?= )", rest) if found.end() <= fits]
                 # A count stays with its noun where it can.
-                breaks = [at for at in breaks if not re.match(r"\d pictures?\b", rest[at - 1 :])] or breaks
+                breaks = [at for at in breaks if not re.match(r"\d pictures?\b|y \d", rest[at - 1 :])] or breaks
                 fits = breaks[-1] if breaks and not ending else fits
             lines.append(rest[:fits] + ending if fits < len(rest) else rest)
             rest = rest[fits:].lstrip()

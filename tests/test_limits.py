@@ -12,7 +12,7 @@ from test_images import png_claiming
 from vitviz.ui.caches import ByteCache
 
 CAPPED = """
-import resource, signal, sys, psutil, vitviz, vitviz.figures
+import resource, signal, sys, psutil, vitviz, vitviz.figures, vitviz.render.print_sheet
 from support import small_vit, noise_picture, lively
 from handmade import Handmade
 model = vitviz.load(small_vit(), device="cpu")

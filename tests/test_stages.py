@@ -265,6 +265,14 @@ def test_a_module_that_remembers_one_size_starts_afresh_at_another():
     np.testing.assert_array_equal(model.trace(PICTURE).logits, own)
 
 
+def test_maxvits_windows_grow_with_the_input_as_timm_builds_them():
+    arch = {"embed_dim": (32, 32), "depths": (1, 1), "block_type": ("M", "M")}
+    module, larger = (timm.create_model("maxvit_rmlp_pico_rw_256", img_size=size, **arch) for size in (64, (96, 128)))
+    larger.eval().load_state_dict(lively(module).state_dict())
+    trace = vitviz.load(module, size=64).trace(PICTURE, size=(96, 128))
+    np.testing.assert_allclose(trace.logits, larger(torch.tensor(trace.input)[None])[0].detach(), atol=1e-4)
+
+
 @pytest.mark.parametrize("name", ["swin_tiny_patch4_window7_224", "swinv2_tiny_window8_256"])
 def test_timms_swin_keeps_its_windows_at_another_size_and_opens_its_checkpoints(name, opened):
     arch = SWIN | {"window_size": 4}

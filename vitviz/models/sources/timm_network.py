@@ -1,6 +1,5 @@
 """A timm module as a network: how it is fed and resized, and whose labels it has."""
 
-import inspect
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -10,6 +9,7 @@ import timm
 import torch
 from PIL import Image
 from timm.data import infer_imagenet_subset, resolve_model_data_config
+from timm.models import SwinTransformer, SwinTransformerV2, SwinTransformerV2Cr
 
 from vitviz.core.tokens import Tokens
 from vitviz.models.labels import imagenet_labels
@@ -47,10 +47,10 @@ class TimmNetwork(Network):
 
 
 def _own_windows(module: Any) -> dict[str, Any]:
-    """Left alone, timm's Swin would grow its windows with the input."""
-    stages = getattr(module, "layers", getattr(module, "stages", ()))
-    if "window_size" not in inspect.signature(module.set_input_size).parameters or not len(stages):
+    """Left alone, timm's Swin would grow its windows with the input, which only MaxViT's are meant to."""
+    if not isinstance(module, SwinTransformer | SwinTransformerV2 | SwinTransformerV2Cr):
         return {}
+    stages = module.stages if isinstance(module, SwinTransformerV2Cr) else module.layers
     sizes = [getattr(stage.blocks[0], "target_window_size", None) or stage.blocks[0].window_size for stage in stages]
     return {"window_size": sizes[0] if len(set(sizes)) == 1 or sizes[0] == max(sizes) else sizes}
 

@@ -11,6 +11,7 @@ from vitviz.analysis.head_stats import STATISTICS, uniform_distance
 from vitviz.errors import VitvizError
 
 HOLLOW_SHARE = 0.5
+ROWS_TOGETHER = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,15 +51,16 @@ def summarise(table: pd.DataFrame, statistic: str, *, relative: bool = False) ->
 
 
 def _summary(table: pd.DataFrame, model: str, statistic: str, relative: bool) -> Summary:
-    """A layer at a time, since a copy of a large table would not fit in memory."""
+    """A few layers at a time, since a copy of a large table would not fit in memory."""
     is_distance, known = statistic.startswith("distance"), set(GEOMETRY) <= set(table)
     own = (table["model"] == model).to_numpy(bool, na_value=False)
-    uniform = []
-    layers = {}
-    for layer in sorted(table["layer"][own].unique()):
-        chosen = own & (table["layer"].to_numpy() == layer)
-        rows = table[chosen]
-        if rows.duplicated(["image", "head"]).any():
+    layers = sorted(table["layer"][own].unique())
+    together = max(1, ROWS_TOGETHER * len(layers) // own.sum())
+    uniform: list[float] = []
+    parts = []
+    for start in range(0, len(layers), together):
+        rows = table[own & table["layer"].isin(layers[start : start + together]).to_numpy()]
+        if rows.duplicated(["image", "layer", "head"]).any():
             raise VitvizError(
                 "The table has one model and picture twice; give each model its own name, and each picture its own."
             )
@@ -66,10 +68,10 @@ def _summary(table: pd.DataFrame, model: str, statistic: str, relative: bool) ->
         if relative and is_distance:
             side = np.sqrt(rows["rows"] * rows["patch_height"] * rows["cols"] * rows["patch_width"])
         if known:
-            uniform.append((_uniform(rows, statistic) / side).mean())
-        by_head = rows.assign(value=rows[statistic] / side).groupby("head")
-        layers[layer] = by_head["value"].agg(["mean", "sem", "size"]).assign(extra=by_head["extra_share"].mean())
-    found = pd.concat(layers, names=["layer"])
+            uniform.extend((_uniform(rows, statistic) / side).groupby(rows["layer"].to_numpy()).mean())
+        by_head = rows.assign(value=rows[statistic] / side).groupby(["layer", "head"])
+        parts.append(by_head["value"].agg(["mean", "sem", "size"]).assign(extra=by_head["extra_share"].mean()))
+    found = pd.concat(parts)
     pictures = int(found["size"].max())
     heads = pd.DataFrame(
         {

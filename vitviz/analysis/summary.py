@@ -92,4 +92,4 @@ def _uniform(table: pd.DataFrame, statistic: str) -> pd.Series:
         return np.log(tokens) if statistic == "entropy" else 1 - patches / tokens
     shapes = table.groupby(list(GEOMETRY[:4]), sort=False)
     distances = np.array([uniform_distance(shape[:2], shape[2:]) for shape in shapes.size().index])[shapes.ngroup()]
-    return distances * (patches / tokens if statistic == "distance" else 1)
+    return pd.Series(distances, table.index) * (patches / tokens if statistic == "distance" else 1)

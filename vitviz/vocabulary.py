@@ -27,6 +27,8 @@ Ranges = dict[Numbers, Range]
 
 Direction = Literal["from", "to"]
 """Where the query looks ("from"), or which patches look at it ("to")."""
+Task = Literal["classes", "labels", "regression", "features"]
+"""What the output is: a score for one of several classes, for any number of them, values, or nothing to show."""
 Fusion = Literal["mean", "max", "min"]
 Method = Literal["libra", "gradient_rollout"]
 Precision = Literal["float32", "bfloat16"]

@@ -15,6 +15,7 @@ from vitviz.files import InputFile, unused_name
 from vitviz.models.catalog import DEFAULT_MODEL
 from vitviz.models.choice import ModelChoice, load_options
 from vitviz.views.settings import RunSettings
+from vitviz.vocabulary import Task
 
 if TYPE_CHECKING:
     from vitviz.models.model import Model
@@ -42,7 +43,7 @@ class ModelOptions:
     device: Device = None
     labels: Annotated[str | None, Option(help="A text or JSON file of class names, or imagenet.")] = None
     task: Annotated[
-        Literal["classes", "labels", "regression", "features"] | None,
+        Task | None,
         Option(help="What the output is; labels are classes that can hold at once."),
     ] = None
     trained_size: Annotated[str | None, Option(help="The size that the model was trained at, if it cannot tell.")] = (

@@ -73,6 +73,10 @@ class CrossLayer:
     attention: Attention
 
 
+def finest_of(placements: Sequence[Placement]) -> Tokens:
+    return max((placement.finest for placement in placements), key=lambda tokens: tokens.grid.count)
+
+
 def feeding(placements: Sequence[Placement], layer: int) -> Tokens:
     """The tokens that go into a layer."""
     return placements[layer - 1].queries if layer else placements[0].finest

@@ -3,22 +3,19 @@
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image
 
 from vitviz.core.grid import Grid, Map, Scene
-from vitviz.core.layer import CrossLayer, Layer, feeding
+from vitviz.core.layer import CrossLayer, Layer, feeding, finest_of
 from vitviz.core.tokens import ReadTokens, Tokens
 from vitviz.errors import VitvizError
 from vitviz.images import Box
 from vitviz.precision import full_precision
-from vitviz.vocabulary import Direction, Point, Query
-
-Task = Literal["classes", "labels", "regression", "features"]
-"""What the output is: a score for one of several classes, for any number of them, values, or nothing to show."""
+from vitviz.vocabulary import Direction, Point, Query, Task
 
 
 class Readout(NamedTuple):
@@ -79,7 +76,7 @@ class Trace:
     @cached_property
     def tokens(self) -> ReadTokens:
         """Those on the finest grid; in a plain ViT, those of every layer."""
-        finest = max((layer.placement.finest for layer in self.layers), key=lambda tokens: tokens.grid.count)
+        finest = finest_of([layer.placement for layer in self.layers])
         readout = finest.received(self.readout.weights, self.readout.tokens)
         return ReadTokens(finest.grid, finest.cells, finest.extras, readout, self.readout.name)
 

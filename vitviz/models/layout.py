@@ -11,7 +11,7 @@ import torch.nn.functional as F
 
 from vitviz.capture.locating import Located, Spans, locate
 from vitviz.core.grid import Grid
-from vitviz.core.layer import Placement
+from vitviz.core.layer import Placement, finest_of
 from vitviz.core.tokens import NO_CELL, Tokens
 from vitviz.core.windows import Windows
 from vitviz.errors import UnsupportedModelError
@@ -37,7 +37,7 @@ class Layout:
 
     @property
     def finest(self) -> Tokens:
-        return max((layer.finest for layer in self.layers), key=lambda tokens: tokens.grid.count)
+        return finest_of(self.layers)
 
     @property
     def is_plain(self) -> bool:

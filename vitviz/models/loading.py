@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import nn
 
-from vitviz.core.trace import Task
 from vitviz.errors import AmbiguousError, VitvizError, first_line, tell
 from vitviz.fast.shortcuts import linear_for
 from vitviz.files import InputFile
@@ -27,7 +26,7 @@ from vitviz.models.resizing import checked_token_count, cuts_its_positions_short
 from vitviz.models.sources import hub
 from vitviz.models.sources.choosing import Request, from_name, from_users_module, is_folder
 from vitviz.models.sources.folder_weights import checkpoint_for
-from vitviz.vocabulary import Size
+from vitviz.vocabulary import Size, Task
 
 RAW_OUTPUT = 'The one output is shown raw; give the task "regression" if it is a value, or "labels" if it is a logit.'
 NAMES = {"imagenet": "ImageNet's", "half": "From −1 to 1", "clip": "CLIP's"}

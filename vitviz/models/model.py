@@ -18,7 +18,7 @@ from vitviz.capture.observers import EachCall
 from vitviz.core.attention import Attention, join_heads
 from vitviz.core.grid import Scene
 from vitviz.core.layer import CrossLayer, Layer
-from vitviz.core.trace import Readout, Task, Trace, checked_index
+from vitviz.core.trace import Readout, Trace, checked_index
 from vitviz.errors import VitvizError, tell
 from vitviz.fast.shortcuts import linear_for
 from vitviz.images import Box, Picture, PictureSource, open_picture
@@ -29,7 +29,7 @@ from vitviz.models.network import Network, Passed
 from vitviz.models.preprocessing import cropped, size_in_pixels
 from vitviz.models.private_copy import zero_weights
 from vitviz.models.probe import Structure, not_finite, probe
-from vitviz.vocabulary import Size
+from vitviz.vocabulary import Size, Task
 
 Item = TypeVar("Item")
 Rest = ParamSpec("Rest")

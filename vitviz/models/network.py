@@ -15,7 +15,7 @@ from vitviz.capture.observers import FinalSquash
 from vitviz.capture.outer_sums import UnbuiltBias
 from vitviz.core.grid import Scene
 from vitviz.core.tokens import Tokens
-from vitviz.core.trace import Detection, Task
+from vitviz.core.trace import Detection
 from vitviz.errors import UnsupportedModelError
 from vitviz.fast.shortcuts import linear_for
 from vitviz.models import positions
@@ -23,6 +23,7 @@ from vitviz.models.checkpoints.sets import WeightSet
 from vitviz.models.devices import working_on
 from vitviz.models.preprocessing import Preprocessing
 from vitviz.models.private_copy import private_copy
+from vitviz.vocabulary import Task
 
 GIVEN = "given"
 NO_CLASSIFIER = "This model has no classifier, so it predicts nothing."

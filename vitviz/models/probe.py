@@ -13,11 +13,11 @@ from torch import Tensor, nn
 from vitviz.capture.calls import Call
 from vitviz.capture.mode import Observer, Operation
 from vitviz.capture.observers import SIGMOIDS
-from vitviz.core.trace import Task
 from vitviz.errors import UnsupportedModelError, VitvizError
 from vitviz.models.layout import Layout, Locations, side_by_side
 from vitviz.models.network import Network
 from vitviz.models.readout import ReadoutRule, Reductions, extra_names, rows_read, rule_for
+from vitviz.vocabulary import Task
 
 NOT_SHOWN = "Some of this model's cross-attention looks at several grids or windows at once, and is not shown."
 

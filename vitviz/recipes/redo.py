@@ -152,7 +152,10 @@ def _as_it_was_built(
         changes["arch"] = choice.options.get("arch", {}) | {argument: int(entry.setup["heads"][0])}
     if version == "0.1.0" and model.task is None:  # it read a lone output as a logit
         changes["task"] = "labels"
-    return (choice.given(**changes), choice.given(**changes).load(device)) if changes else (choice, model)
+    if changes:
+        choice = choice.given(**changes)
+        model = choice.load(device)
+    return choice, model
 
 
 def _feed_as_recorded(model: Model, setup: dict[str, list[float]]) -> None:

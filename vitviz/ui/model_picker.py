@@ -96,7 +96,7 @@ def ready() -> "Sources":
 
     state.last_good_model = state.model
     sources = CachedSources([(choice, model)], pictures_named([state.picture]), RunSettings(size=state.size))
-    sources.trace_all()  # here, where the page shows that it is waiting
+    _ = sources.traces  # here, where the page shows that it is waiting
     return sources
 
 

@@ -96,9 +96,6 @@ class Sources:
     @cached_property
     def traces(self) -> list[list[Trace]]:
         """[picture][model]"""
-        return self.trace_all()
-
-    def trace_all(self) -> list[list[Trace]]:
         if not 0 < len(self.pictures) * len(self.models) <= MOST_TRACES:
             raise VitvizError(f"A sheet holds 1 to {MOST_TRACES} maps of pictures; name fewer pictures or models.")
         trace = Model.trace if len(self.pictures) <= MOST_WHOLE_PHOTOS else reduced_trace

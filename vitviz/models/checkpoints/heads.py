@@ -40,12 +40,12 @@ def why_no_predictions(file: str, chosen: WeightSet, *, missing: set[str], unuse
     """Nothing if the module's head came from the file, and no other layer there could feed or replace it."""
     doubtful = [key for key in unused if HEAD.match(key) or BEFORE_HEAD.match(key)] + list(layers_beside(chosen))
     has_head = any(HEAD.match(key) or LINEAR_HEAD.match(key) for key in [*chosen.weights, *layers_beside(chosen)])
-    if (any(map(HEAD.match, missing)) and not has_head) or (doubtful and not has_head):
+    if not (at_fault := doubtful or list(filter(HEAD.match, missing))):
+        return ""
+    if not has_head:
         return f"{file} holds no classifier."
-    if doubtful or any(map(HEAD.match, missing)):
-        parts = sorted({key.rpartition(".")[0] or key for key in doubtful or filter(HEAD.match, missing)})
-        return (
-            f"{file} does not show how its head reads the backbone ({listed(parts)}); "
-            "for predictions, load your own module."
-        )
-    return ""
+    parts = sorted({key.rpartition(".")[0] or key for key in at_fault})
+    return (
+        f"{file} does not show how its head reads the backbone ({listed(parts)}); "
+        "for predictions, load your own module."
+    )

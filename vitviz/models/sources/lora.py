@@ -22,9 +22,10 @@ LEAVE_THE_BASE_ALONE = (True, False, "gaussian", "eva", "orthogonal")  # PiSSA a
 
 
 def base_of(folder: Path) -> str:
-    if not (base := _config(folder).get("base_model_name_or_path")):
+    config = _config(folder)
+    if not (base := config.get("base_model_name_or_path")):
         raise VitvizError(f"The adapter in {folder.name} does not name its base model; set it in {ADAPTER_CONFIG}.")
-    return f"{base}@{revision}" if (revision := _config(folder).get("revision")) else str(base)
+    return f"{base}@{revision}" if (revision := config.get("revision")) else str(base)
 
 
 def merged(folder: Path, base: Path, arch: Mapping[str, Any]) -> Network:

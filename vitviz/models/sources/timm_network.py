@@ -52,7 +52,7 @@ def _own_windows(module: Any) -> dict[str, Any]:
         return {}
     stages = module.stages if isinstance(module, SwinTransformerV2Cr) else module.layers
     sizes = [getattr(stage.blocks[0], "target_window_size", None) or stage.blocks[0].window_size for stage in stages]
-    return {"window_size": sizes[0] if len(set(sizes)) == 1 or sizes[0] == max(sizes) else sizes}
+    return {"window_size": sizes[0] if sizes[0] == max(sizes) else sizes}
 
 
 def published_normalizations(architecture: str) -> tuple[tuple[Any, Any], ...]:

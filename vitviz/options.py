@@ -1,17 +1,37 @@
 """How a map is coloured, and how a figure is set on the page."""
 
 import re
-from typing import Annotated, Literal, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypedDict
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from vitviz.declaration import Options, Spelled
-from vitviz.errors import VitvizError
+from vitviz.errors import VitvizError, did_you_mean
 
-Colormap = Literal["inferno", "viridis", "magma", "plasma", "cividis"]
+if TYPE_CHECKING:
+    from matplotlib.colors import Colormap
 
-# Inches, from each venue's style file. CVPR: \textwidth 6.875, \columnsep 0.3125. ICML: 6.75 and 0.25.
-VENUES = {"cvpr": 3.28125, "cvpr-full": 6.875, "neurips": 5.5, "iclr": 5.5, "icml": 3.25, "icml-full": 6.75}
+COLORMAPS = ("inferno", "viridis", "magma", "plasma", "cividis", "turbo", "coolwarm")
+"""Those that a list offers."""
+# (text width, column gap) in inches, from each venue's style file; docs/figures.md names them.
+VENUE_PAGES: dict[str, tuple[float, float | None]] = {
+    "NeurIPS": (5.5, None),
+    "ICLR": (5.5, None),
+    "CVPR": (6.875, 0.3125),
+    "ICCV": (6.875, 0.3125),
+    "ECCV": (122 / 25.4, None),
+    "MICCAI": (122 / 25.4, None),
+    "ICML": (6.75, 0.25),
+    "AAAI": (7, 0.375),
+    "IEEE": (516 / 72.27, 12 / 72.27),
+}
+VENUES = {
+    name: width
+    for venue, (text, gap) in VENUE_PAGES.items()
+    for name, width in (
+        [(venue.lower(), (text - gap) / 2), (f"{venue.lower()}-full", text)] if gap else [(venue.lower(), text)]
+    )
+}
 PER_INCH = {"in": 1, "mm": 25.4, "cm": 2.54, "pt": 72.27}  # TeX's point, as \the\columnwidth prints it
 
 
@@ -19,22 +39,60 @@ class Display(Options):
     smooth: Annotated[bool, Spelled("--smooth/--cells")] = Field(
         True, title="Smooth between patches", description="Smoothed, or true patch cells."
     )
-    opacity: float = Field(0.6, ge=0, le=1, title="Opacity", description="Of the map over the photo.")
-    cmap: Colormap = Field("inferno", title="Colour map", description="Of maps that have no negative values.")
+    opacity: float = Field(0.9, ge=0, le=1, title="Opacity", description="Of the map where it is highest.")
+    cmap: Annotated[str | tuple[str, ...] | None, Spelled(read=str)] = Field(
+        None, title="Colour map", description="Any of Matplotlib's. By default inferno, or blue to red for signed maps."
+    )
     scale: Literal["each", "shared"] = Field(
         "each", title="Scale", description="Each map has its own colour range, or all share one."
     )
     log: bool = Field(False, title="Log scale", description="A log scale over three decades.")
+    vmin: float | None = Field(None, title="Lowest value", description="Fixes the colour range, as across figures.")
+    vmax: float | None = Field(None, title="Highest value", description="Fixes the colour range, as across figures.")
     clip: Annotated[bool, Spelled("--clip/--no-clip")] = Field(
-        False,
-        title="Clip sink patches",
-        description="Leave sinks, the few patches that most queries attend to, out of the colour range.",
+        True,
+        title="Sinks do not set the range",
+        description="Sinks, the few patches that most queries attend to, are ringed and left out of the colour range.",
+    )
+    frame: Literal["tile", "whole"] = Field(
+        "tile", title="Show", description="Equal tiles filled with what the model saw, or whole photos."
+    )
+    grey: Annotated[bool, Spelled("--grey/--colour")] = Field(
+        True, title="Grey photo under a map", description="The photo under a map is greyed, or keeps its colours."
+    )
+    notes: bool = Field(
+        False, title="Numbers under each map", description="Each map's range, and its share on extra tokens."
     )
     outline: bool = Field(
         False,
         title="Outline 60% of the attention",
-        description="Outline the fewest patches that hold 60% of a map, as in DINO.",
+        description="Outline the highest part of a map, which holds 60% of it.",
     )
+
+    @field_validator("cmap", mode="before")
+    @classmethod
+    def _is_a_colour_map(cls, cmap: Any) -> Any:
+        """One that Matplotlib has no name for is kept as its colours, so that a recipe can hold it."""
+        if cmap is None:
+            return None
+        from matplotlib import colormaps, colors
+
+        if isinstance(cmap, colors.Colormap):
+            is_listed = colormaps.get(cmap.name) == cmap
+            return cmap.name if is_listed else tuple(colors.to_hex(cmap(step / 255)) for step in range(256))
+        if isinstance(cmap, list | tuple) and len(cmap) > 1 and all(map(colors.is_color_like, cmap)):
+            return tuple(map(colors.to_hex, cmap))
+        if not isinstance(cmap, str) or cmap not in colormaps:
+            raise VitvizError(f"Matplotlib has no colour map {cmap!r:.60}.{did_you_mean(str(cmap), list(colormaps))}")
+        return cmap
+
+    @model_validator(mode="after")
+    def _has_a_range(self) -> Self:
+        if self.vmin is not None and self.vmax is not None and self.vmin >= self.vmax:
+            raise VitvizError(f"vmin must be below vmax; got {self.vmin:g} and {self.vmax:g}.")
+        if self.log and any(end is not None and end <= 0 for end in (self.vmin, self.vmax)):
+            raise VitvizError("A log scale has no place for zero; give a vmin and vmax above it.")
+        return self
 
 
 def _read_replacements(texts: list[str]) -> dict[str, str]:
@@ -45,9 +103,12 @@ class Page(Options):
     width: Annotated[str | float, Spelled(read=str)] = Field(
         "neurips", title="Width", description=f"As 3.25in or 83mm, or a venue: {', '.join(VENUES)}."
     )
+    font: str = Field(
+        "sans", max_length=200, title="Font", description="sans, serif (like Times) or any installed family."
+    )
     font_size: float = Field(8, ge=4, le=24, title="Type size (pt)", description="In points, true at that width.")
     dpi: int = Field(300, ge=50, le=1200, title="DPI", description="Of a PNG, and of the photos in a PDF or SVG.")
-    title: str = Field("", max_length=500, title="Title", description="A title above the figure.")
+    title: str = Field("", max_length=500, title="Title", description="Above the figure. $…$ is math.")
     text: Annotated[dict[str, str], Spelled(read=_read_replacements, repeated=True)] = Field(
         {}, description="Replace a label, as Layer=Depth, or hide it, as Layer=."
     )
@@ -87,10 +148,15 @@ class DisplayKeywords(TypedDict, total=False):
 
     smooth: bool
     opacity: float
-    cmap: Colormap
+    cmap: "str | Colormap | None"
     scale: Literal["each", "shared"]
     log: bool
+    vmin: float | None
+    vmax: float | None
     clip: bool
+    frame: Literal["tile", "whole"]
+    grey: bool
+    notes: bool
     outline: bool
 
 
@@ -98,6 +164,7 @@ class PageKeywords(TypedDict, total=False):
     """The fields of `Page`, likewise."""
 
     width: str | float
+    font: str
     font_size: float
     dpi: int
     title: str

@@ -99,7 +99,7 @@ class Export:
         self, figure: PrintFigure, name: str, locate: Locate, earlier: dict[str, str]
     ) -> tuple[dict[str, Content], Recipe]:
         """The files by suffix, and the recipe that is one of them."""
-        caption = figure.caption
+        caption = figure.marked_caption
         if self.sources.settings.precision == "bfloat16":
             caption += " Computed in bfloat16 where the hardware has it."
         for _, model in self.sources.models:

@@ -4,50 +4,41 @@ import contextlib
 import io
 import re
 import threading
-from bisect import bisect
 from collections.abc import Iterator
-from functools import cache
-from typing import Any, Literal
+from copy import deepcopy
+from typing import Any, Literal, TypeAlias
 
 import matplotlib.style
 import numpy as np
 import pandas as pd
 import pypdfium2
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties, get_font_names
 from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.textpath import text_to_path
 
 from vitviz.errors import VitvizError
 from vitviz.images.limits import MAX_PIXELS
 from vitviz.options import Page
+from vitviz.render.formulas import as_read
+from vitviz.render.lettering import Lettering, font_settings
 from vitviz.render.overlays import encoded
 
 Format = Literal["pdf", "svg", "png"]
+Numbers: TypeAlias = "pd.DataFrame | dict[str, np.ndarray]"
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-CJK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "Arial Unicode MS")
 LAYOUT_DPI = 300
-LINE = 1.25  # ems
 NO_DATE: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
 
 _style_lock = threading.RLock()  # Matplotlib's settings are shared between threads
 _pdfium_lock = threading.Lock()
 
 
-@cache
-def _fonts() -> list[str]:
-    installed = get_font_names()
-    return ["DejaVu Sans", *[name for name in CJK_FONTS if name in installed][:1], "sans-serif"]
-
-
 @contextlib.contextmanager
 def print_style(page: Page) -> Iterator[None]:
     sizes = ("font.size", "axes.titlesize", "axes.labelsize", "figure.titlesize", "legend.fontsize")
     settings = dict.fromkeys(sizes, page.font_size) | {
-        "font.family": _fonts(),
-        "text.parse_math": False,
+        **font_settings(page.font),
         "pdf.fonttype": 42,
         "ps.fonttype": 42,
         "svg.fonttype": "none",
@@ -70,48 +61,34 @@ def print_style(page: Page) -> Iterator[None]:
         yield
 
 
-class PrintFigure(Figure):
+class PrintFigure(Figure, Lettering):
     """Build it inside `print_style`. `caption` and `numbers` say what it shows."""
 
     def __init__(self, page: Page, **options: Any) -> None:
-        super().__init__(figsize=(page.inches, 1), **options)
-        self.page = page
-        self.caption = ""
-        self.numbers: pd.DataFrame | dict[str, np.ndarray] = {}
-        self.words: dict[str, None] = {}
-        """The figure's own words, each of which `page.text` may replace."""
+        Figure.__init__(self, figsize=(page.inches, 1), **options)
+        Lettering.__init__(self, page)
+        self.marked_caption = ""
+        """With the author's formulas marked, as `formulas.typed` leaves them."""
+        self.origin: Any = None
+        """What the library made it from, for `vitviz.save`."""
+        self._numbers: Numbers = {}
 
-    def say(self, words: str, width: float, most_lines: int = 3) -> str:
-        """`words` as the user wants them, wrapped to `width` inches."""
-        if words:
-            self.words[words] = None
-        return "" if self.page.bare else self.wrapped(self.page.text.get(words, words), width, most_lines)
+    @property
+    def caption(self) -> str:
+        return as_read(self.marked_caption)
 
-    def width_of(self, text: str) -> float:
-        font = FontProperties(family=_fonts(), size=self.page.font_size)
-        return max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in text.split("\n")) / 72
+    @caption.setter
+    def caption(self, caption: str) -> None:
+        self.marked_caption = caption
 
-    def height_of(self, text: str) -> float:
-        return LINE * self.page.em * len(text.splitlines())
+    @property
+    def numbers(self) -> Numbers:
+        return self._numbers
 
-    def wrapped(self, text: str, width: float, most_lines: int) -> str:
-        rest = " ".join("".join(letter if letter.isprintable() else " " for letter in text[:500]).split())
-        lines: list[str] = []
-        while rest and len(lines) < most_lines:
-            ending = "…" if len(lines) == most_lines - 1 else ""
-            fits = len(rest)
-            if self.width_of(rest) > width:
-                fits = max(
-                    1,
-                    bisect(range(1, len(rest)), width, key=lambda count: self.width_of(rest[:count] + ending)),
-                )
-                breaks = [found.end() for found in re.finditer(r"[_@/-]|.(?= )", rest) if found.end() <= fits]
-                # A count stays with its noun where it can.
-                breaks = [at for at in breaks if not re.match(r"\d pictures?\b|y \d", rest[at - 1 :])] or breaks
-                fits = breaks[-1] if breaks and not ending else fits
-            lines.append(rest[:fits] + ending if fits < len(rest) else rest)
-            rest = rest[fits:].lstrip()
-        return "\n".join(lines)
+    @numbers.setter
+    def numbers(self, numbers: Numbers) -> None:
+        """A copy, since the maps are remembered for the next figure. pandas copies a table when it is changed."""
+        self._numbers = numbers.copy(deep=False) if isinstance(numbers, pd.DataFrame) else deepcopy(numbers)
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:
         with print_style(self.page):

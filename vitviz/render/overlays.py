@@ -3,19 +3,28 @@
 import base64
 import io
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 import cv2
 import matplotlib
 import numpy as np
+from matplotlib.colors import LinearSegmentedColormap
 from PIL import Image
 
 from vitviz.core.grid import Grid, Scene
 from vitviz.core.trace import Trace
 from vitviz.images import Box, part_of
 
+Colours = str | tuple[str, ...]
+"""A Matplotlib colour map's name, or colours to blend."""
+
 DIVERGING = "RdBu_r"
+SIGNED = ("#8fe3ff", "#2f8fff", "#1f47c9", "#303030", "#c21a1a", "#f8491c", "#ffc46b")
+"""For a dimmed photo, on which the dark ends of the usual diverging maps would not show."""
+DIMMED = 0.7
+"""The brightness of the photo under a map."""
+OPACITY_POWER = 0.6
 LOG_DECADES = 3
 SMOOTH_SIDE = 224
 SCREEN_SIDE = 1920
@@ -61,10 +70,18 @@ def short_number(value: float) -> str:
     return (f"{value:.2g}" if abs(value) < 10 else f"{value:.0f}").replace("e-0", "e-").replace("-", "−")
 
 
-@cache
-def colour_table(cmap: str) -> np.ndarray:
+@lru_cache(64)
+def colour_table(cmap: Colours) -> np.ndarray:
     """[256, (r, g, b)]"""
-    return matplotlib.colormaps[cmap](np.arange(256), bytes=True)[:, :3]
+    colours = matplotlib.colormaps[cmap] if isinstance(cmap, str) else LinearSegmentedColormap.from_list("", cmap)
+    return colours((np.arange(256) + 0.5) / 256, bytes=True)[:, :3]
+
+
+def rgba_table(cmap: Colours | None, opacity: float, *, signed: bool = False) -> np.ndarray:
+    """[256, (r, g, b, a)] for a map over a photo: clear where there is nothing, so that the photo shows."""
+    size = abs(np.linspace(-1 if signed else 0, 1, 256))
+    alpha = np.rint(255 * opacity * size**OPACITY_POWER).astype(np.uint8)
+    return np.column_stack([colour_table(cmap or (SIGNED if signed else "inferno")), alpha])
 
 
 def heatmap(fractions: np.ndarray, cmap: str, opacity: float, *, smooth: bool, side: int = SMOOTH_SIDE) -> np.ndarray:

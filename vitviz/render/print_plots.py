@@ -42,7 +42,7 @@ def plot_figure(
     figure = PrintFigure(page, layout="constrained")
     figure.get_layout_engine().set(w_pad=0.25 * page.em, h_pad=0.2 * page.em, wspace=0.02, hspace=0.02)  # type: ignore[union-attr, call-arg]
     figure.set_figheight(rows * float(np.clip(0.68 * width, 17 * page.em, 24 * page.em)))
-    if title := figure.wrapped(page.title, page.inches, 3):
+    if title := figure.title(page.inches):
         figure.suptitle(title)
         figure.set_figheight(figure.get_figheight() + figure.height_of(title))
     axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)

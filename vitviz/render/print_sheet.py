@@ -11,7 +11,8 @@ from matplotlib.image import AxesImage
 from vitviz.core.trace import Trace
 from vitviz.options import Page
 from vitviz.render import overlays
-from vitviz.render.canvas import LINE, PrintFigure, print_style
+from vitviz.render.canvas import PrintFigure, print_style
+from vitviz.render.lettering import LINE
 from vitviz.render.sheets import Panel, Sheet
 
 NARROWEST_PANEL = 5.6  # ems: room for "max 0.012"
@@ -64,7 +65,7 @@ class _Typesetter:
         self._photos: dict[Trace, np.ndarray] = {}
         self._embedded: dict[Any, np.ndarray] = {}
         gap, middle = GAP * page.em, page.inches / 2
-        self._line([(middle, self.figure.wrapped(page.title, page.inches, 3))], after=gap)
+        self._line([(middle, self.figure.title(page.inches))], after=gap)
         lines = arranged(sheet.rows, page.inches / page.em)
         # Pictures that stand side by side are parted by a wider gap.
         places = np.arange(len(lines[0][0]))

@@ -60,7 +60,7 @@ class Sheet:
 
     @property
     def cmap(self) -> str:
-        return overlays.DIVERGING if self.signed else self.display.cmap
+        return overlays.DIVERGING if self.signed else self.display.cmap or "inferno"  # type: ignore[return-value]
 
     @property
     def one_scale(self) -> bool:

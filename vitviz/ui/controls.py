@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_args
 import streamlit as st
 
 from vitviz.declaration import Options
-from vitviz.options import Display
+from vitviz.options import COLORMAPS, Display
 from vitviz.render.sheets import Sheet
 from vitviz.ui import session
 from vitviz.ui.words import explained
@@ -124,7 +124,8 @@ def display(start: Display, *, signed: bool = False, clip_key: str = "clip") -> 
         values["scale"] = option(start, "scale", {"each": "Each map its own", "shared": "Shared"})
         values["clip"] = option(start, "clip", key=clip_key)
         if not signed:
-            values |= {name: option(start, name) for name in ("cmap", "log", "outline")}
+            values |= {name: option(start, name) for name in ("log", "outline")}
+            values["cmap"] = option(start, "cmap", {name: name.capitalize() for name in COLORMAPS})
     return Display.checked(values)
 
 

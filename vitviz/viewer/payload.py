@@ -4,7 +4,7 @@ Wherever a layer has something for each head, their mean follows the last.
 """
 
 import json
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from vitviz.analysis.tables import table_of
 from vitviz.core.layer import CrossLayer
 from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
-from vitviz.options import Colormap
+from vitviz.options import COLORMAPS
 from vitviz.precision import full_precision
 from vitviz.render import overlays
 from vitviz.render.cross_maps import SURE
@@ -203,7 +203,7 @@ def _about(trace: Trace) -> dict[str, Any]:
         "hasOneGrid": has_one_grid(trace),
         "crossName": "Decoder" if trace.detections or len(trace.cross_layers) > 1 else "Pooling",
         "crossChoices": _cross_choices(trace),
-        "colours": {name: overlays.colour_table(name).ravel().tolist() for name in get_args(Colormap)},
+        "colours": {name: overlays.colour_table(name).ravel().tolist() for name in COLORMAPS},
         "constants": {
             "gain": GAIN,
             "decades": overlays.LOG_DECADES,

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from vitviz.declaration import Options
+from vitviz.errors import VitvizError
 from vitviz.options import Page
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from vitviz.core.trace import Trace
+    from vitviz.models.model import Model
     from vitviz.render.canvas import PrintFigure
     from vitviz.views.sources import Sources
 
@@ -24,6 +30,36 @@ class View(Options):
 
     def draw(self, sources: Sources, page: Page) -> PrintFigure:
         raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """What the library made a figure from, so that `vitviz.save` can write its recipe."""
+
+    view: View
+    traces: Sequence[Sequence[Trace]] = ()
+    model: Model | None = None
+    table: pd.DataFrame | None = None
+
+
+def handed_out(figure: PrintFigure, origin: Origin | None = None) -> PrintFigure:
+    """Every figure leaves the library through here. Without an origin, it has no recipe."""
+    from vitviz.render.lettering import check_replacements
+
+    check_replacements(figure.page, list(figure.words))
+    figure.origin = origin
+    return figure
+
+
+def check_axes(axes: Any, keywords: Mapping[str, Any]) -> None:
+    """For `ax=`: the user's figure has its own size and font."""
+    from matplotlib.axes import Axes
+
+    if not isinstance(axes, Axes):
+        raise VitvizError(f"ax is one Matplotlib Axes; got {type(axes).__name__}.")
+    for name in ("width", "font", "font_size", "dpi"):
+        if name in keywords:
+            raise VitvizError(f"With ax, your own figure sets the {name}; leave {name} out.")
 
 
 def with_page(declared: type[Declared], keywords: Mapping[str, Any]) -> tuple[Declared, Page]:

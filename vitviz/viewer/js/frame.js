@@ -32,6 +32,6 @@ export function frameOf(weights, selection, pointed, onlyReads) {
     decades: weights.header.constants.decades,
   });
   const scale = scaleOf(map, selection.cross);
-  const colours = weights.header.colours[display.cmap];
+  const colours = weights.header.colours[display.cmap ?? "inferno"];
   return { weights, selection, pointed, layer, query: asked.query, map, scale, maps, scaleOf, colours };
 }

@@ -6,7 +6,7 @@ from support import noise_picture
 
 import vitviz
 from vitviz.viewer import payload
-from vitviz.viewer.selection import Selection
+from vitviz.viewer.selection import ModelChoice, Selection, SharedChoice, place_of
 
 
 @pytest.fixture(scope="module")
@@ -14,27 +14,39 @@ def swin():
     return vitviz.load(STAGED["timm swin"].module()).trace(noise_picture(120, 80))
 
 
-def test_a_pin_is_a_cell_on_one_grid_and_a_place_on_several(trace, swin):
-    assert Selection(query=(1, 2)).fitted(trace).query == (1, 2)
-    place = Selection(layer=3, query=(2, 5)).fitted(swin).query
-    assert isinstance(place, vitviz.Point) and swin.cell_of(place, swin.layers[3].queries.grid) == (2, 5)
-    assert Selection(query=place).fitted(trace).query == (1, 2)
+def test_a_pin_is_a_place_for_every_model(trace, swin):
+    place = place_of(swin, swin.layers[3].queries.grid, (2, 5))
+    assert swin.cell_of(place, swin.layers[3].queries.grid) == (2, 5) and trace.cell_of(place, trace.tokens.grid) == (
+        1,
+        2,
+    )
+    assert Selection(query=place).fitted(trace).query == Selection(query=place).fitted(swin).query == place
+    with pytest.raises(vitviz.VitvizError, match="query"):
+        Selection.checked({"query": (1, 2)})
 
 
 @pytest.mark.parametrize("query", [(8, 0), (-1, 0), "cls", vitviz.Point(-3, 5)])
-def test_a_query_that_no_layer_has_is_dropped_or_refused(swin, query):
-    assert Selection(layer=3, query=query).fitted(swin).query is None
+def test_a_query_that_no_layer_has_is_passed_over_or_refused(swin, query):
+    if not isinstance(query, tuple):
+        assert Selection(layer=3, query=query, wants_readout=True).fitted(swin).query is None
     with pytest.raises(vitviz.VitvizError, match=r"choose|give"):
         vitviz.view(swin, layer=3, query=query)
 
 
-def test_a_model_in_stages_opens_on_a_fine_grid_with_its_centre_pinned(swin):
+def test_a_model_in_stages_shows_its_centre_until_its_readout_is_asked_for(swin):
     opened = Selection().fitted(swin)
     assert swin.grids[opened.layer] == (16, 16) and swin.cell_of(opened.query, swin.tokens.grid) == (8, 8)
-    assert opened.fitted(swin) == opened and opened.changed(query=None).fitted(swin).query is None
+    assert opened.fitted(swin) == opened and Selection(layer=3).fitted(swin).query == opened.query
+    assert Selection(wants_readout=True).fitted(swin).query is None
 
 
-def test_a_decoders_selection_is_forgotten_without_a_decoder(trace):
+def test_a_report_is_split_between_the_model_and_the_rest():
+    changes = {"layer": 2, "query": {"x": 3, "y": 4}}
+    shared, own = SharedChoice(weighted=True).reported(changes), ModelChoice(head=1).reported(changes)
+    assert Selection.of(shared, own) == Selection(layer=2, head=1, weighted=True, query=vitviz.Point(3, 4))
+
+
+def test_a_decoders_selection_is_passed_over_without_a_decoder(trace):
     assert Selection(cross=True, layer=0, head=1, cross_query=7).fitted(trace) == Selection().fitted(trace)
     with pytest.raises(vitviz.VitvizError, match="no decoder"):
         vitviz.view(trace, cross=True)

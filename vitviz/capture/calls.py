@@ -19,6 +19,15 @@ class Scores:
     scale: float
 
 
+@dataclass(frozen=True)
+class Einsum:
+    """The product of weights and values, where the model names their axes and so may order them as it likes."""
+
+    weight_axes: str
+    value_axes: str
+    values: Tensor
+
+
 @dataclass(eq=False)
 class Call:
     """It has `weights` if the model computed them, and else `scores`."""
@@ -28,6 +37,7 @@ class Call:
     """[..., key, channel]"""
     scores: Scores | None = None
     weights: Tensor | None = None
+    einsum: Einsum | None = None
     result: Tensor = field(init=False)
     """[..., query, ·]: the weights if there are any, and else the output."""
 
@@ -57,6 +67,16 @@ class Call:
             return Dense(fold(self.weights.detach().float()))
         assert self.scores is not None
         return _kept(self.scores, self.lead)
+
+    def value_norms(self) -> Tensor | None:
+        """[folded, key]. None where a key's value differs from one query to the next."""
+        if self.einsum is None:
+            norms = torch.linalg.vector_norm(self.values.detach(), dim=-1, dtype=torch.float32)
+            return norms.expand(*self.lead, -1).reshape(self.shape[0], -1)
+        squares, axes = self.einsum.values.detach().float().square(), self.einsum.weight_axes
+        one_row = squares.new_ones(*self.lead, 1, self.shape[2])
+        totals = fold(torch.einsum(f"{axes},{self.einsum.value_axes}->{axes}", one_row, squares))
+        return totals[:, 0].sqrt() if totals.shape == (self.shape[0], 1, self.shape[2]) else None
 
     def weight_gradient(self, gradient: Tensor, heads: slice | Tensor, rows: slice) -> Tensor:
         """∂/∂weights for one block, from the gradient of `result`."""

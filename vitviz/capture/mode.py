@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode, redispatch_function
 
-from vitviz.capture.calls import Call, Scores
+from vitviz.capture.calls import Call, Einsum, Scores
 from vitviz.core.tokens import MAX_TOKENS, too_many_tokens
 from vitviz.errors import UnsupportedModelError
 
@@ -166,10 +166,11 @@ class Capture(TorchFunctionMode):
             key = axes[mine][-1]
             if key in axes[other] and key not in output:
                 position = axes[other].index(key) - (len(axes[other]) if axes[other].startswith("...") else 0)
-                changed[mine] = self._maybe_weights(operands[mine], operands[other], position)
+                einsum = Einsum(axes[mine], axes[other], operands[other])
+                changed[mine] = self._maybe_weights(operands[mine], operands[other], position, einsum)
         return (equation, *changed)
 
-    def _maybe_weights(self, operand: Tensor, values: Tensor, key_axis: int) -> Tensor:
+    def _maybe_weights(self, operand: Tensor, values: Tensor, key_axis: int, einsum: Einsum | None = None) -> Tensor:
         """A softmax is attention only if it reaches the product with the values unchanged."""
         if min(operand.ndim, values.ndim) < 2:
             return operand
@@ -184,7 +185,7 @@ class Capture(TorchFunctionMode):
         if len(others) == len(self._softmaxes):
             return operand
         self._softmaxes = others
-        return self._reported(Call(len(self.shapes), values, weights=operand))
+        return self._reported(Call(len(self.shapes), values, weights=operand, einsum=einsum))
 
 
 def _holds_the_same(operand: Tensor, weights: Tensor) -> bool:

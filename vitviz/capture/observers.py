@@ -29,6 +29,19 @@ class EachCall(Observer):
         self._use(call)
 
 
+class ValueNorms(Observer):
+    def __init__(self) -> None:
+        self._norms: list[Tensor | None] = []
+
+    def heard(self, call: Call) -> None:
+        self._norms.append(call.value_norms())
+
+    def of(self, *calls: int) -> Tensor | None:
+        """[folded, key] of the layer that those calls make up."""
+        seen = [norms for call in calls if (norms := self._norms[call]) is not None]
+        return torch.cat(seen).cpu() if len(seen) == len(calls) else None
+
+
 class FinalSquash(Observer):
     """Sees whether a model ends in a softmax, a log-softmax or a sigmoid."""
 

@@ -52,6 +52,9 @@ class Attention(ABC):
     def cpu(self) -> Self:
         return replace(self, **{name: tensor.cpu() for name, tensor in self._tensors().items()})
 
+    def weighted_by(self, value_norms: Tensor) -> "Attention":
+        return ValueWeighted(self, value_norms)
+
     def head_by_head(self, weights_each: int) -> bool:
         return weights_each >= LARGE_HEAD and self.device.type == "cpu" and shortcuts.head_by_head()
 
@@ -191,6 +194,23 @@ class Dense(Attention):
 
     def weights(self, rows: slice = ALL, heads: Heads = ALL) -> Tensor:
         return self.matrix[heads, rows].clone()
+
+
+@dataclass(frozen=True, eq=False)
+class ValueWeighted(Attention):
+    """Each weight times the norm of its key's value, as a share of its row (after Kobayashi et al., 2020)."""
+
+    plain: Attention
+    value_norms: Tensor
+    """[head, key]"""
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.plain.shape
+
+    def weights(self, rows: slice = ALL, heads: Heads = ALL) -> Tensor:
+        carried = self.plain.weights(rows, heads).mul_(self.value_norms[heads, None])
+        return carried.div_(carried.sum(-1, keepdim=True)).nan_to_num_(0)  # a row may carry nothing at all
 
 
 def join_heads(parts: list[Attention]) -> Attention:

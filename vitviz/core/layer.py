@@ -55,6 +55,8 @@ class Placement:
 class Layer:
     placement: Placement
     attention: Attention
+    value_norms: Tensor | None = None
+    """[folded, key slot], which is [head, key] without windows. None where the values could not be seen."""
 
     @property
     def queries(self) -> Tokens:
@@ -71,6 +73,7 @@ class CrossLayer:
 
     keys: Tokens
     attention: Attention
+    value_norms: Tensor | None = None
 
 
 def finest_of(placements: Sequence[Placement]) -> Tokens:

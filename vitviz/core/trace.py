@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from vitviz.core.attention import Attention
 from vitviz.core.grid import Grid, Map, Scene
 from vitviz.core.layer import CrossLayer, Layer, feeding, finest_of
 from vitviz.core.tokens import ReadTokens, Tokens
@@ -114,9 +115,28 @@ class Trace:
 
     @property
     def nbytes(self) -> int:
-        layers: list[Layer | CrossLayer] = [*self.layers, *self.cross_layers]
         pixels = 4 * self.image.width * self.image.height
-        return pixels + self.input.nbytes + sum(layer.attention.nbytes for layer in layers)
+        norms = sum(layer.value_norms.nbytes for layer in self._all_layers if layer.value_norms is not None)
+        return pixels + self.input.nbytes + norms + sum(layer.attention.nbytes for layer in self._all_layers)
+
+    @property
+    def _all_layers(self) -> list[Layer | CrossLayer]:
+        return [*self.layers, *self.cross_layers]
+
+    @property
+    def has_values(self) -> bool:
+        """Whether its attention can be weighted by value."""
+        return all(layer.value_norms is not None for layer in self._all_layers)
+
+    def attention_of(self, layer: Layer | CrossLayer, *, weighted: bool) -> Attention:
+        if not weighted:
+            return layer.attention
+        if layer.value_norms is None:
+            raise VitvizError(
+                f"vitviz cannot see one value for each of {self.model_name}'s tokens, so it cannot weight its "
+                "attention by value; show the plain attention."
+            )
+        return layer.attention.weighted_by(layer.value_norms)
 
     def layer_index(self, layer: int) -> int:
         return checked_index(layer, self.depth, "Layer")
@@ -160,28 +180,36 @@ class Trace:
         return f"point ({query.x:g}, {query.y:g})" if isinstance(query, Point) else f"patch ({query[0]}, {query[1]})"
 
     @full_precision()
-    def attention(self, layer: int) -> np.ndarray:
+    def attention(self, layer: int, *, weighted: bool = False) -> np.ndarray:
         """[head, query, key], for every token."""
-        return self.layers[self.layer_index(layer)].attention.weights().numpy()
+        return self.attention_of(self.layers[self.layer_index(layer)], weighted=weighted).weights().numpy()
 
     @full_precision()
-    def weights(self, layer: int, query: Query = None, *, direction: Direction = "from") -> np.ndarray:
-        """[head, token]: one query's attention, extra tokens included."""
+    def weights(
+        self, layer: int, query: Query = None, *, direction: Direction = "from", weighted: bool = False
+    ) -> np.ndarray:
+        """[head, token]: one query's attention, extra tokens included.
+
+        `weighted` multiplies each weight by the norm of its key's value, and makes each query's row sum to 1 again.
+        """
         mix = torch.tensor(self.mix(query, self.ends(layer, direction)[0]))
-        attention = self.layers[layer].attention
+        attention = self.attention_of(self.layers[layer], weighted=weighted)
         return (attention.looks_at(mix) if direction == "from" else attention.looked_at_by(mix)).numpy()
 
-    def maps(self, layer: int, query: Query = None, *, direction: Direction = "from") -> np.ndarray:
+    def maps(
+        self, layer: int, query: Query = None, *, direction: Direction = "from", weighted: bool = False
+    ) -> np.ndarray:
         """[head, row, col]: one query's attention to the patches; by default the readout's."""
-        return self.ends(layer, direction)[1].on_grid(self.weights(layer, query, direction=direction))
+        weights = self.weights(layer, query, direction=direction, weighted=weighted)
+        return self.ends(layer, direction)[1].on_grid(weights)
 
     @full_precision()
-    def cross(self, layer: int = -1) -> np.ndarray:
+    def cross(self, layer: int = -1, *, weighted: bool = False) -> np.ndarray:
         """[head, query, row, col]: where a decoder's queries, or a pooling head's, look in the picture."""
         if not self.cross_layers:
             raise VitvizError(f"{self.model_name} has no decoder or pooling head that attends to one grid of patches.")
         own = self.cross_layers[checked_index(layer, len(self.cross_layers), "Cross-attention layer")]
-        return own.keys.on_grid(own.attention.weights().numpy())
+        return own.keys.on_grid(self.attention_of(own, weighted=weighted).weights().numpy())
 
     def placed(self, values: np.ndarray, grid: Grid | None = None) -> Map:
         """[row, col] on one of this trace's grids, by default the finest."""

@@ -50,6 +50,9 @@ class Windowed(Attention):
     def nbytes(self) -> int:
         return self.within.nbytes
 
+    def weighted_by(self, value_norms: Tensor) -> Attention:
+        return Windowed(self.within.weighted_by(value_norms), self.windows)
+
     def of_windows(self, windows: Tensor | slice = ALL, heads: Heads = ALL) -> Tensor:
         """[head, window, query slot, key slot]"""
         folded = self.windows.folded[heads][:, windows]

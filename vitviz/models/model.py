@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from vitviz.capture.interventions import HeadsOff, RolloutShortcuts
 from vitviz.capture.mode import Intervention, Observer
-from vitviz.capture.observers import EachCall
+from vitviz.capture.observers import EachCall, ValueNorms
 from vitviz.core.attention import Attention, join_heads
 from vitviz.core.grid import Scene
 from vitviz.core.layer import CrossLayer, Layer
@@ -185,7 +185,8 @@ class Model:
         windowed = {calls[0] for calls, layer in zip(layout.calls, layout.layers, strict=True) if layer.windows}
         attentions: list[Attention] = []
         keeps = EachCall(lambda call: attentions.append(call.attention.cpu()))
-        passed = self.run(feed.batch, keeps, RolloutShortcuts(windowed), self.switched_off(layout, off))
+        norms = ValueNorms()
+        passed = self.run(feed.batch, keeps, norms, RolloutShortcuts(windowed), self.switched_off(layout, off))
         notes = (*picture.notes, *feed.notes)
         for note in notes:
             tell(note)
@@ -194,11 +195,13 @@ class Model:
             model_name=self.name,
             scene=scene,
             layers=tuple(
-                Layer(layer, layer.placed(join_heads([attentions[call] for call in calls])))
+                Layer(layer, layer.placed(join_heads([attentions[call] for call in calls])), norms.of(*calls))
                 for calls, layer in zip(layout.calls, layout.layers, strict=True)
             ),
             readout=self.readout(layout, attentions.__getitem__),
-            cross_layers=tuple(CrossLayer(keys, attentions[call]) for call, keys in layout.cross.items()),
+            cross_layers=tuple(
+                CrossLayer(keys, attentions[call], norms.of(call)) for call, keys in layout.cross.items()
+            ),
             detections=self.network.detections(passed.returned, scene),
             logits=passed.output[0].float().cpu().numpy() if self.labels and passed.output is not None else None,
             labels=self.labels,

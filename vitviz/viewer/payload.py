@@ -22,9 +22,9 @@ from vitviz.render.cross_maps import SURE
 from vitviz.render.depth import DepthPlot
 from vitviz.render.maps import remembered
 from vitviz.render.sheets import FLATTENED_BY
-from vitviz.viewer.selection import Selection, cross_queries, has_one_grid
+from vitviz.viewer.selection import Selection, cross_queries
 from vitviz.viewer.sent import SentLayer, SentTokens
-from vitviz.vocabulary import Direction, Query
+from vitviz.vocabulary import Direction, Point, Query
 
 ALL_MATRICES_BYTES = 32 * 2**20
 ONE_MATRIX_BYTES = 64 * 2**20
@@ -69,7 +69,7 @@ def contents(trace: Trace, selection: Selection) -> str:
 def pack(trace: Trace, selection: Selection, name: str = "") -> bytes:
     """`name` tells one trace from another."""
     body, everything = Body(), holds_everything(trace)
-    rows: list[tuple[Query, Direction]] = [(None, "from"), (None, "to")]
+    rows: list[tuple[str | Point | None, Direction]] = [(None, "from"), (None, "to")]
     if not everything:
         rows = [(query, selection.direction) for query in dict.fromkeys([None, selection.query])]
     plot = DepthPlot(remembered(table_of, trace))
@@ -200,7 +200,6 @@ def _about(trace: Trace) -> dict[str, Any]:
         "name": trace.name,
         "readout": trace.readout.name,
         "scene": {"size": scene.size, "seen": np.asarray(scene.seen).tolist(), "filled": scene.filled},
-        "hasOneGrid": has_one_grid(trace),
         "crossName": "Decoder" if trace.detections or len(trace.cross_layers) > 1 else "Pooling",
         "crossChoices": _cross_choices(trace),
         "colours": {name: overlays.colour_table(name).ravel().tolist() for name in COLORMAPS},

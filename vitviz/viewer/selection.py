@@ -1,7 +1,8 @@
-"""What the explorer is showing. The script reports it in this form, and an export starts from it."""
+"""What a user has chosen in the explorer, and what that shows on a given trace."""
 
 import contextlib
-from typing import Self
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
@@ -10,40 +11,72 @@ from vitviz.core.grid import Grid
 from vitviz.core.trace import Trace
 from vitviz.declaration import Options
 from vitviz.errors import VitvizError
+from vitviz.images import Box
 from vitviz.options import Display
 from vitviz.render.maps import remembered
-from vitviz.vocabulary import Direction, Head, Point, Query
+from vitviz.vocabulary import Direction, Head, Point
 
 FINE_ENOUGH = 100  # cells, from which a map shows the shape of an object
 LIT = 0.2  # of a map's maximum: less is hardly told from black
 
+Order = Literal["number", "distance", "entropy", "region", "change"]
 
-class Selection(Options):
+
+class Choice(Options):
+    def reported(self, changes: Mapping[str, Any]) -> Self:
+        """With those of the script's `changes` that belong here."""
+        return self.changed(**{name: value for name, value in changes.items() if name in type(self).model_fields})
+
+
+class SharedChoice(Choice):
+    """What means the same for every model."""
+
+    query: str | Point | None = None
+    """The readout, an extra token's name, or a place on the picture."""
+    direction: Direction = "from"
+    weighted: bool = False
+    display: Display = Display()
+    order: Order = "number"
+    """Of each layer's thumbnails."""
+    region: Box | None = None
+    """Brushed on the picture, in its pixels."""
+
+
+class ModelChoice(Choice):
+    """What belongs to one model."""
+
     layer: int | None = None
-    """None leaves the choice to `fitted`."""
+    """None leaves the layer and the head to `Selection.fitted`."""
     head: int | None = None
     """None is the layer's mean."""
-    query: Query = None
-    direction: Direction = "from"
     cross: bool = False
     """Whether `layer` and `head` are those of a decoder or a pooling head."""
     cross_query: int | None = None
     """None is the surest detection, or else the first query."""
-    display: Display = Display()
     starred: list[Head] = Field([], max_length=64)
+    wants_readout: bool = False
+    """Until the user asks for its readout, a model in stages shows the picture's centre in its place."""
+
+
+class Selection(SharedChoice, ModelChoice):
+    @classmethod
+    def of(cls, shared: SharedChoice, own: ModelChoice) -> Self:
+        return cls(**dict(shared), **dict(own))
 
     def fitted(self, trace: Trace) -> Self:
-        """Without what this trace does not have, as after a change of model, and with nothing left open."""
+        """As this trace can show it, with nothing left open. It is for drawing and exporting, never for keeping."""
         if self.cross and not trace.cross_layers:
             return self.changed(cross=False, layer=None, head=None).fitted(trace)
         if self.layer is None:
             return self._opened(trace).fitted(trace)
         heads, choices = self.head_counts(trace), cross_queries(trace)
         layer = self.layer % len(heads) if -len(heads) <= self.layer < len(heads) else len(heads) - 1
+        query = _held(trace, self.query)
         return self.changed(
             layer=layer,
             head=self.head if _exists((layer, self.head), heads) else None,
-            query=_pinned(trace, self.query, -1 if self.cross else layer, self.direction),
+            query=centre(trace) if query is None and is_in_stages(trace) and not self.wants_readout else query,
+            weighted=self.weighted and trace.has_values,
             cross_query=self.cross_query if self.cross_query in choices else next(iter(choices), None),
             starred=[head for head in self.starred if _exists(head, trace.heads)],
         )
@@ -53,22 +86,22 @@ class Selection(Options):
         return tuple(layer.attention.shape[0] for layer in trace.cross_layers) if self.cross else trace.heads
 
     def _opened(self, trace: Trace) -> Self:
-        """On a layer, and if need be a query, that show something."""
+        """On a layer that shows something."""
         is_detector = bool(trace.detections and trace.cross_layers)
         if self.cross or (is_detector and self.query is None):
             return self.changed(cross=True, layer=-1)
-        layers, last = range(trace.depth), trace.depth - 1
-        if has_one_grid(trace) and not any(layer.placement.windows for layer in trace.layers):
-            # Sink patches begin to show a layer before they count as such.
-            sunk = [remembered(sink_patches, trace, layer).any() for layer in layers]
-            return self.changed(layer=max((at for at in layers if not any(sunk[at : at + 2])), default=last))
-        # Such a model mostly reads the mean of its patches, whose map shows little but the windows' edges.
-        return self.changed(layer=remembered(_widest_layer, trace), query=self.query or centre(trace))
+        if is_in_stages(trace):
+            return self.changed(layer=remembered(_widest_layer, trace))
+        # Sink patches begin to show a layer before they count as such.
+        layers = range(trace.depth)
+        sunk = [remembered(sink_patches, trace, layer).any() for layer in layers]
+        return self.changed(layer=max((at for at in layers if not any(sunk[at : at + 2])), default=trace.depth - 1))
 
 
-def has_one_grid(trace: Trace) -> bool:
-    """Whether a (row, col) is the same place in every layer."""
-    return len({tokens.grid for layer in trace.layers for tokens in (layer.queries, layer.keys)}) == 1
+def is_in_stages(trace: Trace) -> bool:
+    """Such a model mostly reads the mean of its patches, whose map shows little but the windows' edges."""
+    grids = {tokens.grid for layer in trace.layers for tokens in (layer.queries, layer.keys)}
+    return len(grids) > 1 or any(layer.placement.windows for layer in trace.layers)
 
 
 def cross_queries(trace: Trace) -> list[int]:
@@ -80,7 +113,16 @@ def cross_queries(trace: Trace) -> list[int]:
 
 def centre(trace: Trace) -> Point:
     grid = trace.tokens.grid.within(trace.scene.filled)
-    return _place_of(trace, grid, (grid.shape[0] // 2, grid.shape[1] // 2))
+    return place_of(trace, grid, (grid.shape[0] // 2, grid.shape[1] // 2))
+
+
+def place_of(trace: Trace, grid: Grid, cell: tuple[int, int]) -> Point:
+    """The middle of the part of a cell that the model saw."""
+    (row, col), (height, width) = cell, grid.pitch
+    alone = Grid((1, 1), grid.pitch, (grid.origin[0] + row * height, grid.origin[1] + col * width))
+    left, top, right, bottom = trace.scene.box_of(alone)
+    right, bottom = min(right, trace.scene.seen[2]), min(bottom, trace.scene.seen[3])
+    return Point(float(f"{(left + right) / 2:.4g}"), float(f"{(top + bottom) / 2:.4g}"))
 
 
 def _widest_layer(trace: Trace) -> int:
@@ -99,27 +141,13 @@ def _exists(head: Head, counts: tuple[int, ...]) -> bool:
     return 0 <= layer < len(counts) and (number is None or 0 <= number < counts[layer])
 
 
-def _pinned(trace: Trace, query: Query, layer: int, direction: Direction) -> Query:
-    """In a form that means the same in every layer, or None if no layer has it. A (row, col) is one of `layer`."""
-    if isinstance(query, tuple):
-        grid = trace.ends(layer, direction)[0].grid.within(trace.scene.filled)
-        if not all(at in range(count) for at, count in zip(query, grid.shape, strict=True)):
-            return None
-        return query if has_one_grid(trace) else _place_of(trace, grid, query)
+def _held(trace: Trace, query: str | Point | None) -> str | Point | None:
+    """None if no layer has it."""
     for tokens in (tokens for one in trace.layers for tokens in (one.queries, one.keys)):
         with contextlib.suppress(VitvizError):
             if isinstance(query, str):
                 return tokens.named(query)
             if isinstance(query, Point):
-                row, col = trace.cell_of(query, tokens.grid)
-                return (row, col) if has_one_grid(trace) else query
+                trace.cell_of(query, tokens.grid)
+                return query
     return None
-
-
-def _place_of(trace: Trace, grid: Grid, cell: tuple[int, int]) -> Point:
-    """The middle of the part of a cell that the model saw."""
-    (row, col), (height, width) = cell, grid.pitch
-    alone = Grid((1, 1), grid.pitch, (grid.origin[0] + row * height, grid.origin[1] + col * width))
-    left, top, right, bottom = trace.scene.box_of(alone)
-    right, bottom = min(right, trace.scene.seen[2]), min(bottom, trace.scene.seen[3])
-    return Point(float(f"{(left + right) / 2:.4g}"), float(f"{(top + bottom) / 2:.4g}"))

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypedDict, Unpack
 
+from vitviz.core.tokens import Tokens
 from vitviz.core.trace import Trace, checked_index
 from vitviz.errors import VitvizError
 from vitviz.files import write_whole
 from vitviz.options import DisplayKeywords
 from vitviz.viewer import assets, payload
-from vitviz.viewer.selection import Selection, cross_queries
-from vitviz.vocabulary import Direction, Head, Query
+from vitviz.viewer.selection import Selection, centre, cross_queries, place_of
+from vitviz.vocabulary import Direction, Head, Point, Query
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class SelectionKeywords(TypedDict, total=False):
     head: int | None
     query: Query
     direction: Direction
+    weighted: bool
     cross: bool
     cross_query: int | None
     display: DisplayKeywords
@@ -44,7 +46,7 @@ class SelectionKeywords(TypedDict, total=False):
 
 def view(trace: Trace, **start: Unpack[SelectionKeywords]) -> View:
     """`start` is what it opens on: layer, head, query, direction, cross, cross_query, display and starred."""
-    data = base64.b64encode(payload.pack(trace, _strictly_fitted(Selection.checked(start), trace))).decode()
+    data = base64.b64encode(payload.pack(trace, _asked(trace, start))).decode()
     title = html.escape(f"{trace.name} · {trace.model_name}")
     return View(
         f"""<!doctype html>
@@ -68,18 +70,32 @@ mount({{ data, parentElement: document.body }});
     )
 
 
-def _strictly_fitted(asked: Selection, trace: Trace) -> Selection:
+def _asked(trace: Trace, start: SelectionKeywords) -> Selection:
     """What the trace lacks is an error here, where the app would pass over it."""
+    query = start.get("query")
+    cell = query if isinstance(query, tuple | list) else None
+    defaults = {"wants_readout": start.get("layer") is not None}
+    asked = Selection.checked(defaults | dict(start) | {"query": query if cell is None else centre(trace)})
     if (asked.cross or asked.cross_query is not None) and not trace.cross_layers:
         raise VitvizError(f"{trace.model_name} has no decoder or pooling head; leave out cross and cross_query.")
     fitted = asked.fitted(trace)
     heads = fitted.head_counts(trace)
     layer = checked_index((fitted.layer or 0) if asked.layer is None else asked.layer, len(heads), "Layer")
-    if asked.query is not None and fitted.query is None:
-        trace.mix(asked.query, trace.ends(-1 if fitted.cross else layer, asked.direction)[0])  # mostly knows why
-        raise VitvizError(f"Patch {asked.query} lies on a blank part of the input; choose one on the picture.")
+    among = trace.ends(-1 if fitted.cross else layer, asked.direction)[0]
+    if cell is not None:
+        fitted = fitted.changed(query=_place_on_picture(trace, among, cell))
+    elif asked.query not in (None, fitted.query):
+        trace.mix(asked.query, among)  # it says why, unless only a name's case differs
     if asked.head is not None:
         fitted = fitted.changed(head=checked_index(asked.head, heads[layer], "Head"))
     if asked.cross_query is not None:
         fitted = fitted.changed(cross_query=checked_index(asked.cross_query, len(cross_queries(trace)), "Query"))
     return fitted
+
+
+def _place_on_picture(trace: Trace, among: Tokens, cell: tuple[int, int]) -> Point:
+    among.index(cell)
+    grid = among.grid.within(trace.scene.filled)
+    if cell[0] >= grid.shape[0] or cell[1] >= grid.shape[1]:
+        raise VitvizError(f"Patch {cell} lies on a blank part of the input; choose one on the picture.")
+    return place_of(trace, grid, cell)

@@ -73,8 +73,9 @@ def _report() -> dict[str, Any]:
 
 
 def _keep_selection() -> None:
-    if "selection" in (report := _report()):
+    state = session.current()
+    for changes in _report().get("changes", {}).values():
         try:
-            session.current().selection = Selection.checked(report["selection"]).model_dump(exclude_defaults=True)
+            state.selection = Selection.checked(state.selection | changes).model_dump(exclude_defaults=True)
         except VitvizError:
             return

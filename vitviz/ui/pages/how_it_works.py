@@ -40,7 +40,8 @@ def show(sources: Sources) -> None:
     if not trace.is_plain:
         st.info("This model's layers have windows or grids of their own. Choose a plain ViT to see the other steps.")
     pinned = session.current().selection.get("query")
-    start = pinned if isinstance(pinned, tuple) else (trace.grid[0] // 3, trace.grid[1] // 2)
+    cell = isinstance(pinned, dict) and trace.tokens.grid.cell_at(trace.scene.in_input(**pinned))
+    start = cell or (trace.grid[0] // 3, trace.grid[1] // 2)
     with st.container(horizontal=True, gap="medium"):
         row, col = start
         if step != "readout":

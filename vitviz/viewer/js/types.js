@@ -59,7 +59,6 @@
  * @property {CrossChoice[]} crossChoices
  * @property {{query: Query, direction: string}[]} rows  Those whose maps were sent for every head.
  * @property {boolean} complete  Whether every head's matrix was sent.
- * @property {boolean} hasOneGrid
  * @property {string} convention
  * @property {number} length  Of the body's arrays. The photo follows them.
  * @property {Record<string, number[]>} colours

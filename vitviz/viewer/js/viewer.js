@@ -25,6 +25,8 @@ class Viewer {
     parent.append(this.root);
     this.weights = /** @type {Weights} */ (/** @type {unknown} */ (null));
     this.selection = /** @type {Selection} */ ({});
+    /** @type {Partial<Selection>} All that the user changed on this trace, since a report may overtake the last. */
+    this.changes = {};
     /** @type {Place | null} Under the pointer. */
     this.pointed = null;
     this.shiftIsHeld = false;
@@ -44,7 +46,9 @@ class Viewer {
 
   /** @type {Select} */
   select = (change) => {
+    if (change.query === null) change = { ...change, wants_readout: true };
     Object.assign(this.selection, change);
+    Object.assign(this.changes, change);
     this.showSelection();
     this.redraw();
     clearTimeout(this.timer);
@@ -62,6 +66,7 @@ class Viewer {
       this.weights = new Weights(header, bytes.subarray(4 + length));
       if (isNew) {
         this.selection = header.selection;
+        this.changes = {};
         this.pointed = null;
         this.stage.start(this.weights);
         startControls(this.part, this.weights);
@@ -83,7 +88,10 @@ class Viewer {
   report() {
     clearTimeout(this.timer);
     this.timer = 0;
-    const held = this.weights && { selection: this.selection, has: this.weights.header.id };
+    const held = this.weights && {
+      changes: { [this.weights.header.trace]: this.changes },
+      has: this.weights.header.id,
+    };
     this.send?.("report", { ...held, at: Date.now() });
   }
 
@@ -120,8 +128,7 @@ class Viewer {
     if (layer instanceof Layer) {
       const [among] = layer.ends(this.selection.direction);
       const cell = among.cellOf(place);
-      const pin = header.hasOneGrid ? cell : place;
-      if (cell) this.select({ query: same(cell, among.cellOf(this.selection.query)) ? null : pin });
+      if (cell) this.select({ query: same(cell, among.cellOf(this.selection.query)) ? null : place });
     } else {
       const found = objectAt(place, header.crossChoices);
       if (found) this.select({ cross_query: found.query });

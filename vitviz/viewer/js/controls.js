@@ -28,8 +28,8 @@ export function showControls(part, weights, selection, select) {
   part(".release").hidden = cross || query === null;
   part(".release").onclick = () => select({ query: null });
 
-  for (const [name, value] of Object.entries(display)) {
-    part(`[name=${name}]`)[typeof value === "boolean" ? "checked" : "value"] = value;
+  for (const field of part(".display form").elements) {
+    field[field.type === "checkbox" ? "checked" : "value"] = display[field.name] ?? "inferno";
   }
   part(".display").oninput = (/** @type {{target: HTMLInputElement}} */ { target }) => {
     const value = { checkbox: target.checked, range: +target.value }[target.type] ?? target.value;

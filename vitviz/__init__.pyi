@@ -1,4 +1,5 @@
 from . import figures as figures
+from .analysis.changes import head_changes as head_changes
 from .analysis.embeddings import embedding_filters as embedding_filters
 from .analysis.embeddings import position_similarity as position_similarity
 from .analysis.head_stats import head_stats as head_stats

@@ -44,6 +44,11 @@ class Tokens:
         """[..., token] → [..., row, col]"""
         return values[..., self.patches].reshape(*values.shape[:-1], *self.grid.shape)
 
+    def patches_within(self, extent: tuple[int, int]) -> np.ndarray:
+        """The tokens of `grid.within(extent)`, row by row."""
+        rows, cols = self.grid.within(extent).shape
+        return self.on_grid(np.arange(self.count))[:rows, :cols].flatten()
+
     def index(self, query: str | tuple[int, ...]) -> int:
         if isinstance(query, str):
             return self.extras[self.named(query)]

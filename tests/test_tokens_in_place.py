@@ -242,7 +242,7 @@ def test_the_vision_encoder_inside_is_shown_with_what_its_head_reads(name):
     trace = model.trace(PICTURE)
     assert trace.readout.name == INSIDE[name][1]
     assert any("vision encoder inside" in note for note in model.notes) == (
-        name not in ("segmentation", "cct", "yolos", "dpt")
+        name not in ("segmentation", "cct", "yolos", "dpt", "clip")
     )
     inner = {"trocr": "encoder", "blip": "vision_model", "clip": "vision_model", "llava": "model.vision_tower"}
     found = eager(module.get_submodule(inner.get(name, "")), trace.input)[0]

@@ -42,6 +42,9 @@ class ModelOptions:
     ] = None
     device: Device = None
     labels: Annotated[str | None, Option(help="A text or JSON file of class names, or imagenet.")] = None
+    prompt: Annotated[
+        list[str] | None, Option(help="A phrase that becomes a class of a CLIP or SigLIP. Repeatable.")
+    ] = None
     task: Annotated[
         Task | None,
         Option(help="What the output is; labels are classes that can hold at once."),
@@ -57,7 +60,7 @@ class ModelOptions:
     arch: Annotated[list[str] | None, Option(help="What weights do not reveal, as num_heads=12. Repeatable.")] = None
 
     def choices(self) -> list[ModelChoice]:
-        """The overrides are for the user's own models where there are any, and else for all."""
+        """The overrides are for the user's own models where there are any, and else for all. Phrases are for all."""
         choices = [parse_model(text) for text in self.model or [DEFAULT_MODEL]]
         own = [choice for choice in choices if choice.weights or choice.is_code] or choices
         overrides = load_options(
@@ -69,7 +72,8 @@ class ModelOptions:
             task=self.task,
             normalization=self.normalization,
         )
-        return [choice.given(**overrides) if choice in own else choice for choice in choices]
+        choices = [choice.given(**overrides) if choice in own else choice for choice in choices]
+        return [choice.given(prompts=self.prompt) for choice in choices] if self.prompt else choices
 
     def sources(self, pictures: list[InputFile], settings: RunSettings) -> "Sources":
         from vitviz.models.preprocessing import size_in_pixels

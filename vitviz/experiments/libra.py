@@ -79,7 +79,7 @@ def check_sum_rule(model: Model) -> None:
     """With every bias zeroed, each block's scores must add up to the logit, or some operation was missed."""
     if model.obeys_sum_rule:
         return
-    unbiased = model.with_zeros(
+    unbiased = model.with_prompts([]).with_zeros(
         name for name, _ in model.network.module.named_parameters() if re.search(r"bias|beta$", name)
     )
     libra = Libra(unbiased, model.network.noise())

@@ -20,7 +20,7 @@ class ModelChoice:
     name: str | None = None
     weights: InputFile | None = None
     options: dict[str, Any] = field(default_factory=dict)
-    """More arguments of `vitviz.load`: weight_set, labels, task, size, normalization, mean, std and arch."""
+    """More arguments of `vitviz.load`: weight_set, labels, prompts, task, size, normalization, mean, std and arch."""
     is_code: bool = False
     """`source` is file.py:function. Only the command line may set this."""
     weights_stand_alone: bool = False

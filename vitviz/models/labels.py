@@ -13,6 +13,10 @@ Labels = Sequence[str] | Mapping[Any, Any] | str | os.PathLike[str] | InputFile
 """Names in class order, a mapping between names and indices, a file of either, or "imagenet"."""
 
 
+class Phrase(str):
+    """A class that the user worded. Its commas set no synonyms apart."""
+
+
 def read_labels(labels: Labels) -> tuple[str, ...]:
     if isinstance(labels, str) and labels == "imagenet":
         return imagenet_labels("imagenet-1k")
@@ -74,7 +78,11 @@ def imagenet_labels(subset: str) -> tuple[str, ...]:
 
 def short_label(label: str) -> str:
     """The first of ImageNet's synonyms."""
-    return label.split(",")[0]
+    return _synonyms(label)[0]
+
+
+def _synonyms(label: str) -> list[str]:
+    return [label] if isinstance(label, Phrase) else [part.strip() for part in label.split(",")]
 
 
 def class_index(target: int | str, labels: Sequence[str]) -> int:
@@ -82,7 +90,7 @@ def class_index(target: int | str, labels: Sequence[str]) -> int:
     if isinstance(target, str):
         wanted = target.strip().casefold()
         found = [index for index, label in enumerate(labels) if label.casefold() == wanted] or [
-            index for index, label in enumerate(labels) if wanted in map(str.strip, label.casefold().split(","))
+            index for index, label in enumerate(labels) if wanted in map(str.casefold, _synonyms(label))
         ]
         if len(found) > 1:
             choices = "; ".join(f"{index} for {labels[index]}" for index in found[:6])
@@ -90,7 +98,7 @@ def class_index(target: int | str, labels: Sequence[str]) -> int:
         if found:
             return found[0]
         if not wanted.isdecimal():
-            synonyms = {part.strip() for label in labels for part in label.split(",")}
+            synonyms = {part for label in labels for part in _synonyms(label)}
             raise VitvizError(f"No class is named {target!r}; give a name or a number.{did_you_mean(target, synonyms)}")
     if not 0 <= int(target) < len(labels):
         raise VitvizError(f"Class {target} is out of range; choose 0 to {len(labels) - 1}.")

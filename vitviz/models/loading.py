@@ -19,6 +19,7 @@ from vitviz.models.devices import best_device, usable, working_on
 from vitviz.models.labels import Labels, read_labels
 from vitviz.models.model import Model, snap_note
 from vitviz.models.network import GIVEN, NO_CLASSIFIER, PROBLEM_TYPES, Network
+from vitviz.models.phrases import checked_phrases
 from vitviz.models.positions import tables_of
 from vitviz.models.preprocessing import NORMALIZATIONS, normalization_words, per_channel, size_in_pixels
 from vitviz.models.probe import Structure, is_about_shapes, probe
@@ -38,6 +39,8 @@ def load(
     weights: str | os.PathLike[str] | InputFile | Checkpoint | None = None,
     weight_set: str | None = None,
     labels: Labels | None = None,
+    prompts: Sequence[str] = (),
+    tokenizer: Any = None,
     task: Task | None = None,
     name: str | None = None,
     size: Size = None,
@@ -53,12 +56,15 @@ def load(
     `weights` is a checkpoint, and `weight_set` picks among its sets ("student", "ema"). `task` says what the output
     is. `size`, `mean` and `std` replace the model's own preprocessing, and `normalization` is a mean and std by
     name: "imagenet", "half" or "clip". `arch` holds what weights do not reveal, such as {"num_heads": 12}.
+    `prompts` are phrases that become a CLIP's or SigLIP's classes; `tokenizer` is for one that comes with none.
     `device` is by default a module's own, or else the GPU if there is one.
     """
     if not isinstance(model, str | os.PathLike | nn.Module):
         raise VitvizError(f"A model is a name, a folder or a built nn.Module; got {type(model).__name__}.")
     if task not in (None, *get_args(Task)):
         raise VitvizError(f"The task is one of {', '.join(get_args(Task))}; got {task!r}.")
+    if (phrases := checked_phrases(prompts)) and (labels is not None or task):
+        raise VitvizError(f"The phrases are the classes; leave out the {'task' if task else 'labels'}.")
     names = None if labels is None else read_labels(labels)
     pixels = None if size is None else size_in_pixels(size)
     checkpoint = weights if isinstance(weights, Checkpoint | None) else checkpoint_for(model, InputFile.of(weights))
@@ -97,7 +103,9 @@ def load(
         loaded.notes += (snap_note(pixels, loaded.size),) if loaded.size != pixels else ()
     for note in loaded.notes:
         tell(note)
-    return loaded
+    if network.text:
+        network.text.use_tokenizer(getattr(model, "tokenizer", None) if tokenizer is None else tokenizer)
+    return loaded.with_prompts(phrases)
 
 
 def _device_of(module: Any) -> torch.device:

@@ -1,5 +1,6 @@
 """A loaded model: give it a picture, get a trace."""
 
+import copy
 import hashlib
 import threading
 from collections import defaultdict
@@ -26,6 +27,7 @@ from vitviz.models import resizing
 from vitviz.models.devices import working_on
 from vitviz.models.layout import Layout
 from vitviz.models.network import Network, Passed
+from vitviz.models.phrases import NO_PROBABILITY, PhraseHead, checked_phrases, no_text_tower
 from vitviz.models.preprocessing import cropped, size_in_pixels
 from vitviz.models.private_copy import zero_weights
 from vitviz.models.probe import Structure, not_finite, probe
@@ -74,6 +76,7 @@ class Model:
         self.obeys_sum_rule = False
         """Set once Libra has been checked on it."""
         self._sizes = resizing.Sizes(network, structure)
+        self._phrases: PhraseHead | None = None
         self._digest = ""
         self._outline: list[Any] | None = None  # of the module, once it may be edited
         self._lock = threading.RLock()  # some modules keep state during a pass
@@ -98,6 +101,7 @@ class Model:
     def module(self) -> nn.Module:
         """vitviz's own copy: float32, in eval mode. It may now be edited at any time, so nothing made of it is kept."""
         self._outline, self.network.linear = self._outline or _outline(self.network.module), linear_for()
+        self.network.is_editable = True
         return self.network.module
 
     def follow_changes(self) -> None:
@@ -108,7 +112,7 @@ class Model:
                 f"Your module has changed since it was loaded, and {self.name} is a snapshot from then; "
                 "load it again to see it as it is now."
             )
-        if self._outline is None:
+        if not network.is_editable:
             return
         with self._lock:
             network.module.requires_grad_(False).eval()
@@ -123,11 +127,15 @@ class Model:
 
     @property
     def labels(self) -> tuple[str, ...] | None:
-        return self.network.labels
+        return self.prompts or self.network.labels
+
+    @property
+    def prompts(self) -> tuple[str, ...]:
+        return self._phrases.phrases if self._phrases else ()
 
     @property
     def task(self) -> Task | None:
-        return self.network.task
+        return self._phrases.task if self._phrases else self.network.task
 
     @property
     def size(self) -> tuple[int, int]:
@@ -152,7 +160,8 @@ class Model:
     def digest(self) -> str:
         """SHA-256 of the weights, whatever their names, their order and the file that they came from."""
         if not self._digest:
-            weights = (weight.detach() for weight in self.network.module.parameters() if weight.numel())
+            towers = [self.network.module, *([text.module] if (text := self.network.text) and self.prompts else [])]
+            weights = (weight.detach() for tower in towers for weight in tower.parameters() if weight.numel())
             parts = (hashlib.sha256(weight.cpu().contiguous().numpy().data).digest() for weight in weights)
             self._digest = hashlib.sha256(b"".join(sorted(parts))).hexdigest()
         return self._digest
@@ -210,6 +219,27 @@ class Model:
             notes=notes,
         )
 
+    def with_prompts(self, prompts: Iterable[str]) -> "Model":
+        """The same CLIP or SigLIP with those phrases as its classes, or with none. This one stays as it is."""
+        if not (phrases := checked_phrases(prompts)):
+            return self._with_phrases(None)
+        if self.network.text is None:
+            raise no_text_tower(self.name)
+        with working_on(self.network.device):
+            head = self.network.text.head(phrases, self.network.device)
+        if head.task == "regression":
+            tell(NO_PROBABILITY)
+        return self._with_phrases(head)
+
+    def contrasted(self) -> "Model":
+        """Each phrase's logit less the mean of the others'; a lone phrase's less that of "a photo of a"."""
+        return self._with_phrases(self._phrases.contrasted()) if self._phrases else self
+
+    def _with_phrases(self, head: PhraseHead | None) -> "Model":
+        twin = copy.copy(self)
+        twin._phrases, twin._digest = head, ""
+        return twin
+
     def require_labels(self) -> tuple[str, ...]:
         if self.labels is None:
             raise VitvizError(f"{self.name} has no class to explain. {self.network.why_no_predictions}")
@@ -242,7 +272,7 @@ class Model:
         size = pixels.shape[2], pixels.shape[3]
         with self._lock, self._sizes.blamed(size):
             network, layout = self._sizes.network(size), self._sizes.layout(size)
-            passed = network.run(pixels, *parts)
+            passed = network.run(pixels, *parts, head=self._phrases)
         shapes = tuple(shape[1:] for shape in passed.shapes)
         expected = layout.shapes if passed.output is not None else layout.shapes[: len(shapes)]
         if len(shapes) != len(expected) or any(
@@ -287,9 +317,9 @@ class Model:
     def with_zeros(self, names: Iterable[str]) -> "Model":
         """The same model with those weights zeroed."""
         network = self.network.copy()
-        network.source_has_changed = None
+        network.source_has_changed, network.is_editable = None, False
         zero_weights(network.module, set(names))
-        return Model(self.name, network, self.structure)
+        return Model(self.name, network, self.structure)._with_phrases(self._phrases)
 
     def _checked_head(self, head: tuple[int, int]) -> tuple[int, int]:
         if np.shape(head) != (2,):

@@ -21,6 +21,7 @@ from vitviz.fast.shortcuts import linear_for
 from vitviz.models import positions
 from vitviz.models.checkpoints.sets import WeightSet
 from vitviz.models.devices import working_on
+from vitviz.models.phrases import NO_PHRASES, PhraseHead, TextTower
 from vitviz.models.preprocessing import Preprocessing
 from vitviz.models.private_copy import private_copy
 from vitviz.vocabulary import Task
@@ -70,6 +71,9 @@ class Network:
     linear: Operation = field(default_factory=linear_for)
     source_has_changed: Callable[[], bool] | None = None
     """Where `module` is a snapshot of the user's."""
+    is_editable: bool = False
+    """Set once `module` has been handed to the user."""
+    text: TextTower | None = None
 
     @property
     def device(self) -> torch.device:
@@ -87,6 +91,10 @@ class Network:
         if others := [name for name in chosen.among if name != chosen.name]:
             self.notes.append(f"Took the weights under {chosen.name}; the checkpoint also holds {', '.join(others)}.")
 
+    def reads_phrases_with(self, text: TextTower | None) -> None:
+        if text:
+            self.text, self.why_no_predictions = text, NO_PHRASES
+
     def noise(self, seed: int = 0, size: tuple[int, int] | None = None) -> Tensor:
         shape = (1, len(self.preprocessing.mean), *(size or self.size))
         return torch.randn(shape, generator=torch.Generator().manual_seed(seed), dtype=torch.float32, device="cpu")
@@ -94,7 +102,7 @@ class Network:
     def call(self, pixels: Tensor) -> Any:
         return self.module(pixels)
 
-    def run(self, pixels: Tensor, *parts: Observer | Intervention) -> Passed:
+    def run(self, pixels: Tensor, *parts: Observer | Intervention, head: PhraseHead | None = None) -> Passed:
         savings: list[Intervention] = [LinearLayers(self.linear)]
         if not any(getattr(part, "follows_gradients", False) for part in parts):
             savings.append(UnbuiltBias())
@@ -106,6 +114,7 @@ class Network:
                     pixels = intervention.input(pixels)
                 with capture:
                     returned = self.call(pixels)
+                    returned = head(_main_output(returned)) if head else returned
         except PassEnded:
             return Passed(None, None, None, capture.shapes)
         capture.check_softmaxes_were_used()

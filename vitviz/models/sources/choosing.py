@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +47,7 @@ def is_folder(model: Place) -> bool:
     if not isinstance(model, str):
         return True
     path = Path(model).expanduser()
-    has_config = any(os.path.isfile(path / name) for name in ("config.json", hub.ADAPTER_CONFIG))  # noqa: PTH113 - never raises
+    has_config = any(os.path.isfile(path / name) for name in hub.CONFIGS)  # noqa: PTH113 - never raises
     return not model.startswith(HUB_PREFIX) and (has_config or ("/" in model and os.path.isdir(path)))  # noqa: PTH112
 
 
@@ -55,6 +55,8 @@ def from_name(model: Place, request: Request, progress: hub.Progress | None) -> 
     source = _located(model, progress, needs_weights=request.checkpoint is None)
     if isinstance(source, Path) and (source / hub.ADAPTER_CONFIG).is_file():
         return _from_adapter(source, request, progress, is_local=is_folder(model))
+    if isinstance(source, Path) and hub.is_open_clips(source):
+        return _from_open_clip(source, request)
     if isinstance(source, Path) and "architecture" not in _config_in(source):
         from vitviz.models.sources import from_transformers  # each library takes seconds to import
 
@@ -118,6 +120,18 @@ def _filled(module: nn.Module, request: Request) -> Network:
     return network
 
 
+def _from_open_clip(folder: Path, request: Request) -> Network:
+    from vitviz.models.sources import from_open_clip
+
+    if request.arch:
+        raise VitvizError(f"An OpenCLIP model takes its architecture from {hub.OPEN_CLIP_CONFIG}; change it there.")
+    checkpoint = request.checkpoint or from_open_clip.weights_in(folder)
+    network = _filled(from_open_clip.built(folder), replace(request, checkpoint=checkpoint))
+    if network.text:
+        network.text.folder = folder
+    return network
+
+
 def _trained(kind: Any, config: Any, request: Request) -> Network:
     from vitviz.models.sources import from_transformers
 
@@ -132,6 +146,8 @@ def _trained(kind: Any, config: Any, request: Request) -> Network:
 def _with_processor(network: Network, folder: Path | None, request: Request) -> Network:
     from vitviz.models.sources import transformers_network
 
+    if network.text:
+        network.text.folder = folder
     try:
         transformers_network.use_processor(network, folder)
     except UnsupportedModelError:

@@ -52,8 +52,7 @@ def build_from_code(name: str) -> nn.Module:
 def adopt(module: nn.Module, size: tuple[int, int] | None, mean: Any, std: Any) -> Network:
     """What the caller leaves out is taken from the module's `image_size`, `image_mean` and `image_std`."""
     library = type(module).__module__.partition(".")[0]
-    if library == "open_clip":
-        module = getattr(module, "visual", module)
+    whole, module = module, getattr(module, "visual", module) if library == "open_clip" else module
     own = getattr(module, "preprocess_cfg", {})
     stated = "stated by the module"
     origins = {"size": stated, "crop": "a plain module states none", "normalization": stated, "readout": "traced"}
@@ -83,12 +82,16 @@ def adopt(module: nn.Module, size: tuple[int, int] | None, mean: Any, std: Any) 
         preprocessing = Preprocessing(built_for, preprocessing.mean, preprocessing.std, resized, keep_shape=True)
         return TorchvisionNetwork(module, built_for, preprocessing, origins)
     if library == "open_clip":
+        from vitviz.models.sources import from_open_clip
+
         keep_shape = own.get("resize_mode", "shortest") != "squash"
         if own.get("resize_mode") == "longest":
             raise pads_with_border()
         resample = Image.Resampling.BILINEAR if own.get("interpolation") == "bilinear" else Image.Resampling.BICUBIC
         preprocessing = Preprocessing(built_for, preprocessing.mean, preprocessing.std, built_for, keep_shape, resample)
-        return Network(module, built_for, preprocessing, origins, why_no_predictions=NO_CLASSIFIER)
+        network = Network(module, built_for, preprocessing, origins, why_no_predictions=NO_CLASSIFIER)
+        network.reads_phrases_with(from_open_clip.taken_from(whole))
+        return network
     return Network(module, built_for, preprocessing, origins)
 
 

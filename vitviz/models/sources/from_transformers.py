@@ -4,7 +4,7 @@ import contextlib
 import copy
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -125,7 +125,8 @@ def read_config(folder: Path, arch: Mapping[str, Any]) -> Any:
     settings = {
         key: value for key, value in settings.items() if not re.search("_implementation|quantization|kernel", key)
     }
-    config = transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
+    with _quiet():
+        config = transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
     for name, value in arch.items():
         if name.startswith("_") or name not in vision_config(config).to_dict():
             raise VitvizError(f"{name} is not an architecture argument of {config.model_type}; see its config.json.")
@@ -150,24 +151,31 @@ def loaded(kind: Any, file: str, source: Path | None, **options: Any) -> tuple[A
 
 def partly_loaded(kind: Any, file: str, source: Path | None, **options: Any) -> tuple[Any, set[str], set[str]]:
     """The module, the weights that `source` lacks, and those that it has to spare."""
-    # Its load report says less than the errors below. The user's own setting is put back.
+    try:
+        with _quiet():
+            module, report = kind.from_pretrained(
+                source,
+                dtype=torch.float32,
+                attn_implementation=None,  # torch's fused attention where the model has it, whatever its config says
+                output_loading_info=True,
+                ignore_mismatched_sizes=True,
+                **options,
+            )
+    except Exception as error:
+        raise VitvizError(f"The weights in {file} cannot be loaded: {first_line(error)}.") from error
+    for key, found, needed in sorted(report["mismatched_keys"]):
+        raise wrong_shape(file, key, found, needed)
+    return module, set(report["missing_keys"]), set(report["unexpected_keys"])
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """transformers' reports say less than vitviz's errors. The user's own setting is put back."""
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
     bars = transformers.logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
     try:
-        module, report = kind.from_pretrained(
-            source,
-            dtype=torch.float32,
-            attn_implementation=None,  # torch's fused attention where the model has it, whatever its config asked for
-            output_loading_info=True,
-            ignore_mismatched_sizes=True,
-            **options,
-        )
-    except Exception as error:
-        raise VitvizError(f"The weights in {file} cannot be loaded: {first_line(error)}.") from error
+        yield
     finally:
         transformers.logging.set_verbosity(verbosity)
         transformers.logging.set_tqdm_hook(bars)
-    for key, found, needed in sorted(report["mismatched_keys"]):
-        raise wrong_shape(file, key, found, needed)
-    return module, set(report["missing_keys"]), set(report["unexpected_keys"])

@@ -26,6 +26,11 @@ WEIGHT_FILES = (
 )
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_FILES = ("adapter_model.safetensors", "adapter_model.bin")
+OPEN_CLIP_CONFIG = "open_clip_config.json"
+OPEN_CLIP_FILES = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
+CONFIGS = ("config.json", ADAPTER_CONFIG, OPEN_CLIP_CONFIG)
+TOKENIZER_CONFIG = "tokenizer_config.json"
+VOCABULARIES = ("tokenizer.json", "spiece.model", "tokenizer.model", "vocab.json", "vocab.txt")
 PROCESSOR_FILES = ("processor_config.json", "preprocessor_config.json")
 
 
@@ -47,10 +52,40 @@ def cached(repo: str, file: str) -> Path | None:
     return _Cache(repo).get(file)
 
 
+def with_tokenizer(folder: Path) -> Path | None:
+    """The folder, if it holds a tokenizer; one in the cache gets that of its own commit."""
+    if _is_cached(folder) and not _has_tokenizer(folder):
+        download = _Download(f"{name_of(folder)}@{folder.name}", None)
+        for file in (*VOCABULARIES, "merges.txt", "special_tokens_map.json", TOKENIZER_CONFIG):
+            path = download.get(file)
+        folder = path.parent if path else folder
+    if not _has_tokenizer(folder):
+        return None
+    if b'"auto_map"' in (folder / TOKENIZER_CONFIG).read_bytes():
+        raise VitvizError(
+            f"The tokenizer of {name_of(folder)} needs its own code, which vitviz never runs; "
+            "load it yourself and give it to vitviz.load as tokenizer=."
+        )
+    return folder
+
+
+def _has_tokenizer(folder: Path) -> bool:
+    """From a config alone, transformers would build a tokenizer that knows no word."""
+    return (folder / TOKENIZER_CONFIG).is_file() and any((folder / file).is_file() for file in VOCABULARIES)
+
+
+def is_open_clips(folder: Path) -> bool:
+    """Many repositories hold a model for transformers or timm too, which comes first."""
+    return (folder / OPEN_CLIP_CONFIG).is_file() and not (folder / "config.json").is_file()
+
+
 def name_of(folder: Path) -> str:
     """In the cache, a folder is named after its commit."""
-    is_cached = folder.parent.name == "snapshots"
-    return folder.parents[1].name.removeprefix("models--").replace("--", "/") if is_cached else folder.name
+    return folder.parents[1].name.removeprefix("models--").replace("--", "/") if _is_cached(folder) else folder.name
+
+
+def _is_cached(folder: Path) -> bool:
+    return folder.parent.name == "snapshots"
 
 
 def is_whole(path: Path) -> bool:
@@ -78,6 +113,10 @@ class _Cache:
         config = self.get("config.json")
         # An adapter may be saved with its model's config. Where it has none, it has to be asked for.
         adapter = None if config and self._holds_whole_model() else self.get(ADAPTER_CONFIG)
+        if not (adapter or config) and (open_clips := self.get(OPEN_CLIP_CONFIG)):
+            if needs_weights:
+                self.weights(OPEN_CLIP_FILES)
+            return open_clips.parent
         if not (settings := adapter or config):
             raise VitvizError(f"The Hub has no config.json for {self.name}; check the name.{_similar(self.repo)}")
         if "architecture" not in json.loads(settings.read_bytes()):  # timm's config holds its preprocessing

@@ -16,6 +16,7 @@ from vitviz.core.trace import Detection
 from vitviz.errors import UnsupportedModelError
 from vitviz.models.network import NO_CLASSIFIER, PROBLEM_TYPES, Network, real_names
 from vitviz.models.preprocessing import HALF, IMAGENET, OPENAI, Preprocessing, per_channel
+from vitviz.models.sources import transformers_text
 from vitviz.models.sources.processors import processor_file, saved_preprocessing
 
 ENCODERS = ("vision_model", "vision_tower", "vision_encoder", "visual")
@@ -51,7 +52,7 @@ class TransformersNetwork(Network):
         return self.module(pixel_values=pixels, return_dict=True, **options)
 
     def detections(self, returned: Any, scene: Scene) -> tuple[Detection, ...]:
-        if returned.get("pred_boxes") is None:
+        if isinstance(returned, Tensor) or returned.get("pred_boxes") is None:
             return ()
         config: Any = self.module.config
         names, logits = config.id2label, returned.logits[0].cpu()
@@ -87,10 +88,11 @@ class TransformersNetwork(Network):
 
 def adopt(module: Any) -> Network:
     """Fed as is usual for its family, until `use_processor` knows better."""
-    whole, module = type(module).__name__, _running_on_pictures(module)
+    whole, module = module, _running_on_pictures(module)
+    text = transformers_text.taken_from(whole)
     classifies = "Classification" in type(module).__name__
-    is_inside = whole != type(module).__name__ or getattr(module.config, "backbone_config", None) is not None
-    notes = [f"The layers shown are those of the vision encoder inside {whole}."] if is_inside else []
+    is_inside = whole is not module or getattr(module.config, "backbone_config", None) is not None
+    note = f"The layers shown are those of the vision encoder inside {type(whole).__name__}."
     config = vision_config(module.config)
     for part in module.modules():
         if getattr(getattr(part, "config", None), "mask_ratio", 0):
@@ -101,11 +103,12 @@ def adopt(module: Any) -> Network:
     preprocessing = Preprocessing(size, per_channel(usual[0], channels), per_channel(usual[1], channels))
     origins = {"size": "its config" if hasattr(config, "image_size") else "usual", "readout": "traced"}
     origins |= dict.fromkeys(("crop", "normalization"), f"no processor was saved; usual for {config.model_type}")
-    network = TransformersNetwork(module, size, preprocessing, origins, notes=notes)
+    network = TransformersNetwork(module, size, preprocessing, origins, notes=[note] if is_inside and not text else [])
     if classifies:
         take_task(network, module.config)
     else:
         network.why_no_predictions = NO_CLASSIFIER
+    network.reads_phrases_with(text)
     return network
 
 

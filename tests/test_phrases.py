@@ -1,0 +1,283 @@
+"""Phrases as classes, against each library's own logits."""
+
+import json
+import shutil
+import string
+from functools import partial
+
+import numpy as np
+import open_clip
+import pytest
+import safetensors.torch
+import torch
+import transformers as hf
+from families import HF
+from support import lively, noise_picture
+from test_hub import FIRST, hub  # noqa: F401 - a fixture
+
+import vitviz
+from vitviz.errors import VitvizWarning
+from vitviz.experiments.head_effects import ablation_table
+from vitviz.models import model as model_file
+from vitviz.models.phrases import TextTower
+
+PHRASES = ["a dog, asleep", "a cat", "two birds"]
+PICTURE = noise_picture(90, 70)
+LENGTH = 16
+LETTERS = string.ascii_lowercase + ","
+PIECES = [*LETTERS, *(f"{letter}</w>" for letter in LETTERS), "<|startoftext|>", "<|endoftext|>"]
+TEXT = {"hidden_size": 48, "num_hidden_layers": 1, "num_attention_heads": 3, "intermediate_size": 16}
+TEXT |= {"vocab_size": len(PIECES), "max_position_embeddings": LENGTH, "pad_token_id": len(PIECES) - 1}
+TEXT |= {"bos_token_id": len(PIECES) - 2, "eos_token_id": len(PIECES) - 1}
+OPEN_TEXT = {"context_length": LENGTH, "width": 24, "heads": 2, "layers": 1}
+OPEN_CONFIGS = {
+    "open clip": {
+        "embed_dim": 20,
+        "vision_cfg": {"image_size": 64, "patch_size": 16, "width": 48, "head_width": 16, "layers": 2},
+        "text_cfg": OPEN_TEXT,
+    },
+    "open siglip": {
+        "embed_dim": 20,
+        "init_logit_bias": -10,
+        "custom_text": True,
+        "vision_cfg": {"image_size": 160, "timm_model_name": "test_vit3", "timm_pool": "map", "timm_proj": "linear"},
+        "text_cfg": OPEN_TEXT
+        | {"vocab_size": len(PIECES), "hf_tokenizer_name": "lab/vit", "no_causal_mask": True, "pool_type": "last"},
+    },
+}
+KINDS = ["clip", "siglip", *OPEN_CONFIGS]
+
+
+def letters():
+    """A token for each letter."""
+    return hf.CLIPTokenizer(vocab={piece: index for index, piece in enumerate(PIECES)}, merges=[])
+
+
+def scaled(module):
+    lively(module).logit_scale.data.fill_(2.5)
+    if getattr(module, "logit_bias", None) is not None:
+        module.logit_bias.data.fill_(-1.5)
+    return module
+
+
+class Saved:
+    """A small model in a folder, and its logits as its library computes them."""
+
+    def __init__(self, kind, folder):
+        self.kind, self.folder = kind, folder
+        letters().save_pretrained(folder)
+        if kind in OPEN_CONFIGS:
+            config = {"model_cfg": OPEN_CONFIGS[kind], "preprocess_cfg": {"mean": [0.1, 0.2, 0.3]}}
+            (folder / "open_clip_config.json").write_text(json.dumps(config))
+            self.module = scaled(open_clip.create_model(f"local-dir:{folder}"))
+            safetensors.torch.save_file(self.module.state_dict(), folder / "open_clip_model.safetensors")
+            self.tokenizer = open_clip.get_tokenizer(f"local-dir:{folder}")
+        else:
+            build, config = (hf.CLIPModel, hf.CLIPConfig) if kind == "clip" else (hf.SiglipModel, hf.SiglipConfig)
+            self.module = scaled(build(config(vision_config=HF, text_config=TEXT)))
+            self.module.save_pretrained(folder)
+            self.tokenizer = letters()
+        self.model = vitviz.load(folder)
+
+    def logits(self, pixels, phrases, **options):
+        pixels = torch.as_tensor(np.array(pixels)[None] if isinstance(pixels, np.ndarray) else pixels)
+        if self.kind in OPEN_CONFIGS:
+            return self.module.get_logits(pixels, self.tokenizer(phrases))[0][0].detach()
+        padding = {"padding": True} if self.kind == "clip" else {"padding": "max_length", "max_length": LENGTH}
+        text = self.tokenizer(phrases, return_tensors="pt", return_attention_mask=self.kind == "clip", **padding)
+        return self.module(pixel_values=pixels, **text, **options).logits_per_image[0].detach()
+
+    def assert_is(self, model, phrases=PHRASES):
+        trace = model.trace(PICTURE)
+        assert list(trace.labels) == phrases
+        np.testing.assert_allclose(trace.logits, self.logits(trace.input, phrases), atol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def saved_as(tmp_path_factory):
+    made = {}
+    return lambda kind: made.get(kind) or made.setdefault(kind, Saved(kind, tmp_path_factory.mktemp("model")))
+
+
+@pytest.fixture(params=KINDS)
+def saved(request, saved_as):
+    return saved_as(request.param)
+
+
+def test_a_folder_scores_as_its_library_does(saved):
+    model = saved.model.with_prompts(PHRASES)
+    saved.assert_is(model)
+    trace = model.trace(PICTURE)
+    logits = saved.logits(trace.input, PHRASES)
+    expected = logits.sigmoid() if "siglip" in saved.kind else logits.softmax(0)
+    np.testing.assert_allclose(trace.probabilities(), expected, atol=1e-4)
+    assert saved.model.labels is None and saved.model.trace(PICTURE).logits is None
+
+
+def test_a_module_scores_as_its_library_does_and_is_left_whole(saved):
+    saved.assert_is(vitviz.load(saved.module, prompts=PHRASES, tokenizer=saved.tokenizer))
+
+
+def test_a_checkpoint_brings_its_own_text_tower(saved, tmp_path):
+    other = {name: torch.zeros_like(weight) + 0.1 for name, weight in saved.module.state_dict().items()}
+    folder = shutil.copytree(saved.folder, tmp_path / "other")
+    safetensors.torch.save_file(other, next(folder.glob("*.safetensors")))
+    torch.save({"state_dict": saved.module.state_dict()}, tmp_path / "best.pt")
+    saved.assert_is(vitviz.load(folder, weights=tmp_path / "best.pt", prompts=PHRASES))
+
+
+@pytest.mark.parametrize("kind", ["siglip", "open siglip"])
+def test_from_the_hub_the_tokenizer_comes_with_the_first_phrase(saved_as, kind, hub):  # noqa: F811
+    saved = saved_as(kind)
+    hub.commits[FIRST] = {path.name: path.read_bytes() for path in saved.folder.iterdir()}
+    model = vitviz.load("lab/vit")
+    assert not any("tokenizer" in request for request in hub.requests)
+    saved.assert_is(model.with_prompts(PHRASES))
+    hub.requests.clear()
+    saved.assert_is(vitviz.load("lab/vit", prompts=PHRASES))
+    assert hub.requests == []
+
+
+def test_another_size(saved_as):
+    saved = saved_as("clip")
+    trace = saved.model.with_prompts(PHRASES).trace(PICTURE, size=(48, 96))
+    expected = saved.logits(trace.input, PHRASES, interpolate_pos_encoding=True)
+    np.testing.assert_allclose(trace.logits, expected, atol=1e-4)
+
+
+def test_a_new_phrase_is_all_that_is_computed(saved_as, monkeypatch):
+    saved = saved_as("siglip")
+    first = vitviz.load(saved.folder, prompts=PHRASES)
+    encoded = []
+    first.network.text.module.text_model.register_forward_hook(lambda *_: encoded.append(1))
+    monkeypatch.setattr(model_file, "probe", None)
+    monkeypatch.setattr(type(first.network.text), "own_tokenizer", None)
+    second = first.with_prompts(["a cat", "a cow"])
+    assert len(encoded) == 1 and second.network is first.network
+    saved.assert_is(second, ["a cat", "a cow"])
+    saved.assert_is(first)
+
+
+def test_no_text_is_touched_without_phrases(saved, monkeypatch):
+    monkeypatch.setattr(TextTower, "_get_ready", None)
+    with pytest.raises(vitviz.VitvizError, match="until it is given phrases"):
+        vitviz.explain(vitviz.load(saved.folder), PICTURE)
+
+
+def test_an_edit_to_the_shared_module_shows_in_every_list_of_phrases(saved_as):
+    plain = vitviz.load(saved_as("clip").folder)
+    model = plain.with_prompts(PHRASES)
+    before = model.trace(PICTURE).logits
+    del plain.module.encoder.layers[1]
+    after = model.trace(PICTURE)
+    assert after.depth == 1 and not np.allclose(before, after.logits)
+
+
+def test_a_softmax_over_one_phrase_is_no_probability(saved_as):
+    with pytest.warns(VitvizWarning, match="no probability"):
+        model = saved_as("clip").model.with_prompts(["a cat"])
+    trace = model.trace(PICTURE)
+    assert not trace.has_probabilities
+    assert trace.predictions()[0][2] == pytest.approx(saved_as("clip").logits(trace.input, ["a cat"]).item(), abs=1e-4)
+    assert saved_as("siglip").model.with_prompts(["a cat"]).trace(PICTURE).has_probabilities
+
+
+def test_the_contrast_is_with_the_other_phrases_or_the_empty_one(saved):
+    trace = saved.model.with_prompts(PHRASES).contrasted().trace(PICTURE)
+    dog, cat, birds, empty = saved.logits(trace.input, [*PHRASES, "a photo of a"]).tolist()
+    assert trace.logits[1] == pytest.approx(cat - (dog + birds) / 2, abs=1e-4)
+    lone = saved.model.with_prompts(["a cat"]).contrasted().trace(PICTURE)
+    assert lone.logits[0] == pytest.approx(cat - empty, abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["clip", "siglip"])
+def test_head_effects_and_ablation_are_those_of_the_phrase(saved_as, kind):
+    saved = saved_as(kind)
+    model = saved.model.with_prompts(PHRASES)
+    whole = model.trace(PICTURE)
+
+    def dog_with_a_head_scaled(by):
+        scales = torch.ones(3, 16).index_fill(0, torch.tensor(2), by).flatten()
+        layer = saved.module.vision_model.encoder.layers[1].self_attn.out_proj
+        with layer.register_forward_pre_hook(lambda _, inputs: inputs[0] * scales):
+            return saved.logits(whole.input, PHRASES)[0].item()
+
+    slope = (dog_with_a_head_scaled(1.02) - dog_with_a_head_scaled(0.98)) / 0.04
+    assert vitviz.head_effects(model, PICTURE, PHRASES[0]).effect.iloc[5] == pytest.approx(slope, abs=2e-3)
+    row = ablation_table(whole, model.trace(PICTURE, heads_off=[(1, 2)]), 0).iloc[0]
+    assert row["Class"] == PHRASES[0]
+    assert row["Fall in logit"] == pytest.approx(dog_with_a_head_scaled(1) - dog_with_a_head_scaled(0), abs=1e-4)
+
+
+def test_evidence_and_deletion_follow_the_phrase(saved):
+    model = saved.model.with_prompts(PHRASES)
+    explain = partial(vitviz.explain, image=PICTURE)
+    cat = explain(model, target="a cat")
+    np.testing.assert_allclose(explain(model.with_prompts(PHRASES[1:] + PHRASES[:1]), target=0), cat, atol=1e-3)
+    assert not np.allclose(explain(model, target="two birds"), cat, atol=1e-3)
+    assert vitviz.faithfulness(model, PICTURE).probability.between(0, 1).all()
+
+
+@pytest.mark.parametrize(
+    ("prompts", "message"),
+    [
+        ("a cat", "are a list"),
+        (["a cat", 3], "Phrase 2 is not text"),
+        (["a cat", " \n"], "Phrase 2 is empty"),
+        (["a cat", "A  cat "], "'A cat' is given twice"),
+        (["a dog, asleep", "a dog , asleep"], "alike"),
+        (["a" * 15], "has 17 tokens, and the model reads 16"),
+        (["a" * 5000], "5000 characters"),
+        (["a 猫"], "cannot read all of 'a 猫'"),
+    ],
+)
+def test_bad_phrases_are_refused(saved_as, prompts, message):
+    for kind in ("siglip", "open siglip"):
+        with pytest.raises(vitviz.VitvizError, match=message):
+            saved_as(kind).model.with_prompts(prompts)
+
+
+def test_the_longest_phrase_is_read_whole(saved_as):
+    saved = saved_as("siglip")
+    saved.assert_is(saved.model.with_prompts(["a" * 14]), ["a" * 14])
+
+
+def test_a_module_without_a_tokenizer_says_how_to_give_one(saved_as, monkeypatch):
+    saved_as("open clip").assert_is(vitviz.load(saved_as("open clip").module, prompts=PHRASES))
+    for saved in map(saved_as, ("clip", "open siglip")):
+        with pytest.raises(vitviz.VitvizError, match="tokenizer="):
+            vitviz.load(saved.module, prompts=PHRASES)
+        monkeypatch.setattr(saved.module, "tokenizer", saved.tokenizer, raising=False)
+        saved.assert_is(vitviz.load(saved.module, prompts=PHRASES))
+
+
+def test_the_wrong_tokenizer_is_refused(saved_as):
+    wrong = {"beyond the model's": open_clip.SimpleTokenizer(), "from open_clip": letters(), "is a str": "lab/vit"}
+    for message, tokenizer in wrong.items():
+        with pytest.raises(vitviz.VitvizError, match=message):
+            vitviz.load(saved_as("open siglip").module, prompts=PHRASES, tokenizer=tokenizer)
+
+
+def test_a_model_without_a_text_tower_is_refused(model, saved_as, tmp_path):
+    with pytest.raises(vitviz.VitvizError, match="Small has no text tower"):
+        model.with_prompts(PHRASES)
+    saved = saved_as("siglip")
+    torch.save({key: w for key, w in saved.module.state_dict().items() if "text" not in key}, tmp_path / "best.pt")
+    with pytest.raises(vitviz.VitvizError, match="saved without text_model"):
+        vitviz.load(saved.folder, weights=tmp_path / "best.pt", prompts=PHRASES)
+    with pytest.raises(vitviz.VitvizError, match="leave out the labels"):
+        vitviz.load(saved.folder, prompts=PHRASES, labels=PHRASES)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("open_clip_config.json", "test_vit3", "local-dir:elsewhere"),
+        ("tokenizer_config.json", "{", '{"auto_map": {"AutoTokenizer": ["own.Tokenizer", null]},'),
+    ],
+)
+def test_a_folders_own_code_is_not_run(saved_as, tmp_path, file, old, new):
+    folder = shutil.copytree(saved_as("open siglip").folder, tmp_path / "copy")
+    (folder / file).write_text((folder / file).read_text().replace(old, new, 1))
+    with pytest.raises(vitviz.VitvizError, match="never runs"):
+        vitviz.load(folder, prompts=PHRASES)

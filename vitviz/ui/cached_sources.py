@@ -12,6 +12,7 @@ from vitviz.images.brightness import Extent
 from vitviz.models.model import Model
 from vitviz.ui import caches, session
 from vitviz.ui.model_loader import loaded
+from vitviz.ui.survey_run import SurveyRun
 from vitviz.views.sources import ChosenPicture, Sources
 
 WAITING = {
@@ -40,16 +41,25 @@ class CachedSources(Sources):
             with st.spinner(WAITING.get(function.__name__, "Running the model forward and back…"), show_time=True):
                 return work()
 
-        return session.current().recall(
+        return session.page().recall(
             caches.results, key, partial(super().run, function, model, picture, **options), waiting
         )
 
 
-def pictures_named(names: Sequence[str]) -> list[ChosenPicture]:
-    state = session.current()
-    return [ChosenPicture(state.every_picture()[name], state.crops.get(name)) for name in names]
+def pictures_of(digests: Sequence[str]) -> list[ChosenPicture]:
+    visit = session.current()
+    files = visit.own.every_picture()
+    return [ChosenPicture(files[digest], visit.crops.get(digest)) for digest in digests]
 
 
 def with_models(sources: Sources, names: Sequence[str]) -> Sources:
-    choices = [session.current().models[name] for name in names]
+    choices = [session.current().own.models[name] for name in names]
     return replace(sources, models=[(choice, loaded(choice)) for choice in choices])
+
+
+def surveyed(run: SurveyRun) -> Sources:
+    """The same object for as long as the page shows it, since its plots are remembered by that."""
+    models = [(choice, loaded(choice)) for choice in run.choices]
+    return session.page().hold(
+        run, lambda: Sources(models, list(map(ChosenPicture, run.used)), run.settings, surveyed=run.table)
+    )

@@ -11,7 +11,7 @@ from vitviz.models.catalog import CATALOG, HUB_PREFIX
 from vitviz.models.choice import ModelChoice, load_options
 from vitviz.ui import server, session
 from vitviz.ui.model_loader import waited_for
-from vitviz.ui.words import explained, listed_or_typed
+from vitviz.ui.words import completed, explained
 
 TASKS = {
     "": "As the checkpoint shows",
@@ -20,33 +20,52 @@ TASKS = {
     "regression": "Values, as in a regression",
     "features": "Features: show no predictions",
 }
+UPLOADERS = ("checkpoint", "labels")
 
 
-@st.dialog("Your own checkpoint", width="medium")
+def _key(name: str) -> str:
+    """Each form has keys of its own, so that the next starts clean."""
+    return f"{name}_of_form_{session.page().uploads}"
+
+
+def _clear() -> None:
+    session.page().discard_uploads([file for name in UPLOADERS if (file := st.session_state.get(_key(name)))])
+
+
+@st.dialog("Your own checkpoint", width="medium", on_dismiss=_clear)
 def add_checkpoint() -> None:
-    state = session.current()
-    about = "What the checkpoint was trained as: a timm name or a Hub id."
+    visit = session.current()
     names = {source: f"{listed.name} · {source}" for source, listed in CATALOG.items()}
-    current = state.models[state.model].source.removeprefix(HUB_PREFIX)
-    start = list(names).index(current) if current in names else None
-    source = listed_or_typed("Architecture", names, index=start, placeholder="Choose one, or type any", help=about)
+    current = visit.choice.source.removeprefix(HUB_PREFIX)
+    typed = st.selectbox(
+        "Architecture",
+        list(names),
+        list(names).index(current) if current in names else None,
+        format_func=lambda one: names.get(one, one),
+        key=_key("architecture"),
+        accept_new_options=True,
+        placeholder="Choose one, or type any",
+        help="What the checkpoint was trained as: a timm name or a Hub id.",
+    )
+    source = completed(typed, names)
     about = (
         "A PyTorch, safetensors or .npz file, as your training script saved it. No code in it is run. "
-        "It is kept until you reload or close the page."
+        "It stays in the server's memory, for this browser alone."
     )
-    weights: Any = st.file_uploader("Checkpoint", key=f"checkpoint_{state.uploads}", help=about)
-    name = st.text_input("Name in figures", placeholder="By default, the file's name", max_chars=80)
+    weights: Any = st.file_uploader("Checkpoint", key=_key("checkpoint"), help=about)
+    name = st.text_input("Name in figures", placeholder="By default, the file's name", max_chars=80, key=_key("name"))
     with st.expander("Labels and preprocessing"):
-        labels = st.file_uploader("Class names: text, CSV or JSON", max_upload_size=16)
+        labels = st.file_uploader("Class names: text, CSV or JSON", key=_key("labels"), max_upload_size=16)
         size, mean, std = (
-            column.text_input(label, placeholder=example)
+            column.text_input(label, placeholder=example, key=_key(label))
             for column, label, example in zip(
                 st.columns(3), ("Trained size", "Mean", "Std"), ("e.g. 224x224", "e.g. 0.5", "e.g. 0.5"), strict=True
             )
         )
-        task = st.selectbox("Its output", list(TASKS), format_func=TASKS.__getitem__)
+        task = st.selectbox("Its output", list(TASKS), format_func=TASKS.__getitem__, key=_key("task"))
         arch = st.text_input(
             "Architecture arguments",
+            key=_key("arch"),
             placeholder="e.g. num_heads=12 global_pool=avg",
             help="What weights do not reveal.",
         )
@@ -55,14 +74,15 @@ def add_checkpoint() -> None:
     label, look = ("Add to the list", "primary") if weights else ("Add its published weights instead", "tertiary")
     if st.button(label, type=look, disabled=not source) and source and not server.is_shared():
         with explained():
+            session.visitors().make_room(visit.own, weights.size if weights else 0)
             file = weights and session.as_file(weights)
             options = load_options(
                 session.as_file(labels) if labels else None, size, mean, std, arch.split(), task=task
             )
             choice = ModelChoice(HUB_PREFIX + source.strip(), None, file, options)
-            name = unused_name(name.strip() or (file.name.rsplit(".", 1)[0] if file else source), state.models)
+            name = unused_name(name.strip() or (file.name.rsplit(".", 1)[0] if file else source), visit.own.models)
             with suppress(AmbiguousError):  # the page asks
                 waited_for(choice.named(name))
-            state.add_model(choice, name)
-            state.take_uploads([weights] if weights else [])
+            visit.study(visit.own.add_model(choice, name))
+            _clear()
             st.rerun()

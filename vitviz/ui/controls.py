@@ -1,22 +1,21 @@
-"""Controls that several pages share, so that they use the same words and keep the same values."""
+"""Controls for declared options, and those that several pages share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar, get_args
+from functools import partial
+from typing import Any, get_args
 
 import streamlit as st
 
 from vitviz.declaration import Options
 from vitviz.options import COLORMAPS, Display
-from vitviz.render.sheets import Sheet
-from vitviz.ui import session
-from vitviz.ui.words import explained
+from vitviz.ui import session, widgets
+from vitviz.ui.words import completed, explained
 from vitviz.views.settings import RunSettings
 
-Value = TypeVar("Value")
-
-KEPT: dict[str, Any] = {"persist_state": "session"}
 MOST_BUTTONS = 3
+MOST_COMPARED = 6
 SLIDER_STEP = 0.05
+TYPING = "0ms"  # every key reaches the figure at once, so Download never gives the one before
 PLOT = {"displayModeBar": False}
 
 
@@ -29,111 +28,97 @@ def toolbar() -> Any:
     return st.container(horizontal=True, vertical_alignment="bottom")
 
 
-def choose(label: str, options: Mapping[Value, str], key: str, start: Any = None, **settings: Any) -> Value:
-    """One of a few: at first `start` if it is among them, or else the first."""
-    first = start if start in options else next(iter(options))
-    picked = st.segmented_control(
-        label,
-        list(options),
-        default=first,
-        required=True,
-        format_func=options.__getitem__,
-        key=key,
-        **KEPT,
-        **settings,
-    )
-    return picked if picked in options else first
+def binding(shown: Options, name: str) -> dict[str, Any]:
+    """What any of the `widgets` needs to stand for a declared option, but for its value."""
+    visit, declared = session.current(), type(shown)
+    field = declared.model_fields[name]
+    return {
+        "label": field.title,
+        "help": field.description,
+        "keep": lambda value: visit.choose(declared, **{name: value}),
+        "of": visit.slot(declared, name),
+    }
 
 
-def described(options: Options, name: str) -> dict[str, Any]:
-    """The label and the help of a declared option, as Streamlit's controls take them."""
-    field = type(options).model_fields[name]
-    return {"label": field.title, "help": field.description}
-
-
-def option(start: Options, name: str, names: Mapping[Any, str] | None = None, **settings: Any) -> Any:
-    """The control of a declared switch, fraction or choice, at first as in `start`. `names` are for the choices."""
-    field, value = type(start).model_fields[name], getattr(start, name)
-    settings = described(start, name) | {"key": name} | settings
-    if field.annotation is bool:
-        return st.toggle(value=value, **KEPT, **settings)
-    if field.annotation is float:
+def option(shown: Options, name: str, names: Mapping[Any, str] | None = None, **settings: Any) -> None:
+    """The control of one option of `shown`, which came from `Visit.chosen`. `names` are the words for its choices."""
+    field, value = type(shown).model_fields[name], getattr(shown, name)
+    settings = binding(shown, name) | settings
+    if names is None and field.annotation is bool:
+        widgets.field(st.toggle, value=value, **settings)
+    elif names is None and field.annotation is float:
         stays_below_one = any(hasattr(bound, "lt") for bound in field.metadata)
-        top = 1 - SLIDER_STEP if stays_below_one else 1.0
-        value = min(float(value), top)
-        return st.slider(min_value=0.0, max_value=top, value=value, step=SLIDER_STEP, **KEPT, **settings)
-    names = names or {choice: choice.capitalize() for choice in get_args(field.annotation)}
-    if len(names) <= MOST_BUTTONS:
-        return choose(options=names, start=value, **settings)
-    at = list(names).index(value) if value in names else 0
-    return st.selectbox(options=list(names), index=at, format_func=names.__getitem__, **KEPT, **settings)
+        top = max(1 - SLIDER_STEP if stays_below_one else 1.0, value)
+        widgets.field(st.slider, value=float(value), min_value=0.0, max_value=top, step=SLIDER_STEP, **settings)
+    elif names is None and field.annotation == float | None:
+        widgets.field(partial(st.number_input, format="%g", placeholder="Automatic"), value=value, **settings)
+    elif names is None and field.annotation is str:
+        widgets.field(st.text_input, value=value, live=TYPING, **settings)
+    else:
+        names = names or {choice: choice.capitalize() for choice in get_args(field.annotation)}
+        (widgets.buttons if len(names) <= MOST_BUTTONS else widgets.menu)(names=names, value=value, **settings)
 
 
-def index_slider(label: str, count: int, key: str, default: int, **settings: Any) -> int:
-    """0 to count − 1. Each count keeps its own value, so a change of model cannot leave it out of range."""
-    if count < 2:
-        return 0
-    return st.slider(label, 0, count - 1, within(default, count), key=f"{key}_{count}", width=250, **KEPT, **settings)
+def switch(shown: Options, name: str, names: Mapping[Any, str]) -> None:
+    """A row of buttons with no label, for what a page shows."""
+    widgets.buttons(names=names, value=getattr(shown, name), label_visibility="collapsed", **binding(shown, name))
 
 
-def within(index: int, count: int) -> int:
-    """The nearest index from 0 to count − 1, where −1 is the last."""
-    return min(index, count - 1) if index >= 0 else max(index + count, 0)
+def typed_option(shown: Options, name: str, names: Mapping[Any, str]) -> None:
+    """A list that also takes the user's own words, which the option's declaration checks."""
+    value, settings = getattr(shown, name), binding(shown, name)
+    if value not in names:
+        names = {**names, value: f"{value:g}" if isinstance(value, float) else str(value)[:40]}
+    keep = settings.pop("keep")
+    widgets.menu(
+        names=names, value=value, keep=lambda one: keep(completed(one, names)), accept_new_options=True, **settings
+    )
 
 
-def several(label: str, names: Sequence[str], default: Sequence[str], key: str, **settings: Any) -> list[str]:
-    """Follows the sidebar until the user makes a choice of their own."""
-    chosen = [name for name in st.session_state.get(f"{key}_chosen", ()) if name in names]
-    st.session_state[key] = chosen or list(default)
-
-    return [
-        name
-        for name in st.multiselect(
-            label, names, key=key, on_change=keep_choice, args=(key,), select_all=False, **settings
-        )
-        if name in names
-    ]
-
-
-def keep_choice(key: str) -> None:
-    if key in st.session_state:
-        st.session_state[f"{key}_chosen"] = st.session_state[key]
+def pictures(shown: Options, name: str, default: Sequence[str], most: int) -> list[str]:
+    """An option that lists pictures by digest, or is None for the `default`."""
+    names = {digest: file.name for digest, file in session.current().own.every_picture().items()}
+    chosen = getattr(shown, name)
+    digests = [digest for digest in (default if chosen is None else chosen) if digest in names]
+    widgets.several(names=names, values=digests, max_selections=most, **binding(shown, name))
+    return digests
 
 
 def models_to_compare() -> list[str]:
-    state = session.current()
-    about = "Add your own in the sidebar. Where their crops differ, all are given the whole picture."
-    current = state.models[state.model]
-    baseline = [
-        name
-        for name, one in state.models.items()
-        if current.weights and one.source == current.source and not one.weights
-    ]
-    return several("Models", list(state.models), [*baseline[:1], state.model], "compared", help=about, max_selections=6)
+    visit = session.current()
+    widgets.several(
+        "Models",
+        {name: name for name in visit.own.models},
+        models := visit.models_to_compare(),
+        partial(setattr, visit, "compared"),
+        help="Add your own in the sidebar. Where their crops differ, all are given the whole picture.",
+        max_selections=MOST_COMPARED,
+    )
+    return models
 
 
 def same_part(models: Sequence[str]) -> bool:
-    usual = RunSettings()
-    return option(usual, "same_part") if len(models) > 1 else usual.same_part
+    settings = session.current().chosen(RunSettings) if len(models) > 1 else RunSettings()
+    if len(models) > 1:
+        option(settings, "same_part")
+    return settings.same_part
 
 
-def display(start: Display, *, signed: bool = False, clip_key: str = "clip") -> Display:
-    """A signed map has fixed colours. A page that clips by default keeps that choice under a key of its own."""
+def display(shown: Display, *, signed: bool = False) -> None:
+    """A signed map has no log scale and no outline."""
     with st.popover("Display"):
-        values = {name: option(start, name) for name in ("smooth", "opacity")}
-        values["scale"] = option(start, "scale", {"each": "Each map its own", "shared": "Shared"})
-        values["clip"] = option(start, "clip", key=clip_key)
-        if not signed:
-            values |= {name: option(start, name) for name in ("log", "outline")}
-            values["cmap"] = option(start, "cmap", {name: name.capitalize() for name in COLORMAPS})
-    return Display.checked(values)
-
-
-def offer_clipping(sheet: Sheet) -> None:
-    if sheet.flattened and not sheet.display.clip:
-        with st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="center"):
-            st.caption("A few sink patches flatten these maps.", width="content")
-            st.button("Clip them", type="tertiary", on_click=lambda: st.session_state.update(clip=True))
+        typed_option(shown, "cmap", {None: "Default"} | {name: name.capitalize() for name in COLORMAPS})
+        option(shown, "opacity")
+        option(shown, "scale", {"each": "Each map its own", "shared": "Shared"})
+        for name in ("smooth", "clip") if signed else ("smooth", "clip", "log", "outline"):
+            option(shown, name)
+        with st.expander("More"):
+            option(shown, "frame", {"tile": "Equal tiles", "whole": "Whole photos"})
+            option(shown, "grey")
+            option(shown, "notes")
+            for column, name in zip(st.columns(2), ("vmin", "vmax"), strict=True):
+                with column:
+                    option(shown, name)
 
 
 def clicked_head(key: str) -> tuple[str, int, int] | None:

@@ -1,97 +1,105 @@
 """Export, the same from every view. The preview is the file itself."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import streamlit as st
+from pydantic import Field
 
-from vitviz.options import VENUES, Page
+from vitviz.declaration import Options
+from vitviz.options import VENUE_PAGES, VENUES, Page
 from vitviz.recipes.export import Export
 from vitviz.render.canvas import Format, pdf_as_png
 from vitviz.render.overlays import data_url
-from vitviz.ui.controls import KEPT, choose, described, option
-from vitviz.ui.words import explained, listed_or_typed
+from vitviz.ui import controls, session, widgets
+from vitviz.ui.words import explained
 from vitviz.views.sources import Sources
 from vitviz.views.view import View
 
 FORMATS: dict[Format, str] = {"pdf": "PDF", "svg": "SVG", "png": "PNG"}
 MEDIA = {"pdf": "application/pdf", "svg": "image/svg+xml", "png": "image/png"}
-WIDTHS = {
-    "neurips": "NeurIPS",
-    "iclr": "ICLR",
-    "cvpr": "CVPR, one column",
-    "cvpr-full": "CVPR, both columns",
-    "icml": "ICML, one column",
-    "icml-full": "ICML, both columns",
-}
+FONTS = {"sans": "Sans serif", "serif": "Serif, like Times"}
 LISTED_SIZES = {"font_size": (6, 7, 8, 9, 10, 12), "dpi": (150, 300, 600)}
-TYPING = "0ms"  # every key reaches the figure at once, so Download never gives the one before
 PREVIEW_PIXELS = 1600
 
 Subject = Callable[[], tuple[View, Sources]]
 """Gives what to export, and may show controls of its own in the dialog."""
 
 
+class ExportForm(Options):
+    format: Format = Field("pdf", title="Format")
+    variant: str = Field("", title="Figure")
+    label: str = Field("", title="Label to change")
+
+
 def export_button(
     stem: str, subject: Subject, label: str = "Export", *, type: Any = "primary", disabled: bool = False
 ) -> None:
     if st.button(label, icon=":material/download:", key=f"export_{stem}", type=type, disabled=disabled):
+        session.current().figure = stem
         _dialog(stem, subject)
+
+
+def variant(names: Mapping[str, str]) -> str:
+    """For a `Subject` that can be one of several figures."""
+    form = session.current().chosen(ExportForm)
+    form = form if form.variant in names else form.changed(variant=next(iter(names)))
+    widgets.buttons(names=names, value=form.variant, **controls.binding(form, "variant"))
+    return form.variant
 
 
 @st.dialog("Export", width="large")
 def _dialog(stem: str, subject: Subject) -> None:
-    controls, preview = st.columns([1, 2.2], gap="medium")
-    with controls, explained():
+    side, preview = st.columns([1, 2.2], gap="medium")
+    with side, explained():
         view, sources = subject()
-        format, sizes = choose("Format", FORMATS, "export_format"), _sizes()
-        with (wording := st.expander("Title and labels")):
-            title = st.text_input(
-                **described(Page(), "title"), max_chars=200, key=f"export_title_{stem}", live=TYPING, **KEPT
-            )
-            bare = option(Page(), "bare", key=f"export_bare_{stem}")
-        text = st.session_state.setdefault(f"export_text_{stem}", {})
-        export = Export(view, sources, Page.checked(sizes | {"title": title, "text": text, "bare": bare}), format)
+        form, page = session.current().chosen(ExportForm), session.current().chosen(Page)
+        controls.option(form, "format", FORMATS)
+        _sizes(page)
+        with (wording := st.expander("Title and labels", key=f"wording_{stem}", expanded=_is_reworded(page))):
+            controls.option(page, "title", max_chars=200)
+            controls.typed_option(page, "font", FONTS)
+            controls.option(page, "bare")
+        export = Export(view, sources, page, form.format)
         with preview:
             with st.spinner("Drawing…"):
-                shown = pdf_as_png(export.file, PREVIEW_PIXELS) if format == "pdf" else export.file
-            url = data_url(shown, "svg+xml" if format == "svg" else "png")
+                shown = pdf_as_png(export.file, PREVIEW_PIXELS) if form.format == "pdf" else export.file
+            url = data_url(shown, "svg+xml" if form.format == "svg" else "png")
             st.html(f'<img class="preview" alt="The figure" src="{url}">')
         with wording:
-            _edit_words(list(export.figure.words), text)
+            _edit_words(list(export.figure.words), form, page)
         _downloads(export, stem)
 
 
-def _sizes() -> dict[str, Any]:
+def _is_reworded(page: Page) -> bool:
+    return bool(page.title or page.text or page.bare)
+
+
+def _sizes(page: Page) -> None:
     """Lists, not number fields: a typed number would reach the figure only after the click on Download."""
-    names = {name: f"{venue} ({VENUES[name]:.3g} in)" for name, venue in WIDTHS.items()}
-    usual = Page()
-    index = list(names).index(str(usual.width))
-    sizes = {
-        "width": listed_or_typed(names=names, index=index, key="export_width", **described(usual, "width"), **KEPT)
-    }
+    widths = {}
+    for venue, (_, gap) in VENUE_PAGES.items():
+        for suffix, columns in {"": ", one column", "-full": ", both columns"}.items() if gap else [("", "")]:
+            name = venue.lower() + suffix
+            widths[name] = f"{venue}{columns} ({VENUES[name]:.3g} in)"
+    controls.typed_option(page, "width", widths)
     for column, (name, listed) in zip(st.columns(len(LISTED_SIZES)), LISTED_SIZES.items(), strict=True):
-        sizes[name] = column.selectbox(
-            options=[str(size) for size in listed],
-            index=listed.index(getattr(usual, name)),
-            key=f"export_{name}",
-            accept_new_options=True,
-            **described(usual, name),
-            **KEPT,
-        )
-    return sizes
+        with column:
+            controls.typed_option(page, name, {size: str(size) for size in listed})
 
 
-def _edit_words(words: list[str], text: dict[str, str]) -> None:
-    if original := st.selectbox("Label to change", words, None):
-        key = f"export_wording_{id(text)}_{original}"
-        st.session_state.setdefault(key, text.get(original, original))
-        st.text_input(
+def _edit_words(words: list[str], form: ExportForm, page: Page) -> None:
+    visit, original = session.current(), form.label
+    widgets.menu(names={word: word for word in words}, value=original, **controls.binding(form, "label"))
+    if original in words:
+        widgets.field(
+            st.text_input,
             "Show it as",
-            key=key,
+            page.text.get(original, original),
+            lambda text: visit.choose(Page, text=visit.chosen(Page).text | {original: text}),
+            (visit.slot(Page, "text"), original),
             help="Leave it empty to hide the label.",
-            live=TYPING,
-            on_change=lambda: text.update({original: st.session_state[key]}),
+            live=controls.TYPING,
         )
 
 

@@ -3,75 +3,83 @@
 import contextlib
 import json
 import re
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import streamlit as st
 
+from vitviz.declaration import Options
 from vitviz.errors import VitvizError
-from vitviz.ui import session
-from vitviz.ui.session import Session
-
-if TYPE_CHECKING:
-    from vitviz.views.view import View
-
-AnyView = TypeVar("AnyView", bound="View")
+from vitviz.ui import server, session
+from vitviz.ui.belongings import listed_models, samples
+from vitviz.ui.visit import Visit
 
 RESOLUTIONS = (224, 336, 448, 672, 896)
 SIZES = [f"long:{side}" for side in RESOLUTIONS]
+PARAMETERS = ("picture", "model", "beside", "size", "crop", "view", "options")
+OF_A_PAGE = ("view", "options")
 
 
-def opened_session() -> Session:
-    """A new visitor's, as their link asks."""
-    state, asked = session.fresh(), st.query_params
-    if asked.get("picture") in state.pictures:
-        state.picture = asked["picture"]
-    if asked.get("model") in state.models:
-        state.model = asked["model"]
-    if asked.get("size") in SIZES:
-        state.size = asked["size"]
+def is_allowed(size: str) -> bool:
+    """One that the owner named, or no larger than those that the sidebar lists."""
+    sides = re.fullmatch(r"(?:long:|([1-9]\d{1,2})x)([1-9]\d{1,2})", size)
+    return size == server.settings.size or bool(sides and max(map(int, sides.groups("0"))) <= RESOLUTIONS[-1])
+
+
+def arrive(page: session.Session) -> None:
+    """A link starts afresh, so that it shows everyone the same. The tab's own address, as in a reload, is no link."""
+    asked = {name: st.query_params[name] for name in PARAMETERS if name in st.query_params}
+    if not asked or (page.tab in page.visitor.tabs and asked == page.visit.address):
+        return
+    visit = page.visit = Visit.fresh(page.visitor.own)
+    named = (digest for digest, file in samples().items() if file.name == asked.get("picture"))
+    visit.picture = next(named, visit.picture)
+    if asked.get("model") in listed_models():
+        visit.study(asked["model"])
+    if asked.get("beside") in listed_models():
+        visit.beside = asked["beside"]
+    if is_allowed(asked.get("size", "")):
+        visit.size = asked["size"]
     if crop := re.fullmatch(r"(\d{1,6})_(\d{1,6})_(\d{1,6})_(\d{1,6})", asked.get("crop", "")):
-        state.crops[state.picture] = int(crop[1]), int(crop[2]), int(crop[3]), int(crop[4])
-    state.selection = _json_object(asked.get("view", ""))
-    state.linked = {(state.picture, state.model): _json_object(asked.get("options", ""))}
-    return state
-
-
-def _json_object(text: str) -> dict[str, Any]:
+        visit.crops[visit.picture] = int(crop[1]), int(crop[2]), int(crop[3]), int(crop[4])
     with contextlib.suppress(ValueError, TypeError, RecursionError):
-        return dict(json.loads(text))
-    return {}
+        page.linked = dict(json.loads(asked.get("view") or asked.get("options", "")))
 
 
-def starting_view(*views: type[AnyView]) -> AnyView:
-    """Where a page's controls start: the link's view if it is one of these, or else the first with its defaults."""
-    state = session.current()
-    for view in views:
+def follow(*views: type[Options]) -> Any:
+    """If the page was opened by a link to one of these views, its options become the visitor's. Returns it, once."""
+    page = session.page()
+    options, page.linked = page.linked, {}
+    for view in views if options else ():
         with contextlib.suppress(VitvizError):
-            return view.checked(state.linked.get((state.picture, state.model), {}))
-    return views[0].checked({})
+            linked = view.checked(options)
+            page.visit.choose(view, **linked.model_dump(exclude_unset=True))
+            return linked
+    return None
 
 
-def carry(view: "View") -> None:
-    """Puts the options of the page's view in the URL."""
-    state, options = session.current(), {"kind": view.kind} | view.model_dump(exclude_defaults=True)
-    state.page_options[state.page] = json.dumps(options, separators=(",", ":"))
-    write(state)
+def carry(shown: Options, parameter: str = "options") -> None:
+    """Puts what the page shows in the URL. Stars are the visitor's own, and stay out."""
+    options = shown.model_dump(include={"kind"}) | shown.model_dump(exclude_defaults=True, exclude={"starred"})
+    write({parameter: json.dumps(options, separators=(",", ":"))})
 
 
-def write(state: Session) -> None:
+def write(of_page: dict[str, str]) -> None:
     """An upload's name stays out of the address bar, and so out of the browser's history."""
+    visit = session.current()
     parts = {
-        "picture": state.picture,
-        "model": state.model,
-        "size": state.size,
-        "crop": "_".join(map(str, state.crops.get(state.picture, ()))),
-        "view": state.selection and json.dumps(state.selection, separators=(",", ":")),
-        "options": state.page_options.get(state.page),
+        "picture": visit.file.name,
+        "model": visit.model,
+        "beside": visit.beside if visit.beside in listed_models() else None,
+        "size": visit.size,
+        "crop": "_".join(map(str, visit.crops.get(visit.picture, ()))),
+        **of_page,
     }
-    wanted = (
-        {name: str(value) for name, value in parts.items() if value}
-        if state.shows_sample and state.shows_listed_model
-        else {}
-    )
-    if wanted != st.query_params.to_dict():
-        st.query_params.from_dict(wanted)
+    is_public = visit.picture not in visit.own.uploads and visit.shows_listed_model
+    visit.address = {name: value for name, value in parts.items() if value} if is_public else {}
+    if visit.address != st.query_params.to_dict():
+        st.query_params.from_dict(visit.address)
+
+
+def write_sidebar() -> None:
+    """Before the page has its say, which may be after a long wait for the model."""
+    write({name: st.query_params[name] for name in OF_A_PAGE if name in st.query_params})

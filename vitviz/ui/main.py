@@ -36,14 +36,11 @@ def run() -> None:
     st.set_page_config("vitviz", layout="wide")
     st.html(STYLE)
     waiting = st.empty()  # one place for all waiting, so that the page below does not move
-    if "session" not in st.session_state:
+    is_new = "session" not in st.session_state
+    if is_new:
         waiting.progress(0, "Starting…")
     st.set_page_config(page_icon=ICON)  # after the first paint, since it imports NumPy
-    if "session" not in st.session_state:
-        st.session_state.session = link.opened_session()
-    state = session.current()
-    state.begin_run()
-    state.pages = {
+    pages = {
         name: st.Page(
             partial(_page, name, waiting),
             title=title,
@@ -53,15 +50,21 @@ def run() -> None:
         )
         for name, (title, about) in PAGES.items()
     }
-    page = st.navigation(list(state.pages.values()), position="top")
-    if not state.page_options:  # the link stays whole while the model loads
-        state.page_options[page.url_path] = st.query_params.get("options", "")
-    state.page = page.url_path
+    opened = st.navigation(list(pages.values()), position="top")
+    with st.container(key="unseen"):
+        keys = session.browser_keys()
+    if is_new:
+        if not keys:
+            return  # the browser's answer runs this again
+        link.arrive(session.start(*keys))
+    page = session.page()
+    page.pages = pages
+    page.begin_run()
     with st.sidebar:
         picture_picker.show()
         model_picker.show()
-    link.write(state)
-    page.run()
+    link.write_sidebar()
+    opened.run()
 
 
 def _page(name: str, waiting: DeltaGenerator) -> None:
@@ -71,4 +74,9 @@ def _page(name: str, waiting: DeltaGenerator) -> None:
         waiting.empty()
         with st.sidebar:
             model_picker.show_result(sources)
+        from vitviz.ui import focus, opening  # they import torch
+
+        focus.place_linked_cell(sources.traces[0][0])
+        opening.finish(sources)
         import_module(f"vitviz.ui.pages.{name}").show(sources)
+    session.page().linked = {}

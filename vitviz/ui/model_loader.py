@@ -46,7 +46,7 @@ def loaded(choice: ModelChoice) -> "Model":
 
 
 def answer(choice: ModelChoice, **options: Any) -> None:
-    session.current().models[str(choice.name)] = choice.given(**options)
+    session.current().own.models[str(choice.name)] = choice.given(**options)
 
 
 def _ask(choice: ModelChoice, question: AmbiguousError) -> NoReturn:
@@ -82,7 +82,7 @@ def waited_for(choice: ModelChoice) -> "Model":
         bar.empty()
         return model.result()
 
-    return session.current().recall(caches.models, choice.key, load, waiting)
+    return session.page().recall(caches.models, choice.key, load, waiting)
 
 
 def _in_background(work: Callable[[], "Model"]) -> "Future[Model]":

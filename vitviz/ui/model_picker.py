@@ -1,5 +1,6 @@
 """The sidebar's model: choosing it, waiting for it, and what it makes of the picture."""
 
+from functools import partial
 from html import escape
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -9,7 +10,8 @@ import streamlit as st
 from vitviz.errors import VitvizError
 from vitviz.models.catalog import CATALOG, HUB_PREFIX
 from vitviz.models.choice import ModelChoice
-from vitviz.ui import link, server, session
+from vitviz.ui import link, server, session, widgets
+from vitviz.ui.belongings import listed_models
 from vitviz.ui.checkpoint_dialog import add_checkpoint
 from vitviz.ui.model_loader import answer, loaded
 from vitviz.ui.words import plain, show_predictions
@@ -19,32 +21,23 @@ if TYPE_CHECKING:
 
 
 def show() -> None:
-    state, shared = session.current(), server.is_shared()
-    st.session_state.model, st.session_state.size = state.model, state.size or ""
-    annotated = {name: _annotated(choice) for name, choice in state.models.items()}
+    visit, shared = session.current(), server.is_shared()
     about = None if shared else "Type to search, or enter any timm name or Hugging Face Hub id."
-    st.selectbox(
-        "Model",
-        list(state.models),
-        key="model",
-        on_change=_picked,
-        accept_new_options=not shared,
-        help=about,
-        format_func=lambda name: annotated.get(name, name),
-    )
+    names = {name: _annotated(choice) for name, choice in visit.own.models.items()}
+    widgets.menu("Model", names, visit.model, _pick, accept_new_options=not shared, help=about)
     with st.container(horizontal=True, gap="small"):
         if not shared and st.button("Your checkpoint", icon=":material/add:", type="tertiary"):
             add_checkpoint()
-        if not state.shows_listed_model:
-            st.button("Remove", icon=":material/close:", type="tertiary", on_click=_drop)
-    sizes = {"": "As the model was trained"} | {
-        size: f"Whole picture, {size.removeprefix('long:')} px" for size in [*link.SIZES, state.size] if size
-    }
+        if not visit.shows_listed_model:
+            st.button("Remove", icon=":material/close:", type="tertiary", on_click=visit.drop_model)
+    sizes: dict[str | None, str] = {None: "As the model was trained"}
+    for size in filter(None, [*link.SIZES, server.settings.size, visit.size]):
+        sizes[size] = f"Whole picture, {size.removeprefix('long:').replace('x', '×')} px"
     about = (
         "Most models were trained on a small square, cut from the middle or squashed. "
         "A whole picture keeps its shape, with that longer side."
     )
-    st.selectbox("Input", list(sizes), key="size", format_func=sizes.__getitem__, on_change=_sized, help=about)
+    widgets.menu("Input", sizes, visit.size, partial(setattr, visit, "size"), help=about)
 
 
 def _annotated(choice: ModelChoice) -> str:
@@ -52,50 +45,40 @@ def _annotated(choice: ModelChoice) -> str:
     return f"{choice.name} · {listed.good_for} · {listed.megabytes} MB" if listed else str(choice.name)
 
 
-def _picked() -> None:
-    state, name = session.current(), (st.session_state.model or "").strip()
-    # Enter after a few letters means the model that the search found.
+def _pick(typed: str | None) -> None:
+    """A model of the list, by its name or its source; or else a new one."""
+    visit, name = session.current(), (typed or "").strip()
+    published = {choice.source: listed for listed, choice in visit.own.models.items() if not choice.weights}
+    # Enter after a few letters means the built-in model that the search found. Any name may be part of a checkpoint's.
     found = (
         listed
-        for listed, choice in state.models.items()
-        if name.casefold() in _annotated(choice).casefold()
-        or (choice.source == HUB_PREFIX + name and not choice.weights)
+        for listed, choice in listed_models().items()
+        if not choice.weights and name.casefold() in _annotated(choice).casefold()
     )
-    if listed := name if name in state.models else name and next(found, None):
-        state.model = listed
-    elif name and not server.is_shared():
-        state.add_model(ModelChoice(HUB_PREFIX + name), name)  # the prefix rules out a path on this machine
-
-
-def _sized() -> None:
-    size = st.session_state.size
-    session.current().size = size if size in (*link.SIZES, server.settings.size) else None
-
-
-def _drop() -> None:
-    state = session.current()
-    if not state.shows_listed_model:
-        del state.models[state.model]
-    state.model = state.last_good_model if state.last_good_model in state.models else next(iter(state.models))
+    if not name:
+        return
+    if listed := name if name in visit.own.models else published.get(HUB_PREFIX + name) or next(found, None):
+        visit.study(listed)
+    elif not server.is_shared():
+        visit.study(visit.own.add_model(ModelChoice(HUB_PREFIX + name), name))  # the prefix rules out a local path
 
 
 def ready() -> "Sources":
     """The current picture and model, traced. A model that fails gives way to the last one that worked."""
-    state = session.current()
-    choice = state.models[state.model]
+    visit = session.current()
     try:
-        model = loaded(choice)
+        model = loaded(visit.choice)
     except VitvizError as error:
-        if state.last_good_model not in state.models or state.last_good_model == state.model:
+        if visit.last_good_model not in visit.own.models or visit.last_good_model == visit.model:
             raise
-        state.problems.append(str(error))
-        _drop()
+        session.page().problems.append(str(error))
+        visit.drop_model()
         st.rerun()
-    from vitviz.ui.cached_sources import CachedSources, pictures_named
+    from vitviz.ui.cached_sources import CachedSources, pictures_of
     from vitviz.views.settings import RunSettings
 
-    state.last_good_model = state.model
-    sources = CachedSources([(choice, model)], pictures_named([state.picture]), RunSettings(size=state.size))
+    visit.last_good_model = visit.model
+    sources = CachedSources([(visit.choice, model)], pictures_of([visit.picture]), RunSettings(size=visit.size))
     _ = sources.traces  # here, where the page shows that it is waiting
     return sources
 
@@ -105,12 +88,14 @@ def show_result(sources: "Sources") -> None:
 
     (choice, model), trace = sources.models[0], sources.traces[0][0]
     if len(sets := model.network.weight_sets) > 1:
-        picked = st.selectbox(
-            "Set of weights", sets, sets.index(str(model.weight_set)), help="The checkpoint holds several."
+        widgets.menu(
+            "Set of weights",
+            {name: name for name in sets},
+            str(model.weight_set),
+            lambda name: answer(choice, weight_set=name),
+            choice.name,
+            help="The checkpoint holds several.",
         )
-        if picked != model.weight_set:
-            answer(choice, weight_set=picked)
-            st.rerun()
     height, width = trace.input.shape[1:]
     fewest, most = min(trace.heads), max(trace.heads)
     heads = f"{most}" if fewest == most else f"{fewest} to {most}"
@@ -134,15 +119,11 @@ def show_result(sources: "Sources") -> None:
 
 
 def _ask_task(choice: ModelChoice) -> None:
-    tasks, now = {"regression": "A value", "labels": "A logit"}, choice.options.get("task")
-    about = "Until you say, it is shown raw. A logit is shown as a probability."
-    picked = st.segmented_control(
+    widgets.buttons(
         "Its one output is",
-        list(tasks),
-        default=now if now in tasks else None,
-        format_func=tasks.__getitem__,
-        help=about,
+        {"regression": "A value", "labels": "A logit"},
+        choice.options.get("task", ""),
+        lambda task: answer(choice, task=task),
+        choice.name,
+        help="Until you say, it is shown raw. A logit is shown as a probability.",
     )
-    if picked and picked != now:
-        answer(choice, task=picked)
-        st.rerun()

@@ -29,14 +29,12 @@ def explained() -> Iterator[None]:
         st.error(plain(str(error)))
 
 
-def listed_or_typed(label: str, names: Mapping[str, str], **settings: Any) -> str:
-    """One of a list, or the user's own words. Enter after part of a listed name means that one."""
-    chosen = st.selectbox(
-        label, list(names), format_func=lambda one: names.get(one, one), accept_new_options=True, **settings
-    )
-    chosen = (chosen or "").strip()
-    starts = (one for one, name in names.items() if chosen and name.casefold().startswith(chosen.casefold()))
-    return chosen if chosen in names else next(starts, chosen)
+def completed(chosen: Any, names: Mapping[Any, str]) -> Any:
+    """One of a list, or the user's own words. Enter after the start of a listed name means that one."""
+    if chosen in names or not isinstance(chosen, str):
+        return chosen
+    typed = chosen.strip()
+    return next((one for one, name in names.items() if typed and name.casefold().startswith(typed.casefold())), typed)
 
 
 def show_predictions(trace: "Trace", logits: Any = None) -> None:

@@ -22,7 +22,7 @@ from vitviz.render.cross_maps import SURE
 from vitviz.render.depth import DepthPlot
 from vitviz.render.maps import remembered
 from vitviz.render.sheets import FLATTENED_BY
-from vitviz.viewer.selection import Selection, cross_queries
+from vitviz.viewer.selection import Selection, cross_name, cross_queries
 from vitviz.viewer.sent import SentLayer, SentTokens
 from vitviz.vocabulary import Direction, Point, Query
 
@@ -200,7 +200,7 @@ def _about(trace: Trace) -> dict[str, Any]:
         "name": trace.name,
         "readout": trace.readout.name,
         "scene": {"size": scene.size, "seen": np.asarray(scene.seen).tolist(), "filled": scene.filled},
-        "crossName": "Decoder" if trace.detections or len(trace.cross_layers) > 1 else "Pooling",
+        "crossName": cross_name(trace),
         "crossChoices": _cross_choices(trace),
         "colours": {name: overlays.colour_table(name).ravel().tolist() for name in COLORMAPS},
         "constants": {

@@ -104,6 +104,10 @@ def is_in_stages(trace: Trace) -> bool:
     return len(grids) > 1 or any(layer.placement.windows for layer in trace.layers)
 
 
+def cross_name(trace: Trace) -> str:
+    return "Decoder" if trace.detections or len(trace.cross_layers) > 1 else "Pooling"
+
+
 def cross_queries(trace: Trace) -> list[int]:
     """The surest first."""
     if trace.detections and trace.cross_layers:

@@ -10,7 +10,8 @@ from vitviz.render.overlays import Scale
 from vitviz.render.print_embeddings import filter_mosaic, position_picture
 from vitviz.render.sheets import counted
 from vitviz.ui import caches, controls, gallery, session
-from vitviz.ui.export_dialog import export_button
+from vitviz.ui.cached_sources import surveyed
+from vitviz.ui.export_dialog import export_button, variant
 from vitviz.ui.words import plain
 from vitviz.views.depth import Depth
 from vitviz.views.embeddings import Embeddings
@@ -49,12 +50,16 @@ def show(sources: Sources) -> None:
 
 
 def _subject(sources: Sources) -> tuple[View, Sources]:
-    figure = controls.choose("Figure", FIGURES, "embeddings_figure")
+    figure = variant(FIGURES)
     if figure != "three":
         return Embeddings.checked({} if figure == "both" else {"parts": [figure]}), replace(sources, pictures=[])
-    run = session.current().survey
-    if run and run.worker.result and (surveyed := run.worker.result.only(sources.models[0][0])):
-        st.caption(f"The distances are your survey's, over {counted(len(surveyed.pictures), 'picture')}.")
-        return Embeddings(depth=Depth()), surveyed
+    run, choice = session.current().own.survey, sources.models[0][0]
+    if run and choice.key in (one.key for one in run.choices):
+        if run.settings.size != sources.settings.size:
+            st.caption("The distances are this picture's, since your survey was made at another input.")
+            return Embeddings(depth=Depth(from_trace=True)), sources
+        if own_part := surveyed(run).only(choice):
+            st.caption(f"The distances are your survey's, over {counted(len(run.used), 'picture')}.")
+            return Embeddings(depth=Depth()), own_part
     st.caption("The distances are this picture's. Survey many on the Distance page to use those.")
     return Embeddings(depth=Depth(from_trace=True)), sources

@@ -2,19 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Literal
 
 import numpy as np
 import streamlit as st
+from pydantic import Field
 
+from vitviz.core.grid import Grid
 from vitviz.core.trace import Trace
+from vitviz.declaration import Options
 from vitviz.experiments.walkthrough import Values, Walkthrough, walk_through
 from vitviz.models.model import Model
 from vitviz.options import Display
 from vitviz.render import diagrams, maps
 from vitviz.render.sheets import Sheet
-from vitviz.ui import controls, gallery, session
+from vitviz.ui import controls, focus, gallery, session, widgets
 from vitviz.ui.words import show_predictions
+from vitviz.viewer.selection import Selection, place_of
 from vitviz.views.sources import Sources
+from vitviz.vocabulary import Point
 
 STEPS = {
     "patches": "1 Patches",
@@ -33,25 +40,31 @@ class Place:
     token: int
 
 
+class StepsPage(Options):
+    step: Literal["patches", "positions", "block", "depth", "readout"] = Field("patches", title="Step")
+    without_positions: bool = Field(False, title="Remove the position embeddings")
+
+
 @controls.reruns_alone
 def show(sources: Sources) -> None:
-    trace = sources.traces[0][0]
-    step = controls.choose("Step", STEPS, "step", label_visibility="collapsed") if trace.is_plain else "depth"
-    if not trace.is_plain:
+    visit, trace = session.current(), sources.traces[0][0]
+    page = visit.chosen(StepsPage)
+    step = page.step if trace.is_plain else "depth"
+    if trace.is_plain:
+        controls.switch(page, "step", STEPS)
+    else:
         st.info("This model's layers have windows or grids of their own. Choose a plain ViT to see the other steps.")
-    pinned = session.current().selection.get("query")
-    cell = isinstance(pinned, dict) and trace.tokens.grid.cell_at(trace.scene.in_input(**pinned))
-    start = cell or (trace.grid[0] // 3, trace.grid[1] // 2)
+    patch, layer = _pinned_patch(trace), focus.layer(trace, default=trace.depth // 3)
+    head = focus.within(visit.chosen(Selection).head or 0, trace.heads[layer])
     with st.container(horizontal=True, gap="medium"):
-        row, col = start
         if step != "readout":
-            row = controls.index_slider("Patch row", trace.grid[0], "walk_row", default=row)
-            col = controls.index_slider("Patch column", trace.grid[1], "walk_col", default=col)
-        layer = head = 0
+            (row, col), (rows, cols) = patch, _grid(trace).shape
+            widgets.slider("Patch row", rows, row, lambda row: _pin(trace, (row, col)), visit.picture)
+            widgets.slider("Patch column", cols, col, lambda col: _pin(trace, (row, col)), visit.picture)
         if step == "block":
-            layer = controls.index_slider("Layer", trace.depth, "walk_layer", default=trace.depth // 3)
-            head = controls.index_slider("Head", trace.heads[layer], "walk_head", default=0)
-    patch = min(row, trace.grid[0] - 1), min(col, trace.grid[1] - 1)
+            focus.layer_slider(trace, layer)
+            keep_head = partial(visit.choose, Selection, layer=layer, cross=False)
+            widgets.slider("Head", trace.heads[layer], head, lambda head: keep_head(head=head), visit.model)
     if step == "depth":
         _depth(trace, patch)
         return
@@ -63,6 +76,21 @@ def show(sources: Sources) -> None:
         "readout": _readout,
     }
     steps[step](walk, sources.model, Place(layer, head, patch, trace.tokens.index(patch)))
+
+
+def _grid(trace: Trace) -> Grid:
+    return trace.tokens.grid.within(trace.scene.filled)
+
+
+def _pinned_patch(trace: Trace) -> tuple[int, int]:
+    rows, cols = _grid(trace).shape
+    pin = focus.query(trace)
+    row, col = trace.cell_of(pin, trace.tokens.grid) if isinstance(pin, Point) else (rows // 3, cols // 2)
+    return row, col
+
+
+def _pin(trace: Trace, patch: tuple[int, int]) -> None:
+    session.current().choose(Selection, query=place_of(trace, trace.tokens.grid, patch))
 
 
 def _at(values: Values, *index: int) -> Values:
@@ -127,7 +155,9 @@ def _positions(walk: Walkthrough, model: Model, at: Place) -> None:
         if walk.without_positions is None:
             st.info("This model has no learned position embeddings to remove.")
             return
-        trace = walk.without_positions if st.toggle("Remove the position embeddings") else walk.trace
+        page = session.current().chosen(StepsPage)
+        controls.option(page, "without_positions")
+        trace = walk.without_positions if page.without_positions else walk.trace
         show_predictions(trace)
         panel = maps.head_panel(trace, (0, None), at.patch, "from", "The patch's attention in layer 0")
         gallery.show_sheet(Sheet([[panel]], "Attention", ""), tallest=30)

@@ -1,0 +1,25 @@
+// Tells the server which browser and tab this is. The keys are random and stay in the storage of this origin, which
+// no link, other site or other port of this host can read or write, as they could a cookie.
+
+const randomKey = () =>
+  Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+
+function keyIn(storage) {
+  try {
+    return (window[storage].vitviz ??= randomKey());
+  } catch {
+    return randomKey(); // the browser blocks storage, so this visit ends with the page
+  }
+}
+
+const keys = { browser: keyIn("localStorage"), tab: keyIn("sessionStorage") };
+
+// Streamlit adds an entry to the history for each change of the URL. Only another page deserves one.
+history.pushState = (state, unused, url) => {
+  const staysOnPage = new URL(url, location.href).pathname === location.pathname;
+  History.prototype[staysOnPage ? "replaceState" : "pushState"].call(history, state, unused, url);
+};
+
+export default function ({ data, setStateValue }) {
+  if (data.asks) setStateValue("keys", { ...keys, at: Date.now() });
+}

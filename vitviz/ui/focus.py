@@ -1,0 +1,74 @@
+"""The layer, head and pin that the pages share, as a trace can show them. Showing one never changes the choice."""
+
+import contextlib
+from typing import Any
+
+import streamlit as st
+
+from vitviz.core.trace import Trace
+from vitviz.errors import VitvizError
+from vitviz.ui import session, widgets
+from vitviz.viewer.selection import Selection, place_of
+from vitviz.vocabulary import Point
+
+
+def selection(trace: Trace) -> Selection:
+    """What the explorer shows."""
+    visit = session.current()
+    return visit.chosen(Selection, starred=visit.own.stars.get(visit.model, [])).fitted(trace)
+
+
+def place_linked_cell(trace: Trace) -> None:
+    """A link may give a (row, col). It is kept as a place, which any grid can show."""
+    linked = session.page().linked
+    if isinstance(cell := linked.get("query"), list):
+        linked["query"] = None
+        with contextlib.suppress(VitvizError):
+            tokens = trace.ends(linked.get("layer", -1), linked.get("direction", "from"))[0]
+            tokens.index(tuple(cell))
+            linked["query"] = place_of(trace, tokens.grid, (cell[0], cell[1]))
+
+
+def query(trace: Trace) -> str | Point | None:
+    """The pin, or None if there is none that this model can see."""
+    return session.current().chosen(Selection, wants_readout=True).fitted(trace).query
+
+
+def layer(trace: Trace, default: int = -1, *, cross: bool = False) -> int:
+    """Among the encoder's layers, or with `cross` among the decoder's."""
+    chosen, count = session.current().chosen(Selection), len(trace.cross_layers) if cross else trace.depth
+    return within(chosen.layer if chosen.layer is not None and chosen.cross == cross else default, count)
+
+
+def within(index: int, count: int) -> int:
+    """The nearest index from 0 to count − 1, where −1 is the last."""
+    return min(index, count - 1) if index >= 0 else max(index + count, 0)
+
+
+def choose_layer(number: int | None, *, cross: bool = False) -> None:
+    session.current().choose(Selection, layer=number, cross=cross)
+
+
+def layer_slider(trace: Trace, shown: int, *, cross: bool = False) -> None:
+    count = len(trace.cross_layers) if cross else trace.depth
+    of = (session.current().model, cross)
+    widgets.slider("Layer", count, shown, lambda number: choose_layer(number, cross=cross), of)
+
+
+def query_control(trace: Trace) -> None:
+    """Shown where there is a choice: between the readout, CLS and the pin."""
+    visit, shown = session.current(), query(trace)
+    names: dict[Any, str] = {None: trace.readout.name[0].upper() + trace.readout.name[1:]}
+    if trace.readout.name != "CLS" and "CLS" in trace.tokens.extras:
+        names["CLS"] = "CLS"
+    if shown is not None and shown != trace.readout.name:
+        names[shown] = f"Pin at ({shown.x:g}, {shown.y:g})" if isinstance(shown, Point) else shown
+    if len(names) > 1:
+        about = "Pin a patch on the Explore page."
+        widgets.buttons("Query", names, shown if shown in names else None, _pin, visit.picture, help=about)
+    elif shown is None and isinstance(visit.chosen(Selection).query, Point):
+        st.caption("This model does not see your pin at this input.", width="content")
+
+
+def _pin(query: str | Point | None) -> None:
+    session.current().choose(Selection, query=query, wants_readout=query is None)

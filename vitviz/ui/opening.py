@@ -1,0 +1,53 @@
+"""Opening a head of a plot in the explorer, at the input that it was measured at."""
+
+import streamlit as st
+
+from vitviz.analysis.columns import GEOMETRY
+from vitviz.ui import focus, link, session
+from vitviz.viewer.selection import Selection, centre
+from vitviz.views.sources import Sources
+
+EXTENT = list(GEOMETRY[:4])
+
+
+def open_head(plotted: Sources, clicked: tuple[str, int, int] | None) -> None:
+    if not clicked:
+        return
+    page, visit, (name, layer, head) = session.page(), session.current(), clicked
+    if name not in visit.own.models:
+        page.problems.append(f"{name} is not in the list of models; add it under that name to open its heads.")
+        st.rerun()
+    visit.studied, visit.model = visit.studied or visit.model, name
+    visit.choose(Selection, layer=layer, head=head, cross=False, direction="from", weighted=False)
+    page.opened_from = plotted
+    st.switch_page(page.pages["explore"])
+
+
+def finish(sources: Sources) -> None:
+    """The part that needs the model, which may have had to load."""
+    page, visit, trace = session.page(), session.current(), sources.traces[0][0]
+    if not (plotted := page.opened_from):
+        return
+    size = _size_of_table(plotted, sources) if plotted.table_files else plotted.settings.size
+    if size != visit.size and (size is None or link.is_allowed(str(size))):
+        visit.size = str(size) if size else None
+        st.rerun()
+    page.opened_from = None
+    if focus.query(trace) is None:
+        visit.choose(Selection, query=centre(trace))  # how far a head looks shows from a patch, not from CLS
+
+
+def _size_of_table(plotted: Sources, sources: Sources) -> str | None:
+    """A saved table has only its grids. The present size stays if it is among them."""
+    table = plotted.table()
+    if not {"model", *EXTENT} <= set(table):
+        return session.current().size
+    grids = table.loc[(table["model"] == sources.model.name) & (table["layer"] == 0), EXTENT].drop_duplicates()
+    inputs = {(round(rows * height), round(cols * width)) for rows, cols, height, width in grids.to_numpy()}
+    grid = sources.traces[0][0].layers[0].keys.grid
+    if not inputs or tuple((grid.end - grid.origin).round()) in inputs:
+        return session.current().size
+    if inputs == {sources.model.size}:
+        return None
+    side = int(max(map(max, inputs)))
+    return f"{side}x{side}" if inputs == {(side, side)} else f"long:{side}"

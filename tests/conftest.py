@@ -97,3 +97,18 @@ def saved_model(tmp_path_factory):
     arguments = {"img_size": 64, "embed_dim": 48, "depth": 3, "num_heads": 3}
     timm.models._hub.save_for_hf(small_vit(), folder, model_args=arguments, safe_serialization=True)
     return folder
+
+
+@pytest.fixture(scope="session")
+def folders(tmp_path_factory):
+    """Of the models that `site` lists, by name."""
+    from simulated import saved_models
+
+    return saved_models(tmp_path_factory.mktemp("listed"))
+
+
+@pytest.fixture
+def site(monkeypatch, folders):
+    from simulated import Site
+
+    return Site(monkeypatch, folders)

@@ -242,19 +242,20 @@ def test_a_survey_stopped_on_the_page_is_redone_in_the_range_that_it_had(saved_m
     from vitviz.models.choice import ModelChoice
     from vitviz.options import Page
     from vitviz.recipes.export import Export
-    from vitviz.ui.survey_run import _Worker
+    from vitviz.ui.survey_run import SurveyRun
     from vitviz.views.depth import Depth
     from vitviz.views.settings import RunSettings
-    from vitviz.views.sources import Sources
+    from vitviz.views.sources import ChosenPicture, Sources
 
     choice = ModelChoice(str(saved_model))
     model = choice.load("cpu")
     monkeypatch.setattr("vitviz.experiments.survey.TOKENS_PER_BATCH", {"cpu": 100})
-    worker = _Worker(
-        Sources([(choice, model)], [], RunSettings(size=144)), [InputFile.of(path) for path in deep_set[0][1:]]
-    )
-    worker.stopping.set()
-    worker.run()
-    Export(Depth(), worker.result, Page(), "pdf").write(tmp_path / "part.pdf")
-    expected = vitviz.head_stats(model.trace(deep_set[1][1], size=144))["distance"]
+    sources = Sources([(choice, model)], [], RunSettings(size=144))
+    run = SurveyRun(sources, [InputFile.of(path) for path in deep_set[0][1:]])
+    run.stop()
+    run.worker.run()
+    (used,) = run.used
+    part = Sources(sources.models, [ChosenPicture(used)], run.settings, surveyed=run.table)
+    Export(Depth(), part, Page(), "pdf").write(tmp_path / "part.pdf")
+    expected = vitviz.head_stats(model.trace(deep_set[1][deep_set[0].index(used.source)], size=144))["distance"]
     np.testing.assert_allclose(vitviz.redo(tmp_path / "part.json").numbers["distance"], expected, atol=1e-3)

@@ -3,7 +3,7 @@ import json
 import re
 import socket
 import zipfile
-from urllib.parse import parse_qs, quote, urlsplit
+from urllib.parse import quote
 
 import numpy as np
 import psutil
@@ -80,26 +80,6 @@ def test_a_link_carries_the_options_of_a_figure(visit, app, tiny):
     tab.page.keyboard.press("Escape")
     tab.go("Heads")
     expect(tab.page).to_have_url(re.compile("heads.*magma"))  # the pages share their display
-
-
-@pytest.mark.parametrize(
-    ("page", "options", "expected"),
-    [
-        ("heads", {"kind": "heads", "layer": 3}, {}),
-        ("heads", {"kind": "heads", "layer": 99}, {"layer": 11}),
-        ("heads", {"kind": "heads", "layer": "<b>"}, {"layer": 11}),
-        ("distance", {"kind": "depth", "statistic": "entropy", "layout": "heatmap", "relative_depth": True}, {}),
-        ("compare", {"kind": "layer_means"}, {}),
-        ("explain", {"kind": "evidence", "targets": [5, 7], "method": "gradient_rollout"}, {}),
-        ("explain", {"kind": "effects", "target": 5}, {}),
-    ],
-)
-def test_a_page_opens_on_the_options_of_its_link(visit, app, page, options, expected):
-    tab = visit(f"{app.url}{page}{TINY}&options={quote(json.dumps(options))}", wait=False)
-    figure = tab.export().recipe["figure"]
-    carried = json.loads(parse_qs(urlsplit(tab.page.url).query)["options"][0])
-    for found in (figure, carried):
-        assert {name: found[name] for name in options} == options | expected
 
 
 def test_a_download_is_never_the_figure_before_the_last_change(visit, app, tmp_path):

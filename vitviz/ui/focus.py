@@ -21,12 +21,15 @@ def selection(trace: Trace) -> Selection:
 def place_linked_cell(trace: Trace) -> None:
     """A link may give a (row, col). It is kept as a place, which any grid can show."""
     linked = session.page().linked
-    if isinstance(cell := linked.get("query"), list):
-        linked["query"] = None
-        with contextlib.suppress(VitvizError):
-            tokens = trace.ends(linked.get("layer", -1), linked.get("direction", "from"))[0]
-            tokens.index(tuple(cell))
-            linked["query"] = place_of(trace, tokens.grid, (cell[0], cell[1]))
+    match linked.get("query"):
+        case [int(row), int(col)]:
+            linked["query"] = None
+            with contextlib.suppress(VitvizError):
+                tokens = trace.ends(linked.get("layer", -1), linked.get("direction", "from"))[0]
+                tokens.index((row, col))  # refuses one that is off the grid
+                linked["query"] = place_of(trace, tokens.grid, (row, col))
+        case list():
+            linked["query"] = None
 
 
 def query(trace: Trace) -> str | Point | None:

@@ -1,0 +1,167 @@
+"""A choice stays what it was, and the page, its URL and Export agree on it."""
+
+import json
+
+import numpy as np
+import pytest
+from support import ASSETS, as_bytes, noise_picture
+
+import vitviz
+from vitviz.viewer.selection import Selection
+from vitviz.vocabulary import Point
+
+EYE = Point(170, 115)
+
+
+@pytest.fixture(scope="module")
+def models(folders):
+    return {name: vitviz.load(folder) for name, folder in folders.items()}
+
+
+def test_a_pin_is_the_same_place_for_every_model_and_input(site, models):
+    page = site.open(picture="cat.jpg")
+    page.visit.choose(Selection, query=EYE)
+    page.go("heads")
+    for model, size, words in [("Three", None, "As"), ("Two", None, "As"), ("Two", "long:224", "Whole picture, 224")]:
+        numbers = page.set("Model", model).set("Input", words).export().figure.numbers
+        expected = models[model].trace(ASSETS / "cat.jpg", size=size).maps(-1, EYE)
+        np.testing.assert_allclose(numbers["map_0_2"], expected[1], atol=1e-5)
+        assert page.explored()["query"] == {"x": 170, "y": 115}
+        page.go("heads")
+
+
+def test_a_pin_that_cannot_be_shown_comes_back(site):
+    page = site.open("heads", picture="cat.jpg", size="long:224")
+    page.visit.choose(Selection, query=Point(5, 100))  # outside the centre crop
+    assert page.set("Input", "As").export().view.query is None and "does not see your pin" in page.words
+    assert page.set("Picture", "coffee").set("Input", "Whole picture, 224").export().view.query is None
+    assert page.set("Picture", "cat").export().view.query == Point(5, 100)
+
+
+def test_each_model_keeps_its_stars_layer_and_head(site):
+    page = site.open()
+    page.visit.choose(Selection, layer=2, head=2)
+    page.visit.own.restar("Three", [], [(0, 0), (2, 1), (2, 2)])
+    other = page.set("Model", "Two").explored()
+    assert (other["starred"], other["head"]) != ([[0, 0]], 2) and other["starred"] == []
+    page.go("heads").set("Layer", 0)
+    again = page.set("Model", "Three").explored()
+    assert (again["layer"], again["head"], again["starred"]) == (2, 2, [[0, 0], [2, 1], [2, 2]])
+    assert "starred" not in page.address["view"]
+    assert page.set("Model", "Two").explored()["layer"] == 0
+
+
+def test_heads_and_rollout_follow_the_explorer_and_it_follows_them(site, models):
+    page = site.open(picture="cat.jpg")
+    page.visit.choose(Selection, layer=1, query=EYE, display={"cmap": "magma"})
+    heads, rollout = page.go("heads").export().view, page.go("rollout").export().view
+    assert (heads.layer, heads.query, heads.display.cmap) == (1, EYE, "magma")
+    assert (rollout.layers, rollout.display.cmap) == ((0, 1), "magma")
+    page.set("Layers", (0, 0)).set("Opacity", 0.3)
+    shown = page.explored()
+    assert (shown["layer"], shown["display"]["opacity"]) == (0, 0.3)
+
+
+@pytest.mark.parametrize(
+    ("path", "changes"),
+    [
+        ("heads", {"Layer": 1, "Log scale": True, "Colour map": "Cividis"}),
+        ("rollout", {"Layers": (1, 1), "Join heads by": "Max", "Opacity": 0.4}),
+        ("distance", {"Statistic": "Entropy", "Depth as a fraction": True}),
+        ("explain", {"Class": "eel", "Method": "Gradient"}),
+    ],
+)
+def test_a_copied_url_opens_that_view(site, path, changes):
+    page = site.open(path, model="Two", picture="cat.jpg", size="long:224")
+    usual = page.export().view
+    for label, value in changes.items():
+        page.set(label, value)
+    copy = site.open(path, "another browser", **page.address).export()
+    assert usual != copy.view == page.export().view
+    assert (copy.sources.model.name, copy.sources.picture.file.name, copy.sources.settings.size) == (
+        "Two",
+        "cat.jpg",
+        "long:224",
+    )
+
+
+@pytest.mark.parametrize(
+    ("path", "options", "expected"),
+    [
+        ("heads", {"kind": "heads", "layer": 99}, {"layer": 2}),
+        ("heads", {"kind": "heads", "layer": "<b>"}, {"layer": 2}),
+        ("heads", {"kind": "heads", "query": [99, 0]}, {"query": None}),
+        ("heads", {"kind": "heads", "query": [[1], "x"]}, {"query": None}),
+        ("rollout", {"kind": "rollout", "layers": [1, -2]}, {"layers": [1, 1]}),
+        ("compare", {"kind": "layer_means"}, {}),
+        ("explain", {"kind": "evidence", "targets": [5, 3], "method": "gradient_rollout"}, {}),
+        ("explain", {"kind": "effects", "target": 5}, {}),
+    ],
+)
+def test_a_page_opens_on_what_it_can_show_of_its_link(site, path, options, expected):
+    shown = site.open(path, options=options).export().view.model_dump(mode="json")
+    assert {name: shown[name] for name in options} == options | expected
+
+
+def test_a_cell_in_a_link_becomes_a_place(site, models):
+    page = site.open(picture="cat.jpg", view={"layer": 1, "query": [1, 2]})
+    trace = models["Three"].trace(ASSETS / "cat.jpg")
+    assert trace.cell_of(Point(**page.explored()["query"]), trace.tokens.grid) == (1, 2)
+    assert set(json.loads(page.address["view"])["query"]) == {"x", "y"}
+
+
+def test_a_class_is_its_index_at_any_input(site, models):
+    page = site.open("explain")
+    cranes = [words for words in page["Class"].options if words.startswith("crane")]
+    page.set("Class", cranes[0]).set("Beside", cranes[1])
+    targets = page.export().view.targets
+    assert sorted(targets) == [0, 3]
+    assert page.set("Input", "Whole picture, 224").export().view.targets == targets
+    chances = models["Three"].trace(page.visit.file, size="long:224").probabilities()
+    assert [page[box].value for box in ("Class", "Beside")] == [f"crane · {chances[one]:.1%}" for one in targets]
+
+
+def test_heads_that_are_off_belong_to_their_model(site):
+    label = "Heads switched off (layer.head)"
+    page = site.open("explain").set("View", "Which heads").set(label, ["2.2"])
+    assert page.set("Model", "Two")[label].value == []
+    assert page.set("Model", "Three").reloaded()[label].value == ["2.2"]
+
+
+def test_a_title_belongs_to_its_picture_and_the_width_to_all_figures(site):
+    page = site.open("heads")
+    page.export()
+    page.set("Width", "CVPR, both").set("Title", "A tripod")
+    assert page.exported.page.title == "A tripod"
+    second = page.set("Picture", "cat").export().page
+    assert (second.title, second.width) == ("", "cvpr-full")
+    assert page.go("rollout").export().page.width == "cvpr-full" and page["Width"].value.startswith("CVPR, both")
+    assert page.go("heads").set("Picture", "photographer").export().page.title == "A tripod"
+
+
+def test_a_value_that_an_option_refuses_is_explained_and_changes_nothing(site):
+    page = site.open("heads").set("Highest value", 0.1).set("Lowest value", 0.5)
+    assert "must be below" in page.words and page["Lowest value"].value is None
+    assert page.export().view.display.vmax == 0.1
+
+
+def test_the_rows_of_starred_heads_are_this_pictures(site):
+    page = site.open()
+    page.visit.own.restar("Three", [], [(1, 1)])
+    page.run().export("Export starred (1)")
+    page.set("A row for each picture", ["photographer.jpg", "coffee.jpg"])
+    assert len(page.exported.sources.pictures) == 2
+    assert page.set("Picture", "cat").export("Export starred (1)").sources.picture.file.name == "cat.jpg"
+
+
+def test_a_cleared_list_of_models_stays_empty(site):
+    page = site.open("distance").set("Models", [])
+    assert page["Models"].value == [] and "Choose at least one model" in page.words
+    assert page.set("Model", "Two")["Models"].value == []
+
+
+def test_an_upload_is_not_the_sample_of_its_name(site):
+    data = as_bytes(noise_picture(70, 50))
+    page = site.open("heads").upload("Upload pictures", {"cat.jpg": data})
+    assert page.export().sources.picture.file.read() == data and page.address == {}
+    assert page.set("Picture", "cat.jpg").export().sources.picture.file.read() == (ASSETS / "cat.jpg").read_bytes()

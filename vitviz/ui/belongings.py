@@ -77,7 +77,7 @@ class Belongings:
         """The sidebar's, and then the last survey's, each under a name of its own."""
         pictures = self.pictures
         names = {file.name for file in pictures.values()}
-        for file in self.survey.used[:MOST_OFFERED] if self.survey else []:
+        for file in sorted(self.survey.used[:MOST_OFFERED] if self.survey else [], key=lambda file: file.name):
             if file.digest not in pictures:
                 names.add(name := unused_name(file.name, names))
                 pictures[file.digest] = file if name == file.name else InputFile(name, file.source)

@@ -53,10 +53,9 @@ class SurveyRun:
         except Exception as error:
             self.problem = f"The survey failed ({first_line(error)}); try it again."
             raise
-        if done := set(self.used):
-            self.used = [file for file in self.files if file in done]
+        if self.used:
             self.settings = self.settings.changed(ranges=survey.feeder.ranges)
-            table = survey.table([file.name for file in self.used])
+            table = survey.table()
             self.nbytes, self.table = int(table.memory_usage().sum()), table
 
     def progress(self) -> tuple[float, str]:

@@ -11,7 +11,7 @@ from itertools import chain, islice, pairwise
 import numpy as np
 import pandas as pd
 
-from vitviz.analysis.columns import COUNTS, MAY_BE_BLANK, NAMES, NUMBERS, REQUIRED, check_columns
+from vitviz.analysis.columns import COUNTS, MAY_BE_BLANK, NAMES, NUMBERS, REQUIRED, STEP
 from vitviz.analysis.head_stats import STATISTICS
 from vitviz.errors import VitvizError
 from vitviz.files import InputFile
@@ -25,7 +25,8 @@ FIRST_LINES = 50
 def checked_rows(file: InputFile, at_a_time: int) -> Iterator[pd.DataFrame]:
     """The rows that hold heads, with numbers as numbers and names as they were before `to_csv`."""
     dialect = _dialect(file)
-    check_columns(dialect.headings, file.name)
+    if missing := [column for column in REQUIRED if column not in dialect.headings]:
+        raise VitvizError(f"{file.name} has no column {missing[0]!r}; use a table that a survey wrote.")
     above = None
     for cells, following in pairwise(chain(_cells(file, dialect, at_a_time), [pd.DataFrame()])):
         rows = cells[~_is_filler(cells)]
@@ -35,6 +36,7 @@ def checked_rows(file: InputFile, at_a_time: int) -> Iterator[pd.DataFrame]:
             _check_last_row(pd.concat([above, rows]).tail(2), file.name)
         above = rows.tail(1)
         numbers = {name: _numbers(rows[name], dialect.decimal, file.name) for name in NUMBERS if name in rows}
+        numbers |= {name: _own(column, dialect.decimal) for name, column in rows.items() if name not in NAMES + NUMBERS}
         if "image" in rows and (blank := rows["image"].fillna("") == "").any() and not blank.all():
             raise VitvizError(f"Row {blank.idxmax()} of {file.name} names no picture; fill it in, or delete the row.")
         yield rows.assign(
@@ -73,7 +75,7 @@ def _dialect(file: InputFile) -> _Dialect:
             headings = [_heading(cell) for cell in header]
             if len(set(headings) & set(REQUIRED)) < 2:
                 continue
-            if twice := [name for name in (*NAMES, *NUMBERS) if headings.count(name) > 1]:
+            if twice := [name for name in (*NAMES, *NUMBERS, STEP) if headings.count(name) > 1]:
                 raise VitvizError(f"{file.name} has two columns named {twice[0]!r}; delete or rename one.")
             # pandas checks every row's length but the first's.
             if rows and any(rows[0][len(header) :]):
@@ -91,7 +93,7 @@ def _dialect(file: InputFile) -> _Dialect:
 
 def _heading(cell: str) -> str:
     known = re.sub(r"[ -]", "_", cell.strip().casefold())
-    return known if known in NAMES + NUMBERS else cell
+    return known if known in (*NAMES, *NUMBERS, STEP) else cell
 
 
 def _cells(file: InputFile, dialect: _Dialect, at_a_time: int) -> Iterator[pd.DataFrame]:
@@ -149,13 +151,26 @@ def _check_last_row(last_two: pd.DataFrame, where: str) -> None:
         )
 
 
-def _numbers(column: pd.Series, decimal: str, where: str) -> np.ndarray:
-    numbers = column
+def _own(column: pd.Series, decimal: str) -> np.ndarray:
+    """A column that the user added is numbers if it holds nothing else but blanks."""
+    if not pd.api.types.is_string_dtype(column):
+        return column.to_numpy()
+    values = _floats(column, decimal)
+    is_blank = column.str.strip().str.casefold().isin(["", "nan"]).to_numpy()
+    return values if (is_blank | ~np.isnan(values)).all() else column.to_numpy()
+
+
+def _floats(column: pd.Series, decimal: str) -> np.ndarray:
+    """NaN for a cell that is no number."""
     if column.dtype.kind not in "iuf":
         # Under a decimal comma a point may group thousands; swapped, it is refused.
         marks = str.maketrans(",.", ".,") if decimal == "," else {}
-        numbers = column.map(lambda cell: _number(cell.translate(marks)) if isinstance(cell, str) else cell)
-    values = numbers.to_numpy(float)
+        column = column.map(lambda cell: _number(cell.translate(marks)) if isinstance(cell, str) else cell)
+    return column.to_numpy(float)
+
+
+def _numbers(column: pd.Series, decimal: str, where: str) -> np.ndarray:
+    values = _floats(column, decimal)
     wrong = ~np.isfinite(values)
     if column.name in MAY_BE_BLANK:  # a head may give the patches no weight at all
         wrong &= column.notna().to_numpy()

@@ -1,13 +1,16 @@
 """A table's heads, averaged over its pictures."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from pandas.api.typing import SeriesGroupBy
 from scipy.special import stdtrit
 
-from vitviz.analysis.columns import GEOMETRY, check_table
+from vitviz.analysis.columns import DISTANCES, EXTENT, GEOMETRY, check_statistic
 from vitviz.analysis.head_stats import STATISTICS, uniform_distance
+from vitviz.analysis.series import Series, each_series, input_shapes
 from vitviz.errors import VitvizError
 
 HOLLOW_SHARE = 0.5
@@ -16,9 +19,9 @@ ROWS_TOGETHER = 2_000
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """One model's heads, averaged over its pictures."""
+    """The heads of one series, averaged over its pictures."""
 
-    model: str
+    series: Series
     pictures: int
     heads: pd.DataFrame
     """layer, head, value, margin (half the 95% interval; NaN for one picture) and hollow."""
@@ -33,27 +36,46 @@ class Summary:
     def depth(self) -> int:
         return int(self.heads["layer"].max()) + 1
 
+    def over_heads(self) -> pd.DataFrame:
+        """By layer, the mean of its heads as `value` and their standard deviation as `margin`."""
+        values = self.heads.groupby("layer")["value"]
+        return pd.DataFrame({"value": values.mean(), "margin": values.std(ddof=0)})
+
 
 def default_statistic(table: pd.DataFrame) -> str:
     """The paper's convention misleads where registers take much of the attention."""
     return "distance_renormalized" if "registers" in table and table["registers"].any() else "distance"
 
 
-def summarise(table: pd.DataFrame, statistic: str, *, relative: bool = False) -> list[Summary]:
-    """`relative` gives distances as a fraction of the input's side, √(height × width)."""
-    if statistic not in STATISTICS:
-        raise VitvizError(f"There is no statistic {statistic!r}; choose {', '.join(STATISTICS)}.")
-    check_table(table)
-    if relative and not set(GEOMETRY) <= set(table):
+def mean_with_interval(values: SeriesGroupBy) -> pd.DataFrame:
+    """value, margin (half of Student's 95% interval) and count, for each group."""
+    count = values.count()
+    return pd.DataFrame({"value": values.mean(), "margin": values.sem() * stdtrit(count - 1, 0.975), "count": count})
+
+
+def summarise(
+    table: pd.DataFrame, statistic: str, *, relative: bool | None = False, steps: Sequence[float] = ()
+) -> list[Summary]:
+    """`relative` gives distances as a fraction of the input's side, √(height × width); None, if the sizes differ."""
+    check_statistic(table, statistic)
+    if relative and not set(EXTENT) <= set(table):
         raise VitvizError("This table does not give the input's size; use one from vitviz.survey for fractions.")
     table = table.assign(**{name: "" for name in ("model", "image") if name not in table})
-    return [_summary(table, model, statistic, relative) for model in table["model"].dropna().unique()]
+    found = list(each_series(table, steps))
+    if relative is None:
+        relative = sizes_differ([series for series, _ in found])
+    if all(series.step is not None for series, _ in found):
+        found.sort(key=lambda one: one[0].step or 0)
+    return [_summary(table, own, series, statistic, relative) for series, own in found]
 
 
-def _summary(table: pd.DataFrame, model: str, statistic: str, relative: bool) -> Summary:
+def sizes_differ(every: Sequence[Series]) -> bool:
+    return len({max(map(max, series.shapes), default=0) for series in every}) > 1
+
+
+def _summary(table: pd.DataFrame, own: np.ndarray, series: Series, statistic: str, relative: bool) -> Summary:
     """A few layers at a time, since a copy of a large table would not fit in memory."""
-    is_distance, known = statistic.startswith("distance"), set(GEOMETRY) <= set(table)
-    own = (table["model"] == model).to_numpy(bool, na_value=False)
+    is_distance, has_uniform = statistic in DISTANCES, statistic in STATISTICS and set(GEOMETRY) <= set(table)
     layers = sorted(table["layer"][own].unique())
     together = max(1, ROWS_TOGETHER * len(layers) // own.sum())
     uniform: list[float] = []
@@ -64,23 +86,14 @@ def _summary(table: pd.DataFrame, model: str, statistic: str, relative: bool) ->
             raise VitvizError(
                 "The table has one model and picture twice; give each model its own name, and each picture its own."
             )
-        side = 1
-        if relative and is_distance:
-            side = np.sqrt(rows["rows"] * rows["patch_height"] * rows["cols"] * rows["patch_width"])
-        if known:
+        side = np.sqrt(input_shapes(rows).prod(1)) if relative and is_distance else 1
+        if has_uniform:
             uniform.extend((_uniform(rows, statistic) / side).groupby(rows["layer"].to_numpy()).mean())
-        by_head = rows.assign(value=rows[statistic] / side).groupby(["layer", "head"])
-        parts.append(by_head["value"].agg(["mean", "sem", "size"]).assign(extra=by_head["extra_share"].mean()))
-    found = pd.concat(parts)
-    pictures = int(found["size"].max())
-    heads = pd.DataFrame(
-        {
-            "value": found["mean"],
-            "margin": found["sem"] * stdtrit(pictures - 1, 0.975),
-            "hollow": is_distance & (found["extra"] > HOLLOW_SHARE),
-        }
-    )
-    return Summary(model, pictures, heads.reset_index(), np.array(uniform) if known else None)
+        by_head = rows.assign(value=rows[statistic].astype(float) / side).groupby(["layer", "head"])
+        hollow = by_head["extra_share"].mean() > HOLLOW_SHARE if is_distance and "extra_share" in rows else False
+        parts.append(mean_with_interval(by_head["value"]).assign(hollow=hollow))
+    heads = pd.concat(parts).reset_index()
+    return Summary(series, int(heads.pop("count").max()), heads, np.array(uniform) if has_uniform else None)
 
 
 def _uniform(table: pd.DataFrame, statistic: str) -> pd.Series:
@@ -88,8 +101,8 @@ def _uniform(table: pd.DataFrame, statistic: str) -> pd.Series:
         return own
     patches = table["rows"] * table["cols"]
     tokens = patches + table["extra_tokens"]
-    if not statistic.startswith("distance"):
+    if statistic not in DISTANCES:
         return np.log(tokens) if statistic == "entropy" else 1 - patches / tokens
-    shapes = table.groupby(list(GEOMETRY[:4]), sort=False)
+    shapes = table.groupby(EXTENT, sort=False)
     distances = np.array([uniform_distance(shape[:2], shape[2:]) for shape in shapes.size().index])[shapes.ngroup()]
     return pd.Series(distances, table.index) * (patches / tokens if statistic == "distance" else 1)

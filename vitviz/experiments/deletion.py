@@ -8,6 +8,7 @@ from vitviz.analysis.rollout import rollout
 from vitviz.core.trace import Trace
 from vitviz.errors import UnsupportedModelError, tell
 from vitviz.experiments.explain import METHOD_NAMES, explain
+from vitviz.experiments.run_columns import run_columns
 from vitviz.images import Box, PictureSource, open_picture
 from vitviz.models.model import Model, uses_device
 from vitviz.vocabulary import Size
@@ -34,6 +35,7 @@ def faithfulness(
 
     A method's gap is its mean probability with the lowest-scored patches deleted first, less that with the
     highest-scored first. Higher is better, and chance is 0. A regression has `value` in place of `probability`.
+    Further columns name the model, image, target and input size, so the tables of many pictures can be joined.
     """
     model.require_labels()
     picture = open_picture(image)
@@ -55,7 +57,8 @@ def faithfulness(
         for order, curve in zip(ORDERS, curves, strict=True):
             rows += [(method, order, *point, gap) for point in zip(FRACTIONS, curve, strict=True)]
     score = "probability" if trace.has_probabilities else "value"
-    return pd.DataFrame(rows, columns=["method", "order", "fraction", score, "gap"])
+    table = pd.DataFrame(rows, columns=["method", "order", "fraction", score, "gap"])
+    return table.assign(**run_columns(model, picture, trace.predicted, trace.input.shape[1:]))
 
 
 def _curve(model: Model, trace: Trace, order: np.ndarray) -> np.ndarray:

@@ -102,9 +102,13 @@ def explain_each(
 
 
 def logit_of(model: Model, logits: Tensor, target: Target) -> Tensor:
+    return logits[target_index(model, logits, target)]
+
+
+def target_index(model: Model, logits: Tensor, target: Target) -> int:
     if target is None:
-        return logits[0 if model.task == "regression" else int(logits.argmax())]
-    return logits[class_index(target, model.require_labels())]
+        return 0 if model.task == "regression" else int(logits.argmax())
+    return class_index(target, model.require_labels())
 
 
 def _rolled_out(passed: AttentionGradients, logit: Tensor, readout: Readout) -> np.ndarray:

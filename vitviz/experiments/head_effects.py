@@ -6,7 +6,8 @@ import torch
 from vitviz.analysis.head_stats import head_columns
 from vitviz.capture.calls import fold
 from vitviz.core.trace import Trace
-from vitviz.experiments.explain import AttentionGradients, Target, logit_of
+from vitviz.experiments.explain import AttentionGradients, Target, target_index
+from vitviz.experiments.run_columns import run_columns
 from vitviz.images import Box, PictureSource, open_picture
 from vitviz.models.labels import short_label
 from vitviz.models.model import Model, uses_device
@@ -19,15 +20,20 @@ def head_effects(
 ) -> pd.DataFrame:
     """layer, head, effect: a first-order estimate of how far the class's logit falls with that head off.
 
-    `model.trace(image, heads_off=...)` gives the exact change.
+    Further columns name the model, image, target and input size. `model.trace(image, heads_off=...)` gives the exact
+    change.
     """
     model.require_labels()
-    passed = AttentionGradients(model, model.feed(open_picture(image), size, crop).batch)
+    picture = open_picture(image)
+    feed = model.feed(picture, size, crop)
+    passed = AttentionGradients(model, feed.batch)
+    index = target_index(model, passed.logits, target)
     effects = []
-    for layer, calls in zip(passed.layout.layers, passed.by_layer(logit_of(model, passed.logits, target)), strict=True):
+    for layer, calls in zip(passed.layout.layers, passed.by_layer(passed.logits[index]), strict=True):
         folded = torch.cat([fold(call.result.detach() * gradient).sum((1, 2)) for call, gradient in calls])
         effects.append(folded[layer.folded].sum(1))
-    return pd.DataFrame(head_columns(model.heads) | {"effect": torch.cat(effects).cpu().double().numpy()})
+    table = pd.DataFrame(head_columns(model.heads) | {"effect": torch.cat(effects).cpu().double().numpy()})
+    return table.assign(**run_columns(model, picture, index, feed.size))
 
 
 def ablation_table(whole: Trace, ablated: Trace, target: int) -> pd.DataFrame:

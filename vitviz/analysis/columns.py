@@ -33,7 +33,7 @@ def check_table(table: object, columns: Collection[str], maker: str) -> None:
     if table.columns.has_duplicates:
         twice = table.columns[table.columns.duplicated()][0]
         raise VitvizError(f"The table has two columns named {twice!r}; delete or rename one.")
-    for column in (*NUMBERS, "fraction", "gap"):
+    for column in (*NUMBERS, "fraction"):
         if column in table and table[column].dtype.kind not in ("iu" if column in ("layer", "head") else "iuf"):
             raise VitvizError(f"The table has a blank or text in its column {column!r}; use it as {maker} made it.")
 
@@ -41,7 +41,7 @@ def check_table(table: object, columns: Collection[str], maker: str) -> None:
 def check_statistic(table: pd.DataFrame, statistic: str) -> None:
     if statistic not in table:
         names = [str(name) for name in table if is_numeric(table, name) and name not in ("layer", "head", *GEOMETRY)]
-        remedy = f"choose one of {', '.join(names[:12])}" if names else "use one that vitviz.survey made"
+        remedy = f"choose one of {', '.join(names[:12])}" if names else "use one that vitviz made"
         raise VitvizError(f"The table has no column {statistic!r}; {remedy}.")
     if not is_numeric(table, statistic):
         raise VitvizError(f"The column {statistic!r} has text in it; leave only numbers and blanks, or plot another.")

@@ -15,6 +15,11 @@ from vitviz.errors import VitvizError
 from vitviz.models.model import Model, uses_device
 from vitviz.models.positions import find_table
 
+ABSENT = {
+    "filters": "does not embed its patches with one linear layer, so it has no such filters",
+    "positions": "has no learned position embeddings",
+}
+
 
 @uses_device
 def position_similarity(model: Model) -> np.ndarray:
@@ -22,7 +27,7 @@ def position_similarity(model: Model) -> np.ndarray:
     tokens = model.structure.layout.finest
     table = find_table(model.network.module, tokens, model.network.table_grid(tokens), learned=True)
     if table is None:
-        raise VitvizError(f"{model.name} has no learned position embeddings.")
+        raise VitvizError(f"{model.name} {ABSENT['positions']}.")
     unit = F.normalize(table.on_grid().cpu(), dim=-1)
     return torch.einsum("abd,yxd->abyx", unit, unit).clamp(-1, 1).numpy()
 
@@ -35,7 +40,7 @@ def embedding_filters(model: Model, count: int = 28) -> np.ndarray:
     """
     filters = _patch_filters(model)
     if filters is None:
-        raise VitvizError(f"{model.name} does not embed its patches with one linear layer, so it has no such filters.")
+        raise VitvizError(f"{model.name} {ABSENT['filters']}.")
     flat = filters.flatten(1).cpu().double()
     components = torch.linalg.eigh(flat.T.cov()).eigenvectors.T.flip(0)[: min(count, len(flat) - 1)]
     components /= components.gather(1, components.abs().argmax(1, keepdim=True))

@@ -21,6 +21,11 @@ class Series:
     shapes: tuple[Shape, ...]
     """Several if each picture kept its own; none if the table does not tell."""
 
+    @property
+    def side(self) -> int:
+        """The longest of its inputs, by which sizes are compared."""
+        return max(map(max, self.shapes), default=0)
+
 
 def each_series(table: pd.DataFrame, steps: Sequence[float] = ()) -> Iterator[tuple[Series, np.ndarray]]:
     """Each with a mask of its rows. `steps` has one for each model, and takes the place of a `step` column."""

@@ -36,6 +36,9 @@ class Summary:
     def depth(self) -> int:
         return int(self.heads["layer"].max()) + 1
 
+    def uniform_at(self, layer: int) -> float | None:
+        return None if self.uniform is None else float(self.uniform[self.layers == layer][0])
+
     def over_heads(self) -> pd.DataFrame:
         """By layer, the mean of its heads as `value` and their standard deviation as `margin`."""
         values = self.heads.groupby("layer")["value"]
@@ -70,7 +73,7 @@ def summarise(
 
 
 def sizes_differ(every: Sequence[Series]) -> bool:
-    return len({max(map(max, series.shapes), default=0) for series in every}) > 1
+    return len({series.side for series in every}) > 1
 
 
 def _summary(table: pd.DataFrame, own: np.ndarray, series: Series, statistic: str, relative: bool) -> Summary:

@@ -1,22 +1,42 @@
 """The ViT paper's Fig. 7: embedding filters, position similarity and distance by depth, singly or together."""
 
+import contextlib
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import matplotlib
 import numpy as np
 from einops import rearrange
 from matplotlib.axes import Axes
 
-from vitviz.analysis.embeddings import embedding_filters, position_similarity
+from vitviz.analysis.embeddings import ABSENT, embedding_filters, position_similarity
 from vitviz.errors import VitvizError
 from vitviz.models.model import Model
-from vitviz.options import Page
-from vitviz.render.canvas import PrintFigure, print_style
+from vitviz.render.canvas import LAYOUT_DPI, PrintFigure
 from vitviz.render.depth import DepthPlot
-from vitviz.render.print_plots import add_legend, draw_dots, label, plot_figure, upright
+from vitviz.render.depth_lines import chart_of
+from vitviz.render.lettering import Lettering
+from vitviz.render.print_axes import LABELS, Frame, Legend, Plot, add_legend, set_titles
+from vitviz.render.print_depth import Lines
 from vitviz.vocabulary import Part
 
+TITLES = {"filters": "Embedding filters", "positions": "Position similarity"}
+SHAPES = {"filters": 1.77, "positions": 1.0, "depth": 1.35}
+"""Width ÷ height."""
+BESIDE = {"filters": 0.5, "positions": 8.0, "depth": LABELS}
+"""Ems for labels and colour bars."""
+LOWEST_ROW = 6  # ems
+GAP = 1  # ems
+PLACES = {
+    (1,): [""],
+    (2,): ["Left", "Right"],
+    (3,): ["Left", "Centre", "Right"],
+    (1, 1): ["Top", "Bottom"],
+    (2, 1): ["Top left", "Top right", "Bottom"],
+    (1, 1, 1): ["Top", "Middle", "Bottom"],
+}
+"""By the count of panels in each row."""
 FILTERS_ABREAST = 7
 MOST_TILES = 16
 
@@ -44,73 +64,139 @@ def position_picture(similarity: np.ndarray) -> tuple[np.ndarray, int]:
     return matplotlib.colormaps["viridis"]((mosaic + 1) / 2, bytes=True), step
 
 
-def draw_embeddings(model: Model, parts: Sequence[Part], plot: DepthPlot | None, page: Page) -> PrintFigure:
-    count = len(parts) + (plot is not None)
-    with print_style(page):
-        figure, axes, width = plot_figure(page, count, least=16)
-        grid = axes[0].get_gridspec()
-        assert grid is not None
-        abreast = grid.ncols == count
-        if abreast and count > 1:
-            shares = [{"filters": 1.0, "positions": 1.1}[part] for part in parts] + ([1.15] if plot else [])
-            grid.set_width_ratios(shares)
-        elif list(parts) == ["filters"]:
-            figure.set_figheight(0.58 * page.inches + 2.2 * page.em + figure.height_of(figure.get_suptitle()))
-        elif list(parts) == ["positions"] and plot is None:
-            figure.set_figheight(max(page.inches - 7 * page.em, 15 * page.em) + figure.height_of(figure.get_suptitle()))
-        numbers, captions = {}, []
-        for part, one in zip(parts, axes, strict=False):
-            try:
-                values = embedding_filters(model) if part == "filters" else position_similarity(model)
-            except VitvizError as absent:
-                one.set_axis_off()
-                one.text(
-                    0.5,
-                    0.5,
-                    figure.wrapped(str(absent), 0.8 * width, 8),
-                    ha="center",
-                    va="center",
-                    color="0.3",
-                )
-                captions.append(str(absent))
+class Inspection(Plot):
+    def __init__(self, model: Model, parts: Sequence[Part], depth: DepthPlot | None) -> None:
+        if not isinstance(model, Model):
+            raise VitvizError(f"This figure takes a model from vitviz.load; got {type(model).__name__}.")
+        self.model, self.parts = model, parts
+        self.depth = Lines(chart_of(depth, depth.usual_layout)) if depth else None
+        self.kinds: list[str] = [*parts, "depth"] if depth else [*parts]
+        self.panels = len(self.kinds)
+
+    @cached_property
+    def _found(self) -> dict[str, np.ndarray]:
+        """Without the parts that the model lacks."""
+        found = {}
+        for part in self.parts:
+            with contextlib.suppress(VitvizError):
+                found[part] = embedding_filters(self.model) if part == "filters" else position_similarity(self.model)
+        return found
+
+    @property
+    def numbers(self) -> dict[str, np.ndarray]:
+        columns = self.depth.numbers.items() if self.depth else []
+        return self._found | {name: np.array(column.tolist()) for name, column in columns}
+
+    def draw(self, frames: Sequence[Frame]) -> Legend:
+        for part, frame in zip(self.parts, frames, strict=False):
+            if part in self._found:
+                (_filters if part == "filters" else _positions)(frame, self._found[part])
+                set_titles([frame], [TITLES[part]])
             else:
-                numbers[part] = values
-                captions.append((_filters if part == "filters" else _positions)(figure, one, width, values))
-        if plot is not None:
-            add_legend(figure, draw_dots(figure, axes[-1], width, plot, plot.models))
-            numbers |= {name: np.array(column.tolist()) for name, column in plot.table.items()}
-    figure.numbers = numbers
-    figure.caption = " ".join(
-        [*captions, plot.caption("shared") if plot else f"{model.name}; from its weights, with no picture."]
-    )
-    return figure
+                words = frame.letters.wrapped(self._meaning(part, frame.letters), frame.width, 8)
+                frame.axes.text(0.5, 0.5, words, ha="center", va="center", color="0.3", transform=frame.axes.transAxes)
+                frame.axes.set_axis_off()
+        return self.depth.draw(frames[-1:]) if self.depth else []
+
+    def _meaning(self, part: Part, letters: Lettering) -> str:
+        name = letters.name(self.model.name)
+        if part not in self._found:
+            return f"{name} {ABSENT[part]}."
+        if part == "filters":
+            return f"The first {len(self._found[part])} principal components of the patch-embedding filters of {name}."
+        step = position_mosaic(self._found[part])[1]
+        which = "Each tile" if step == 1 else f"Each tile, for one patch in {step} each way,"
+        return f"{which} shows the cosine similarity of that patch's position embedding in {name} to every patch's."
+
+    def caption(self, letters: Lettering) -> str:
+        parts = [self._meaning(part, letters) for part in self.parts]
+        parts += [self.depth.caption(letters)] if self.depth else []
+        places = PLACES[tuple(map(len, self._rows(letters)))]
+        return " ".join(f"{place}: {part}" if place else part for place, part in zip(places, parts, strict=True))
+
+    def _rows(self, letters: Lettering) -> list[list[str]]:
+        """As many abreast as leave the panels high enough."""
+        kinds = self.kinds
+        for abreast in range(len(kinds), 1, -1):
+            if _row_height(kinds[:abreast], letters) >= LOWEST_ROW * letters.page.em:
+                return [kinds[:abreast], *([kind] for kind in kinds[abreast:])]
+        return [[kind] for kind in kinds]
+
+    def fill(self, figure: PrintFigure) -> None:
+        rows = []
+        for kinds in self._rows(figure):
+            height = _row_height(kinds, figure)
+            rows.append(
+                [Frame(figure.add_axes((0, 0, 1, 1)), figure, _shape(kind, kinds) * height, height) for kind in kinds]
+            )
+        legend = self.draw([frame for row in rows for frame in row])
+        _fit(figure, rows, below=add_legend(figure, legend, "lower right" if len(rows) == 1 else "lower center"))
 
 
-def _filters(figure: PrintFigure, axes: Axes, width: float, filters: np.ndarray) -> str:
-    axes.imshow(filter_mosaic(filters), interpolation="none")
-    axes.set_axis_off()
-    axes.set_title(figure.say("Embedding filters", width - 3 * figure.page.em))
-    return f"The first {len(filters)} principal components of the patch-embedding filters."
+def _shape(kind: str, row: list[str]) -> float:
+    return 1.7 if row == ["depth"] else SHAPES[kind]
 
 
-def _positions(figure: PrintFigure, axes: Axes, width: float, similarity: np.ndarray) -> str:
-    mosaic, step = position_mosaic(similarity)
+def _row_height(kinds: list[str], letters: Lettering) -> float:
+    beside = sum(BESIDE[kind] for kind in kinds) + GAP * (len(kinds) - 1)
+    return (letters.page.inches - beside * letters.page.em) / sum(_shape(kind, kinds) for kind in kinds)
+
+
+def _fit(figure: PrintFigure, rows: list[list[Frame]], below: float) -> None:
+    """Each row fills the width with panels of one height, which Matplotlib's layouts cannot do for pictures."""
+    em, inches, dpi = figure.page.em, figure.page.inches, figure.dpi
+    figure.set_dpi(LAYOUT_DPI)
+    boxes, floor = {}, below + 0.2 * em
+    for row in reversed(rows):
+        left, bottom, right, top = np.array([_margins(frame) for frame in row]).T
+        shapes = np.array([frame.width / frame.height for frame in row])
+        height = (inches - (left + right).sum() - (GAP * (len(row) - 1) + 0.4) * em) / shapes.sum()
+        edge = 0.2 * em
+        for frame, before, width, after in zip(row, left, shapes * height, right, strict=True):
+            boxes[frame.axes] = np.array([edge + before, floor + bottom.max(), width, height])
+            edge += before + width + after + GAP * em
+        floor += bottom.max() + height + top.max() + 0.5 * em
+    whole = floor + figure.height_of(figure.get_suptitle())
+    figure.set_dpi(dpi)
+    figure.set_figheight(whole)
+    for axes, box in boxes.items():
+        axes.set_position(tuple((box / [inches, whole, inches, whole]).round(4)))
+    for title in figure.texts:
+        title.set_y(1 - 0.2 * em / whole)
+
+
+def _margins(frame: Frame) -> np.ndarray:
+    """The inches that its words take to the left, below, to the right and above."""
+    axes: Axes = frame.axes
+    width, height = axes.figure.bbox.size / LAYOUT_DPI
+    axes.set_position((0, 0, frame.width / width, frame.height / height))
+    outer = axes.get_tightbbox()
+    assert outer is not None
+    return (np.array([-outer.x0, -outer.y0, outer.x1, outer.y1]) / LAYOUT_DPI - [0, 0, frame.width, frame.height]).clip(0)
+
+
+def _filters(frame: Frame, filters: np.ndarray) -> None:
+    frame.axes.imshow(filter_mosaic(filters), interpolation="none", origin="upper", aspect="equal")
+    frame.axes.set_anchor("N")
+    frame.axes.set_axis_off()
+
+
+def _positions(frame: Frame, similarity: np.ndarray) -> None:
+    axes, (mosaic, step) = frame.axes, position_mosaic(similarity)
     shown = [range(0, cells, step) for cells in similarity.shape[:2]]
     pitch = [
         round(pixels / len(tiles)) if len(tiles) > 1 else pixels
         for pixels, tiles in zip(mosaic.shape, shown, strict=True)
     ]
-    image = axes.imshow(mosaic, cmap="viridis", vmin=-1, vmax=1, interpolation="none")
-    every = math.ceil(max(map(len, shown)) / max(2, (min(width, figure.get_figheight()) / figure.page.em - 9) / 2.2))
+    image = axes.imshow(mosaic, cmap="viridis", vmin=-1, vmax=1, interpolation="none", origin="upper", aspect="equal")
+    every = math.ceil(max(map(len, shown)) / max(2, min(frame.width, frame.height) / frame.letters.page.em / 2))
     for axis, tiles, apart, cells in zip((axes.yaxis, axes.xaxis), shown, pitch, similarity.shape[2:], strict=True):
         axis.set_ticks((apart * np.arange(len(tiles)) + (cells - 1) / 2)[::every], [str(n) for n in tiles[::every]])
+    axes.set_anchor("N")
+    axes.grid(visible=False)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    label(figure, axes, width, title="Position similarity", x="Patch column", y=["Patch row"])
-    if not figure.page.bare:
-        bar = figure.colorbar(image, cax=axes.inset_axes((1.04, 0.04, 0.045, 0.92)), ticks=[-1, 1])
-        bar.set_label(upright(figure, ["Cosine"]), labelpad=-figure.page.font_size)
-        bar.outline.set_linewidth(0)
-    axes.set_axis_off() if figure.page.bare else axes.set_axis_on()
-    which = "Each tile" if step == 1 else f"Each tile, for one patch in {step} each way,"
-    return f"{which} shows the cosine between that patch's position embedding and every patch's."
+    frame.label(x="Patch column", y="Patch row")
+    frame.colour_bar(image, "Cosine similarity", ticks=[-1, 0, 1])
+    if frame.letters.page.bare:
+        axes.set_axis_off()

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar, Literal, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Unpack, overload
 
 from vitviz.options import Page, PageKeywords
+from vitviz.views.plot import OwnAxes, plotted
 from vitviz.views.view import View
 
 if TYPE_CHECKING:
@@ -24,17 +25,19 @@ class Deletion(View):
         return sources.run(faithfulness, sources.model, sources.picture, size=sources.settings.size)
 
     def draw(self, sources: Sources, page: Page) -> PrintFigure:
-        from vitviz.models.labels import short_label
-        from vitviz.render.print_plots import draw_deletion
+        from vitviz.render.class_plots import Curves
+        from vitviz.render.print_class_plots import DeletionPlot
 
-        name = sources.model.require_labels()[sources.traces[0][0].predicted]
-        return draw_deletion(self.curves(sources), sources.model.name, short_label(name), page)
+        return DeletionPlot(Curves(self.curves(sources))).figure(page)
 
 
-def deletion_curves(
-    curves: pd.DataFrame, *, model: str = "One model", target: str = "the class", **options: Unpack[PageKeywords]
-) -> PrintFigure:
-    """The table of `vitviz.faithfulness`."""
-    from vitviz.render.print_plots import draw_deletion
+@overload
+def deletion_curves(curves: pd.DataFrame, *, model: str = "", target: str = "", ax: None = None, **options: Unpack[PageKeywords]) -> PrintFigure: ...
+@overload
+def deletion_curves(curves: pd.DataFrame, *, model: str = "", target: str = "", ax: OwnAxes, **options: Unpack[PageKeywords]) -> OwnAxes: ...
+def deletion_curves(curves: pd.DataFrame, *, model: str = "", target: str = "", ax: Any = None, **options: Unpack[PageKeywords]) -> Any:
+    """The table of `vitviz.faithfulness`, or the mean of several that are joined. `ax` is a pair of axes."""
+    from vitviz.render.class_plots import Curves
+    from vitviz.render.print_class_plots import DeletionPlot
 
-    return draw_deletion(curves, model, target, Page.from_keywords(options))
+    return plotted(DeletionPlot(Curves(curves, model, target)), Page.from_keywords(options), ax, options)

@@ -1,14 +1,18 @@
-"""A statistic of each head, by depth."""
+"""A statistic of each head: by depth, sorted, or over training."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar, Literal, Unpack
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, Unpack, overload
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from vitviz.declaration import Spelled
+from vitviz.errors import VitvizError
 from vitviz.options import Page, PageKeywords
-from vitviz.views.view import View, with_page
-from vitviz.vocabulary import Layout, Statistic
+from vitviz.views.plot import OwnAxes, plotted
+from vitviz.views.view import Origin, View, with_page
+from vitviz.vocabulary import Layout
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,35 +20,67 @@ if TYPE_CHECKING:
     from vitviz.core.trace import Trace
     from vitviz.render.canvas import PrintFigure
     from vitviz.render.depth import DepthPlot
+    from vitviz.render.depth_lines import Chart
+    from vitviz.render.print_axes import Plot
     from vitviz.views.sources import Sources
+
+OF_CHOSEN_LAYERS = ("sorted", "steps")
+"""The layouts with a line for each of a few layers. The others have depth along x."""
+
+
+def _read_numbers(text: str) -> list[str]:
+    return text.replace(",", " ").split()
 
 
 class Depth(View):
     kind: Literal["depth"] = "depth"
     numbers_suffix: ClassVar[str] = ".csv"
-    statistic: Statistic | None = Field(
+    statistic: str | None = Field(
         None,
         title="Statistic",
-        description="Extra tokens are those that are not patches, such as CLS. The ViT paper drops attention to CLS "
-        "without renormalising, so a head that rests on CLS looks local. Renormalised distance counts patches alone. "
-        "The default does as the paper does, unless a model has registers.",
+        description="distance, distance_renormalized, entropy, extra_share, or any other column of numbers. The ViT "
+        "paper drops attention to CLS without renormalising, so a head that rests on CLS looks local. Renormalised "
+        "distance counts patches alone. The default does as the paper does, unless a model has registers.",
     )
-    layout: Layout = Field(
-        "shared", title="Layout", description="Models share one plot, or each has a panel or a heatmap of its own."
+    layout: Layout | None = Field(
+        None,
+        title="Layout",
+        description="A dot for each head, in one plot (shared) or a plot for each model (panels); a heatmap; a line "
+        "and band for each model (lines); heads in order (sorted); or against training step (steps). By default "
+        "shared for up to three models, and lines for more.",
+    )
+    layers: Annotated[tuple[int, ...], Spelled(read=_read_numbers)] = Field(
+        (), title="Layers", description="Those of the sorted or the steps layout, as 0,1,-1. By default four."
+    )
+    steps: Annotated[tuple[float, ...], Spelled(read=_read_numbers)] = Field(
+        (),
+        title="Training steps",
+        description="One for each model, in their order, as 0,500,1000; or give the table a column 'step'.",
     )
     relative_depth: bool = Field(
         False, title="Depth as a fraction", description="Depth from 0 to 1, to compare models of different depth."
     )
-    relative_distance: bool = Field(
-        False, title="Distance as a fraction", description="Distance as a fraction of the input's side."
+    relative_distance: Annotated[bool | None, Spelled("--relative-distance/--pixels")] = Field(
+        None,
+        title="Distance as a fraction",
+        description="Distance as a fraction of the input's side, or in pixels. By default a fraction if sizes differ.",
     )
     from_trace: bool = False
     """One picture, as the other views see it, in place of a survey."""
 
+    @model_validator(mode="after")
+    def _suits_its_layout(self) -> Self:
+        has_chosen_layers = self.layout in OF_CHOSEN_LAYERS if self.layout else bool(self.steps)
+        if self.layers and not has_chosen_layers:
+            raise VitvizError("Only the layouts sorted and steps take layers; choose one of those, or leave layers out.")
+        if self.relative_depth and has_chosen_layers:
+            raise VitvizError("The layouts sorted and steps have no axis of depth; leave relative_depth out.")
+        return self
+
     def plot_of(self, table: pd.DataFrame) -> DepthPlot:
         from vitviz.render.depth import DepthPlot
 
-        return DepthPlot(table, self.statistic, self.relative_depth, self.relative_distance)
+        return DepthPlot(table, self.statistic, self.relative_depth, self.relative_distance, self.steps)
 
     def plot(self, sources: Sources) -> DepthPlot:
         import pandas as pd
@@ -53,14 +89,24 @@ class Depth(View):
         from vitviz.render.maps import remembered
 
         if not self.from_trace:
-            return remembered(_survey_plot, sources, self.changed(layout="shared"))  # every layout has the same plot
+            # Every layout has the same plot.
+            return remembered(_survey_plot, sources, self.model_copy(update={"layout": None, "layers": ()}))
         tables = [remembered(table_of, trace) for row in sources.traces for trace in row]
         return self.plot_of(pd.concat(tables, ignore_index=True))
 
-    def draw(self, sources: Sources, page: Page) -> PrintFigure:
-        from vitviz.render.print_plots import draw_depth
+    def chart(self, plot: DepthPlot) -> Chart | None:
+        """None for heatmaps, which have no lines."""
+        from vitviz.render.depth_lines import chart_of
 
-        return draw_depth(self.plot(sources), self.layout, page)
+        return None if self.layout == "heatmap" else chart_of(plot, self.layout or plot.usual_layout, self.layers)
+
+    def for_print(self, plot: DepthPlot) -> Plot:
+        from vitviz.render.print_depth import Heatmaps, Lines
+
+        return Lines(chart) if (chart := self.chart(plot)) else Heatmaps(plot)
+
+    def draw(self, sources: Sources, page: Page) -> PrintFigure:
+        return self.for_print(self.plot(sources)).figure(page)
 
 
 def _survey_plot(sources: Sources, view: Depth) -> DepthPlot:
@@ -68,17 +114,26 @@ def _survey_plot(sources: Sources, view: Depth) -> DepthPlot:
 
 
 class DepthKeywords(PageKeywords, total=False):
-    statistic: Statistic | None
-    layout: Layout
+    statistic: str | None
+    layout: Layout | None
+    layers: Sequence[int]
+    steps: Sequence[float]
     relative_depth: bool
-    relative_distance: bool
+    relative_distance: bool | None
 
 
-def distance(table: pd.DataFrame | Trace, **options: Unpack[DepthKeywords]) -> PrintFigure:
+@overload
+def distance(table: pd.DataFrame | Trace, *, ax: None = None, **options: Unpack[DepthKeywords]) -> PrintFigure: ...
+@overload
+def distance(table: pd.DataFrame | Trace, *, ax: OwnAxes, **options: Unpack[DepthKeywords]) -> OwnAxes: ...
+def distance(table: pd.DataFrame | Trace, *, ax: Any = None, **options: Unpack[DepthKeywords]) -> Any:
     """Heads by depth (Fig. 7, right), from a survey or a trace. `layout="panels"` is Fig. 11."""
     from vitviz.analysis.tables import table_of
     from vitviz.core.trace import Trace
-    from vitviz.render.print_plots import draw_depth
 
     view, page = with_page(Depth, options)
-    return draw_depth(view.plot_of(table_of(table) if isinstance(table, Trace) else table), view.layout, page)
+    if isinstance(table, Trace):
+        origin, table = Origin(view.changed(from_trace=True), traces=[[table]]), table_of(table)
+    else:
+        origin = Origin(view, table=table)
+    return plotted(view.for_print(view.plot_of(table)), page, ax, options, origin)

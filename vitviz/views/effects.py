@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar, Literal, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Unpack, overload
 
 from vitviz.options import Page, PageKeywords
+from vitviz.views.plot import OwnAxes, plotted
 from vitviz.views.view import View
 
 if TYPE_CHECKING:
@@ -23,28 +24,22 @@ class Effects(View):
     def table(self, sources: Sources) -> pd.DataFrame:
         from vitviz.experiments.head_effects import head_effects
 
-        options = {"target": self._class_index(sources), "size": sources.settings.size}
-        return sources.run(head_effects, sources.model, sources.picture, **options)
+        return sources.run(head_effects, sources.model, sources.picture, target=self.target, size=sources.settings.size)
 
     def draw(self, sources: Sources, page: Page) -> PrintFigure:
-        from vitviz.models.labels import short_label
-        from vitviz.render.print_plots import draw_effects
+        from vitviz.render.class_plots import HeadEffects
+        from vitviz.render.print_class_plots import EffectsPlot
 
-        name = sources.model.require_labels()[self._class_index(sources)]
-        return draw_effects(self.table(sources), sources.model.name, short_label(name), page)
-
-    def _class_index(self, sources: Sources) -> int:
-        from vitviz.models.labels import class_index
-
-        if self.target is None:
-            return sources.traces[0][0].predicted
-        return class_index(self.target, sources.model.require_labels())
+        return EffectsPlot(HeadEffects(self.table(sources))).figure(page)
 
 
-def head_effects(
-    effects: pd.DataFrame, *, model: str = "One model", target: str = "the class", **options: Unpack[PageKeywords]
-) -> PrintFigure:
-    """The table of `vitviz.head_effects`."""
-    from vitviz.render.print_plots import draw_effects
+@overload
+def head_effects(effects: pd.DataFrame, *, model: str = "", target: str = "", ax: None = None, **options: Unpack[PageKeywords]) -> PrintFigure: ...
+@overload
+def head_effects(effects: pd.DataFrame, *, model: str = "", target: str = "", ax: OwnAxes, **options: Unpack[PageKeywords]) -> OwnAxes: ...
+def head_effects(effects: pd.DataFrame, *, model: str = "", target: str = "", ax: Any = None, **options: Unpack[PageKeywords]) -> Any:
+    """The table of `vitviz.head_effects`, or the mean of several that are joined."""
+    from vitviz.render.class_plots import HeadEffects
+    from vitviz.render.print_class_plots import EffectsPlot
 
-    return draw_effects(effects, model, target, Page.from_keywords(options))
+    return plotted(EffectsPlot(HeadEffects(effects, model, target)), Page.from_keywords(options), ax, options)

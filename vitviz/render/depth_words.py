@@ -1,0 +1,138 @@
+"""What a `DepthPlot` says: its labels, the names of its series, and its caption."""
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from vitviz.analysis.columns import DISTANCES
+from vitviz.analysis.summary import Summary
+from vitviz.render.depth import MOST_DOTTED, DepthPlot
+from vitviz.render.depth_lines import MOST_BANDS, Chart, Line
+from vitviz.render.formulas import OPENS
+from vitviz.render.phrases import in_a_list, input_size
+from vitviz.render.sheets import counted
+
+HOLLOW = "Mostly on extra tokens"
+UNIFORM = "Uniform attention"
+STEP = "Training step"
+LONG_START = 12
+"""Letters from which a start that many names share is said once."""
+QUANTITIES = {"entropy": "Entropy (nats)", "extra_share": "Share on extra tokens"}
+MEANINGS = {
+    "distance": "Mean attention distance of each head, over patches only and without renormalising, "
+    "as in Dosovitskiy et al. (2021).",
+    "distance_renormalized": "Mean attention distance of each head, with each row renormalised over the patches.",
+    "entropy": "Entropy of each head's attention, averaged over the patch queries.",
+    "extra_share": "Share of each head's attention that patches give to tokens that are not patches.",
+}
+
+
+@dataclass(frozen=True)
+class DepthWords:
+    plot: DepthPlot
+    name: Callable[[str], str] = str
+    """Gives a model's name as the author wants it. A label that is a name alone is left to `Lettering.say`."""
+    noun: str = "image"
+
+    @property
+    def quantity(self) -> str:
+        if self.plot.statistic in DISTANCES:
+            return "Mean distance / image side" if self.plot.in_fractions else "Mean distance (px)"
+        return QUANTITIES.get(self.plot.statistic, self.plot.statistic)
+
+    def x_label(self, chart: Chart) -> str:
+        by_depth = "Depth (fraction)" if self.plot.relative_depth else "Layer"
+        return {"sorted": "Sorted head", "steps": STEP}.get(chart.layout, by_depth)
+
+    def title(self, models: list[Summary]) -> str:
+        """What the series of one panel have in common."""
+        first, names = models[0], list(dict.fromkeys(model.series.model for model in models))
+        if len(self.plot.models) == 1:
+            return self._label(first.series.model, [counted(first.pictures, self.noun)])
+        shared = [part for part in self._details(first) if all(part in self._details(model) for model in models)]
+        return self._label(names[0], shared) if len(names) == 1 else ", ".join(filter(None, [self._start[:-1], *shared]))
+
+    def legend(self, line: Line) -> str:
+        """What sets a line apart from the others of its panel."""
+        if isinstance(line.of, str):
+            return line.of
+        model, details = line.of.series.model, self._details(line.of)
+        if len({other.series.model for other in self.plot.models}) == 1:
+            return ", ".join(details)
+        return ", ".join([self._end(model), *details]) if self._start else self._label(model, details)
+
+    def panel_titles(self, groups: list[list[Summary]]) -> list[str]:
+        """Many names that start alike leave that start to the caption."""
+        if self._start and all(len(models) == 1 for models in groups):
+            return [", ".join([self._end(model.series.model), *self._details(model)]) for (model,) in groups]
+        return [self.title(models) for models in groups]
+
+    def _label(self, model: str, details: list[str]) -> str:
+        return ", ".join(filter(None, [self.name(model), *details])) if details else model
+
+    def _details(self, model: Summary) -> list[str]:
+        """Its size and its step, where the same model is in the plot with others."""
+        series, details = model.series, []
+        twins = [other.series for other in self.plot.models if other.series.model == series.model]
+        if len({twin.shapes for twin in twins}) > 1:
+            details.append(input_size(series.shapes))
+        if len({twin.step for twin in twins}) > 1:
+            details.append("no step" if series.step is None else f"step {_step(series.step)}")
+        return details
+
+    @property
+    def _start(self) -> str:
+        """What many names begin with, such as a run's name before its epochs, up to and with a separator."""
+        names = list({self.name(model.series.model) for model in self.plot.models})
+        start = re.match(f"[^{OPENS}]{{{LONG_START},}}[_@/]", os.path.commonprefix(names))
+        return start[0] if start and len(names) > MOST_DOTTED and start[0] not in names else ""
+
+    def _end(self, model: str) -> str:
+        return self.name(model).removeprefix(self._start)
+
+    def caption(self, chart: Chart | None) -> str:
+        """With no chart, of the heatmap."""
+        plot = self.plot
+        parts = [MEANINGS.get(plot.statistic) or f"{self.name(plot.statistic)} of each head, averaged over images."]
+        parts += self._subjects()
+        if plot.in_fractions:
+            parts.append("Distances are fractions of the input's side.")
+        elif plot.sizes_differ and plot.statistic in DISTANCES:
+            parts.append("The inputs differ in size, and distances are in each one's own pixels.")
+        if chart:
+            parts += self.marks(chart)
+        if chart.has_hollow_dots if chart else any(model.heads["hollow"].any() for model in plot.models):
+            parts.append("Hollow dots mark heads that give over half of their attention to extra tokens.")
+        return " ".join(parts)
+
+    def marks(self, chart: Chart) -> list[str]:
+        """What the lines, bands and bars stand for."""
+        if chart.layout in ("lines", "steps"):
+            is_thinned = any(len(panel.lines) > MOST_BANDS for panel in chart.panels)
+            bands = "the bands of the first and the last line are" if is_thinned else "bands are"
+            return [f"Lines are means over a layer's heads, and {bands} ±1 standard deviation over those heads."]
+        marks = ["Each dot is a head, and the line is their mean."]
+        if chart.layout == "sorted":
+            marks = ["The heads of each layer are sorted by their value, as in Raghu et al. (2021)."]
+        if any(model.pictures > 1 for model in self.plot.models):
+            marks.append(f"Bars are 95% intervals over {self.noun}s.")
+        return marks
+
+    def _subjects(self) -> Iterable[str]:
+        """A sentence for the series of each size and count of pictures."""
+        alike: dict[str, list[Summary]] = {}
+        for model in self.plot.models:
+            size = f" at {input_size(model.series.shapes)}" if model.series.shapes else ""
+            alike.setdefault(f"{counted(model.pictures, self.noun)}{size}", []).append(model)
+        for facts, models in alike.items():
+            steps: dict[str, list[str]] = {}
+            for series in (model.series for model in models):
+                own = steps.setdefault(self._end(series.model) or "One model", [])
+                own += [] if series.step is None else [_step(series.step)]
+            names = in_a_list([f"{name} at step {in_a_list(own)}" if own else name for name, own in steps.items()])
+            yield f"{self._start[:-1]} ({names}); {facts}." if self._start else f"{names}; {facts}."
+
+
+def _step(step: float) -> str:
+    return f"{step:.10g}"

@@ -33,7 +33,7 @@ def check_table(table: object, columns: Collection[str], maker: str) -> None:
     if table.columns.has_duplicates:
         twice = table.columns[table.columns.duplicated()][0]
         raise VitvizError(f"The table has two columns named {twice!r}; delete or rename one.")
-    for column in (*NUMBERS, "fraction"):
+    for column in (*NUMBERS, "fraction", "gap"):
         if column in table and table[column].dtype.kind not in ("iu" if column in ("layer", "head") else "iuf"):
             raise VitvizError(f"The table has a blank or text in its column {column!r}; use it as {maker} made it.")
 

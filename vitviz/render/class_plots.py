@@ -57,7 +57,9 @@ class Curves(OfOneModel):
         check_statistic(self.table, self.score)
         super().__post_init__()
         if set(self.table["order"]) != set(ORDERS):
-            raise VitvizError(f"Deletion curves need the orders {ORDERS[0]!r} and {ORDERS[1]!r}; keep the rows of both.")
+            raise VitvizError(
+                f"Deletion curves need the orders {ORDERS[0]!r} and {ORDERS[1]!r}; keep the rows of both."
+            )
 
     @property
     def score(self) -> str:
@@ -94,6 +96,10 @@ class Curves(OfOneModel):
         known = MAP_NAMES.get(method)
         highest, lowest = (self.curve(method, order)["value"].mean() for order in ORDERS)
         gap = f"{lowest - highest:z.2f}".replace("-", "−")
+        if self.pictures > 1 and "gap" in self.table:
+            # A picture's gap is in each of its rows, so those of any one point have each picture's once.
+            margins = mean_with_interval(self.table.groupby(["method", "order", "fraction"])["gap"])["margin"]
+            gap += f" ± {margins[method].iloc[0]:.2f}"
         return f"{name(known[0].upper() + known[1:] if known else str(method))}, gap {gap}"
 
     def quantity(self, name: Namer = str) -> str:
@@ -109,7 +115,7 @@ class Curves(OfOneModel):
             self.subject(self.pictures, name),
         ]
         if self.pictures > 1:
-            parts.append("Lines are means over images, and bands are 95% intervals.")
+            parts.append("Points are means over images, set slightly apart; bars and ± are 95% intervals.")
         return " ".join(parts)
 
 
@@ -139,7 +145,8 @@ class HeadEffects(OfOneModel):
     def caption(self, name: Namer) -> str:
         pictures = int(self.heads["count"].max())
         target = name(self.one_target) or ("each image's target class" if pictures > 1 else "the target class")
+        mean = ", averaged over images" if pictures > 1 else ""
         return (
             f"First-order estimate, from one backward pass, of how far the {self._output} of {target} falls when "
-            f"each head is switched off{', averaged over images' if pictures > 1 else ''}. {self.subject(pictures, name)}"
+            f"each head is switched off{mean}. {self.subject(pictures, name)}"
         )

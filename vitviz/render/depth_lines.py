@@ -10,7 +10,7 @@ import pandas as pd
 from vitviz.analysis.summary import Summary
 from vitviz.errors import VitvizError
 from vitviz.render.canvas import COLOURS
-from vitviz.render.depth import DepthPlot
+from vitviz.render.depth import MOST_DOTTED, DepthPlot
 from vitviz.vocabulary import Layout
 
 MOST_BANDS = 4
@@ -69,8 +69,8 @@ class Chart:
 
     def shade(self, line: Line) -> float | None:
         """Its place from 0 to 1 among sequential colours, or None for a colour of its own."""
-        is_sequence = self.layout not in ("shared", "panels") or self.count > len(COLOURS)
-        return line.number / (self.count - 1) if is_sequence and self.count > 1 else None
+        most_apart = {"shared": len(COLOURS), "panels": len(COLOURS), "lines": MOST_DOTTED}.get(self.layout, 1)
+        return line.number / (self.count - 1) if self.count > most_apart else None
 
     @property
     def has_hollow_dots(self) -> bool:

@@ -51,7 +51,9 @@ class DepthWords:
         if len(self.plot.models) == 1:
             return self._label(first.series.model, [counted(first.pictures, self.noun)])
         shared = [part for part in self._details(first) if all(part in self._details(model) for model in models)]
-        return self._label(names[0], shared) if len(names) == 1 else ", ".join(filter(None, [self._start[:-1], *shared]))
+        return (
+            self._label(names[0], shared) if len(names) == 1 else ", ".join(filter(None, [self._start[:-1], *shared]))
+        )
 
     def legend(self, line: Line) -> str:
         """What sets a line apart from the others of its panel."""
@@ -85,7 +87,7 @@ class DepthWords:
     def _start(self) -> str:
         """What many names begin with, such as a run's name before its epochs, up to and with a separator."""
         names = list({self.name(model.series.model) for model in self.plot.models})
-        start = re.match(f"[^{OPENS}]{{{LONG_START},}}[_@/]", os.path.commonprefix(names))
+        start = re.match(f"[^{OPENS}]{{{LONG_START},}}[_@/]", os.path.commonprefix(names))  # noqa: RUF071
         return start[0] if start and len(names) > MOST_DOTTED and start[0] not in names else ""
 
     def _end(self, model: str) -> str:
@@ -126,12 +128,13 @@ class DepthWords:
             size = f" at {input_size(model.series.shapes)}" if model.series.shapes else ""
             alike.setdefault(f"{counted(model.pictures, self.noun)}{size}", []).append(model)
         for facts, models in alike.items():
-            steps: dict[str, list[str]] = {}
-            for series in (model.series for model in models):
-                own = steps.setdefault(self._end(series.model) or "One model", [])
-                own += [] if series.step is None else [_step(series.step)]
-            names = in_a_list([f"{name} at step {in_a_list(own)}" if own else name for name, own in steps.items()])
-            yield f"{self._start[:-1]} ({names}); {facts}." if self._start else f"{names}; {facts}."
+            every = [model.series for model in models]
+            names = in_a_list(list(dict.fromkeys(self._end(series.model) or "One model" for series in every)))
+            subject = f"{self._start[:-1]} ({names})" if self._start else names
+            steps = list(dict.fromkeys(_step(series.step) for series in every if series.step is not None))
+            if steps and all(series.step is not None for series in every):
+                subject += f", at {'steps' if len(steps) > 1 else 'step'} {in_a_list(steps)}"
+            yield f"{subject}; {facts}."
 
 
 def _step(step: float) -> str:

@@ -11,7 +11,17 @@ import plotly.graph_objects as go
 from vitviz.render.depth import DepthPlot
 from vitviz.render.depth_lines import Chart, Line, Panel
 from vitviz.render.depth_words import HOLLOW, UNIFORM, DepthWords
-from vitviz.render.interactive import GREY, SCREEN_COLOURS, SYMBOLS, axis, cell_range, cells, head_axis, hover, page_figure
+from vitviz.render.interactive import (
+    GREY,
+    SCREEN_COLOURS,
+    SYMBOLS,
+    axis,
+    cell_range,
+    cells,
+    head_axis,
+    hover,
+    page_figure,
+)
 
 CONVENTIONS = {"distance": "<br>not renormalised", "distance_renormalized": "<br>renormalised"}
 SHADES = (0.9, 0.25)  # the part of viridis that reads on light and on dark

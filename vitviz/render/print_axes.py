@@ -23,6 +23,8 @@ from vitviz.render.lettering import Lettering
 MARKERS = "os^DvPX"
 NARROWEST_PLOT = 14  # ems
 LABELS = 4.5  # ems beside a plot for its ticks and label, and above and below it
+OVERHANG = 2  # ems by which a title or an upright label may be longer than its axes
+FEW_PANELS = 4
 LEGEND_MARK = 3  # ems
 LEGEND_SPACING = {"handlelength": 1.4, "handletextpad": 0.4, "columnspacing": 1.1, "labelspacing": 0.25, "borderpad": 0}
 LEGEND_ROWS = 5
@@ -59,21 +61,24 @@ class Frame:
         if "bottom" in self.outer:
             self.axes.set_xlabel(self.letters.say(x, self.width))
         if "left" in self.outer:
-            self.axes.set_ylabel(self.letters.say(y, self.height))
+            self.axes.set_ylabel(self.letters.say(y, self.height + OVERHANG * self.letters.page.em))
 
     def x_ticks(self, *, whole: bool = True) -> None:
         room = max(2, int(self.width / self.letters.page.em / (2.2 if whole else 3.5)))
         steps = [1, 2, 4, 5, 10] if whole else [1, 2, 5, 10]
         self.axes.xaxis.set_major_locator(MaxNLocator(min(room, 12), integer=whole, steps=steps, min_n_ticks=1))
 
-    def colour_bar(self, colours: ScalarMappable, quantity: str, ticks: Sequence[float] | None = None) -> None:
-        """It is part of the axes, so it adds nothing to the user's figure and moves nothing there."""
-        label = self.letters.say(quantity, self.height)
+    def colour_bar(self, colours: ScalarMappable, quantity: str, ends: tuple[float, float] | None = None) -> None:
+        """It is part of the axes, so it adds nothing to the user's figure and moves nothing there.
+
+        With `ends`, those are its only ticks, and the label goes between them.
+        """
+        label = self.letters.say(quantity, self.height + OVERHANG * self.letters.page.em)
         if self.letters.page.bare or "right" not in self.outer:
             return
         em = self.letters.page.em / self.width
-        bar = self.axes.figure.colorbar(colours, self.axes.inset_axes((1 + 0.5 * em, 0, 0.7 * em, 1)), ticks=ticks)
-        bar.set_label(label)
+        bar = self.axes.figure.colorbar(colours, self.axes.inset_axes((1 + 0.5 * em, 0, 0.7 * em, 1)), ticks=ends)
+        bar.set_label(label, labelpad=-self.letters.page.font_size if ends else None)
         bar.outline.set_linewidth(0)
 
     def head_grid(self, heads: pd.DataFrame, quantity: str, **colours: Any) -> None:
@@ -90,7 +95,9 @@ class Frame:
 
 
 def set_titles(frames: Sequence[Frame], titles: Sequence[str]) -> None:
-    for frame, title in zip(frames, frames[0].letters.say_apart(titles, frames[0].width), strict=True):
+    letters = frames[0].letters
+    room = frames[0].width + (OVERHANG * letters.page.em if len(frames) == 1 else 0)
+    for frame, title in zip(frames, letters.say_apart(titles, room), strict=True):
         if title:
             frame.axes.set_title(title)
 
@@ -129,11 +136,12 @@ class Plot(ABC):
     def fill(self, figure: PrintFigure) -> None:
         """With as many panels abreast as fit."""
         em, inches = figure.page.em, figure.page.inches
-        fitting = max(1, int((inches / em - self.beside) / (NARROWEST_PLOT - LABELS + 1)))
+        narrowest = 10.5 if self.panels <= FEW_PANELS else 8.5  # ems
+        fitting = max(1, int((inches / em - self.beside) / narrowest))
         rows = math.ceil(self.panels / fitting)
         columns = math.ceil(self.panels / rows)
         width = (inches - self.beside * em) / columns - (em if self.shares_y else 3 * em) * (columns - 1) / columns
-        height = float(np.clip(0.66 * width, (11 if rows == 1 else 8) * em, 18 * em))
+        height = float(np.clip(0.66 * width, (11 if rows == 1 else 7) * em, 18 * em))
         figure.set_layout_engine("constrained", w_pad=0.25 * em, h_pad=0.2 * em, wspace=0.03, hspace=0.02)
         frames = []
         for at in range(self.panels):

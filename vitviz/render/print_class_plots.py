@@ -12,6 +12,8 @@ from vitviz.render.lettering import Lettering
 from vitviz.render.overlays import DIVERGING
 from vitviz.render.print_axes import LABELS, MARKERS, Frame, Legend, Plot, own_colour, set_titles
 
+BAR_PITCH = 1.3  # per cent
+
 
 class DeletionPlot(Plot):
     panels = len(ORDERS)
@@ -28,14 +30,16 @@ class DeletionPlot(Plot):
 
     def draw(self, frames: Sequence[Frame]) -> Legend:
         curves, name, legend = self.curves, frames[0].letters.name, []
-        for method, number in curves.methods.items():
+        for place, (method, number) in enumerate(curves.methods.items()):
+            # Side by side, or the bars would hide each other.
+            shift = BAR_PITCH * (place - (len(curves.methods) - 1) / 2) if curves.pictures > 1 else 0
             style: dict[str, Any] = {"color": own_colour(number), "marker": MARKERS[number % len(MARKERS)]}
             legend.append((curves.legend(method, name), Line2D([], [], **style)))
             for frame, order in zip(frames, ORDERS, strict=True):
                 x, y, margin = curves.curve(method, order)[["fraction", "value", "margin"]].to_numpy().T
-                frame.axes.plot(100 * x, y, **style)
+                frame.axes.plot(100 * x + shift, y, **style)
                 if curves.pictures > 1:
-                    frame.axes.fill_between(100 * x, y - margin, y + margin, color=style["color"], alpha=0.14, lw=0)
+                    frame.axes.vlines(100 * x + shift, y - margin, y + margin, color=style["color"], lw=0.5, alpha=0.7)
         for frame in frames:
             frame.axes.set(xlim=(0, 100), xticks=[10, 30, 50, 70, 90], ylim=curves.y_range)
             frame.label(x="Patches deleted (%)", y=curves.quantity(name))

@@ -17,7 +17,7 @@ from vitviz.render.lettering import Lettering
 from vitviz.render.print_axes import LABELS, MARKERS, Frame, Legend, Plot, own_colour, set_titles
 
 DASHES = ("-", ":", "-.")  # a fine-tuned model's line lies right on its baseline's
-PALEST = 0.88  # of viridis, whose yellow end is lost on paper
+PALEST = 0.82  # of viridis, whose yellow end is lost on paper
 BASELINE: dict[str, Any] = {"color": "0.45", "lw": 0.6, "ls": (0, (4, 3)), "zorder": 0}
 HOLLOW_DOT: dict[str, Any] = {"ls": "", "marker": "o", "mew": 0.6, "mfc": "white", "mec": "0.3"}
 
@@ -52,7 +52,9 @@ class Lines(Plot):
         chart, shade = self.chart, self.chart.shade(line)
         is_marked = chart.count <= len(MARKERS) or line.dots is not None or len(line.x) == 1
         return {
-            "color": own_colour(line.number) if shade is None else matplotlib.colormaps["viridis"](PALEST * (1 - shade)),
+            "color": own_colour(line.number)
+            if shade is None
+            else matplotlib.colormaps["viridis"](PALEST * (1 - shade)),
             "marker": MARKERS[line.number % len(MARKERS)] if is_marked else "",
             "ls": DASHES[line.number % len(DASHES)] if chart.layout == "shared" else "-",
         }
@@ -62,7 +64,9 @@ class Lines(Plot):
         for line in panel.lines:
             style = self._style(line)
             if line.band is not None:
-                axes.fill_between(line.x, line.y - line.band, line.y + line.band, color=style["color"], alpha=0.16, lw=0)
+                axes.fill_between(
+                    line.x, line.y - line.band, line.y + line.band, color=style["color"], alpha=0.16, lw=0
+                )
             if line.dots is None:
                 axes.plot(line.x, line.y, **style)
             else:
@@ -72,7 +76,9 @@ class Lines(Plot):
             axes.plot(x, y, **BASELINE | ({"color": self._style(owner)["color"]} if owner else {}))
         axes.set(xlim=panel.x_range, ylim=self.chart.y_range)
         frame.x_ticks(whole=self.chart.has_whole_x)
-        axes.yaxis.set_major_locator(MaxNLocator(int(np.clip(frame.height / frame.letters.page.em / 2, 3, 7)), steps=[1, 2, 2.5, 5, 10]))
+        axes.yaxis.set_major_locator(
+            MaxNLocator(int(np.clip(frame.height / frame.letters.page.em / 2, 4, 7)), steps=[1, 2, 2.5, 5, 10])
+        )
         if panel.x_range[1] >= 10_000:
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 

@@ -22,9 +22,9 @@ from vitviz.render.print_depth import Lines
 from vitviz.vocabulary import Part
 
 TITLES = {"filters": "Embedding filters", "positions": "Position similarity"}
-SHAPES = {"filters": 1.77, "positions": 1.0, "depth": 1.35}
+SHAPES = {"filters": 1.77, "positions": 1.0, "depth": 1.45}
 """Width ÷ height."""
-BESIDE = {"filters": 0.5, "positions": 8.0, "depth": LABELS}
+BESIDE = {"filters": 0.5, "positions": 6.5, "depth": LABELS}
 """Ems for labels and colour bars."""
 LOWEST_ROW = 6  # ems
 GAP = 1  # ems
@@ -172,7 +172,9 @@ def _margins(frame: Frame) -> np.ndarray:
     axes.set_position((0, 0, frame.width / width, frame.height / height))
     outer = axes.get_tightbbox()
     assert outer is not None
-    return (np.array([-outer.x0, -outer.y0, outer.x1, outer.y1]) / LAYOUT_DPI - [0, 0, frame.width, frame.height]).clip(0)
+    return (np.array([-outer.x0, -outer.y0, outer.x1, outer.y1]) / LAYOUT_DPI - [0, 0, frame.width, frame.height]).clip(
+        0
+    )
 
 
 def _filters(frame: Frame, filters: np.ndarray) -> None:
@@ -197,6 +199,6 @@ def _positions(frame: Frame, similarity: np.ndarray) -> None:
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     frame.label(x="Patch column", y="Patch row")
-    frame.colour_bar(image, "Cosine similarity", ticks=[-1, 0, 1])
+    frame.colour_bar(image, "Cosine", ends=(-1, 1))
     if frame.letters.page.bare:
         axes.set_axis_off()

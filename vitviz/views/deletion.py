@@ -32,10 +32,16 @@ class Deletion(View):
 
 
 @overload
-def deletion_curves(curves: pd.DataFrame, *, model: str = "", target: str = "", ax: None = None, **options: Unpack[PageKeywords]) -> PrintFigure: ...
+def deletion_curves(
+    curves: pd.DataFrame, *, model: str = "", target: str = "", ax: None = None, **options: Unpack[PageKeywords]
+) -> PrintFigure: ...
 @overload
-def deletion_curves(curves: pd.DataFrame, *, model: str = "", target: str = "", ax: OwnAxes, **options: Unpack[PageKeywords]) -> OwnAxes: ...
-def deletion_curves(curves: pd.DataFrame, *, model: str = "", target: str = "", ax: Any = None, **options: Unpack[PageKeywords]) -> Any:
+def deletion_curves(
+    curves: pd.DataFrame, *, model: str = "", target: str = "", ax: OwnAxes, **options: Unpack[PageKeywords]
+) -> OwnAxes: ...
+def deletion_curves(
+    curves: pd.DataFrame, *, model: str = "", target: str = "", ax: Any = None, **options: Unpack[PageKeywords]
+) -> Any:
     """The table of `vitviz.faithfulness`, or the mean of several that are joined. `ax` is a pair of axes."""
     from vitviz.render.class_plots import Curves
     from vitviz.render.print_class_plots import DeletionPlot

@@ -28,7 +28,7 @@ OF_CHOSEN_LAYERS = ("sorted", "steps")
 """The layouts with a line for each of a few layers. The others have depth along x."""
 
 
-def _read_numbers(text: str) -> list[str]:
+def read_numbers(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
@@ -49,10 +49,10 @@ class Depth(View):
         "and band for each model (lines); heads in order (sorted); or against training step (steps). By default "
         "shared for up to three models, and lines for more.",
     )
-    layers: Annotated[tuple[int, ...], Spelled(read=_read_numbers)] = Field(
+    layers: Annotated[tuple[int, ...], Spelled(read=read_numbers)] = Field(
         (), title="Layers", description="Those of the sorted or the steps layout, as 0,1,-1. By default four."
     )
-    steps: Annotated[tuple[float, ...], Spelled(read=_read_numbers)] = Field(
+    steps: Annotated[tuple[float, ...], Spelled(read=read_numbers)] = Field(
         (),
         title="Training steps",
         description="One for each model, in their order, as 0,500,1000; or give the table a column 'step'.",
@@ -72,7 +72,9 @@ class Depth(View):
     def _suits_its_layout(self) -> Self:
         has_chosen_layers = self.layout in OF_CHOSEN_LAYERS if self.layout else bool(self.steps)
         if self.layers and not has_chosen_layers:
-            raise VitvizError("Only the layouts sorted and steps take layers; choose one of those, or leave layers out.")
+            raise VitvizError(
+                "Only the layouts sorted and steps take layers; choose one of those, or leave layers out."
+            )
         if self.relative_depth and has_chosen_layers:
             raise VitvizError("The layouts sorted and steps have no axis of depth; leave relative_depth out.")
         return self

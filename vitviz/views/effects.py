@@ -34,10 +34,16 @@ class Effects(View):
 
 
 @overload
-def head_effects(effects: pd.DataFrame, *, model: str = "", target: str = "", ax: None = None, **options: Unpack[PageKeywords]) -> PrintFigure: ...
+def head_effects(
+    effects: pd.DataFrame, *, model: str = "", target: str = "", ax: None = None, **options: Unpack[PageKeywords]
+) -> PrintFigure: ...
 @overload
-def head_effects(effects: pd.DataFrame, *, model: str = "", target: str = "", ax: OwnAxes, **options: Unpack[PageKeywords]) -> OwnAxes: ...
-def head_effects(effects: pd.DataFrame, *, model: str = "", target: str = "", ax: Any = None, **options: Unpack[PageKeywords]) -> Any:
+def head_effects(
+    effects: pd.DataFrame, *, model: str = "", target: str = "", ax: OwnAxes, **options: Unpack[PageKeywords]
+) -> OwnAxes: ...
+def head_effects(
+    effects: pd.DataFrame, *, model: str = "", target: str = "", ax: Any = None, **options: Unpack[PageKeywords]
+) -> Any:
     """The table of `vitviz.head_effects`, or the mean of several that are joined."""
     from vitviz.render.class_plots import HeadEffects
     from vitviz.render.print_class_plots import EffectsPlot

@@ -1,18 +1,20 @@
 """Heads by depth: on this picture, over a survey of many, or from a saved table."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import streamlit as st
 from pydantic import Field
 
+from vitviz.analysis.columns import DISTANCES, own_statistics
 from vitviz.analysis.tables import to_csv
 from vitviz.declaration import Options
-from vitviz.render.interactive import depth_figure
-from vitviz.ui import controls, link, saved_tables, session, survey_panel
+from vitviz.render.depth_words import DepthWords
+from vitviz.render.interactive_depth import depth_figure
+from vitviz.ui import controls, link, saved_tables, session, survey_panel, widgets
 from vitviz.ui.cached_sources import with_models
 from vitviz.ui.export_dialog import export_button
 from vitviz.ui.opening import open_head
-from vitviz.views.depth import Depth
+from vitviz.views.depth import OF_CHOSEN_LAYERS, Depth, read_numbers
 from vitviz.views.sources import Sources
 
 STATISTICS = {
@@ -22,7 +24,16 @@ STATISTICS = {
     "entropy": "Entropy",
     "extra_share": "Share on extra tokens",
 }
-LAYOUTS = {"shared": "Shared axes", "panels": "Side by side", "heatmap": "Heatmap"}
+LAYOUTS = {
+    None: "Automatic",
+    "shared": "Shared axes",
+    "panels": "Side by side",
+    "heatmap": "Heatmap",
+    "lines": "Mean and band",
+    "sorted": "Sorted heads",
+    "steps": "By training step",
+}
+UNITS = {None: "Automatic", False: "Pixels", True: "Fractions"}
 
 
 class DistancePage(Options):
@@ -50,28 +61,50 @@ def show(sources: Sources) -> None:
 @controls.reruns_alone
 def _plot(sources: Sources, *, from_trace: bool) -> None:
     view = session.current().chosen(Depth, from_trace=from_trace)
-    layout = view.layout
     with controls.toolbar():
-        controls.option(view, "statistic", STATISTICS, width=250)
-        controls.option(view, "layout", LAYOUTS)
-        with st.popover("Axes"):
-            controls.option(view, "relative_depth")
-            controls.option(view, "relative_distance")
-        plot = view.plot(sources)
-        st.space("stretch")
+        _options(view, own_statistics(sources.table()) if sources.table_files else [])
+        bar_end = st.container(horizontal=True, horizontal_alignment="right")
+    plot = view.plot(sources)
+    chart = view.chart(plot)
+    with bar_end:
         st.download_button("Save table", lambda: to_csv(plot.table), "survey.csv", "text/csv", on_click="ignore")
         export_button("distance", lambda: (view, sources))
     link.carry(view)
-    words = [f"Each {'cell' if layout == 'heatmap' else 'dot'} is a head; click it to open it in the explorer."]
-    if plot.statistic.startswith("distance"):
+    words = DepthWords(plot, noun="picture").marks(chart) if chart else ["Each cell is a head."]
+    if chart is None or chart.lines[0].dots is not None:
+        words.append("Click a head to open it in the explorer.")
+    if plot.statistic in DISTANCES:
         words.append("Low is local, high is global.")
-    if layout != "heatmap" and any(model.pictures > 1 for model in plot.models):
-        words.append("Bars are 95% intervals over pictures.")
     st.caption(" ".join(words))
     st.plotly_chart(
-        depth_figure(plot, layout),
+        depth_figure(plot, chart),
         key="depth_plot",
         on_select=lambda: open_head(sources, controls.clicked_head("depth_plot")),
         selection_mode="points",
         config=controls.PLOT,
     )
+
+
+def _options(view: Depth, own_columns: list[str]) -> None:
+    visit = session.current()
+
+    def keep_layout(layout: str | None) -> None:
+        """What the new layout has no control for goes back to its default."""
+        unused = ["relative_depth"] if layout in OF_CHOSEN_LAYERS else ["layers"]
+        visit.choose(Depth, layout=layout, steps=None, **dict.fromkeys(unused))
+
+    def numbers(name: str, **settings: Any) -> None:
+        settings |= controls.binding(view, name)
+        settings["keep"] = lambda text: visit.choose(Depth, **{name: read_numbers(text)})
+        widgets.field(st.text_input, value=", ".join(f"{one:.10g}" for one in getattr(view, name)), **settings)
+
+    controls.option(view, "statistic", STATISTICS | {name: name for name in own_columns}, width=250)
+    controls.option(view, "layout", LAYOUTS, keep=keep_layout, width=200)
+    if view.layout == "steps" or view.steps:
+        numbers("steps", placeholder="One for each model", width=200)
+    if view.has_chosen_layers:
+        numbers("layers", placeholder="Automatic", width=130)
+    with st.popover("Axes"):
+        if not view.has_chosen_layers:
+            controls.option(view, "relative_depth")
+        controls.option(view, "relative_distance", UNITS, label="Distance in")

@@ -94,9 +94,7 @@ def _trust(sources: CachedSources) -> None:
         st.button("Measure on this picture", type="primary", on_click=partial(visit.choose, ExplainPage, measured=this))
         return
     curves = Deletion().curves(sources)
-    st.plotly_chart(
-        deletion_figure(curves, short_label(sources.traces[0][0].predictions(1)[0][1])), config=controls.PLOT
-    )
+    st.plotly_chart(deletion_figure(curves), config=controls.PLOT)
     with controls.toolbar():
         st.caption("One picture is a noisy test: a method's gap varies by about 0.2 from picture to picture.")
         export_button("faithfulness", lambda: (Deletion(), sources))

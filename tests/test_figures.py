@@ -21,7 +21,8 @@ from vitviz.options import Display
 from vitviz.render import maps
 from vitviz.render.canvas import print_style
 from vitviz.render.depth import DepthPlot
-from vitviz.render.interactive import depth_figure
+from vitviz.render.interactive_depth import depth_figure
+from vitviz.views.depth import Depth
 
 ODD = r"$x_1$ <b>&amp; 50% \a"
 
@@ -166,10 +167,8 @@ def test_a_model_without_position_embeddings_says_so(trace):
 
 
 def test_names_stay_text_in_plotly(trace):
-    names = [
-        part.get("name", "")
-        for part in depth_figure(DepthPlot(table_of(trace).assign(model="<b>x</b>"))).to_dict()["data"]
-    ]
+    plot = DepthPlot(table_of(trace).assign(model="<b>x</b>"))
+    names = [part.name for part in depth_figure(plot, Depth().chart(plot)).data]
     assert "&lt;b&gt;x&lt;/b&gt;, 1 picture" in names
 
 

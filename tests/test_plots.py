@@ -151,7 +151,10 @@ def test_deletion_curves_of_several_pictures_are_their_mean(curves):
 
 def test_captions_from_the_library_name_the_model_class_and_size(model, curves, effects):
     predicted = model.trace(noise_picture(70, 70), size=(32, 48)).predictions(1)[0][1]
-    deletion, one, both = figures.deletion_curves(curves[0]), *map(figures.head_effects, (effects[0], pd.concat(effects)))
+    deletion, one, both = (
+        figures.deletion_curves(curves[0]),
+        *map(figures.head_effects, (effects[0], pd.concat(effects))),
+    )
     assert f"Probability of {predicted} " in deletion.caption and f"logit of {model.labels[4]} " in one.caption
     assert all("Small; 1 image at 32×48 px." in figure.caption for figure in (deletion, one))
     assert "2 images" in both.caption
@@ -225,7 +228,9 @@ def test_wrong_input_gets_one_sentence(draw, message):
         draw()
 
 
-@pytest.mark.parametrize("name", ["distance", "head_effects", "deletion_curves", "embedding_filters", "position_similarity"])
+@pytest.mark.parametrize(
+    "name", ["distance", "head_effects", "deletion_curves", "embedding_filters", "position_similarity"]
+)
 def test_a_plot_goes_into_the_users_axes_in_their_style(model, curves, effects, name):
     subject = {"distance": ONE, "head_effects": effects[0], "deletion_curves": curves[0]}.get(name, model)
     style = {"font.size": 13, "font.family": "serif", "axes.prop_cycle": matplotlib.rcsetup.cycler(color=["#123456"])}
@@ -258,8 +263,8 @@ def test_the_users_legend_keeps_their_own_entries():
 def test_the_page_draws_the_lines_that_print_does(layout):
     view = Depth(layout=layout, steps=tuple(range(10)))
     plot = view.plot_of(TEN)
-    parts = depth_figure(plot, view.chart(plot)).to_dict()["data"]
-    on_page = [part["y"] for part in parts if part.get("line", {}).get("width") == 2]
+    parts = depth_figure(plot, view.chart(plot)).data
+    on_page = [part.y for part in parts if part.line.width == 2]
     figure = figures.distance(TEN, layout=layout, steps=range(10))
     np.testing.assert_allclose(on_page, [line.get_ydata() for axes in figure.axes for line in lines(axes)])
 

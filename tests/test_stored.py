@@ -127,4 +127,6 @@ def effects(tiny, _):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_stored_numbers_are_the_librarys(name, tiny, ours):
-    assert_equal_numbers(globals()[name](tiny, ours), stored(name))
+    found, expected = globals()[name](tiny, ours), stored(name)
+    later = {"model", "task", "image", "target", "input_height", "input_width"} - set(expected)
+    assert_equal_numbers({column: found[column] for column in found if column not in later}, expected)

@@ -22,7 +22,7 @@ def test_a_nested_folder_with_a_broken_file(model, photos):
         np.testing.assert_allclose(
             rows["distance"], vitviz.head_stats(model.trace(photos / name))["distance"], atol=1e-3
         )
-    assert vitviz.figures.distance(table).axes[0].get_title() == "Small, 6 pictures"
+    assert vitviz.figures.distance(table).axes[0].get_title() == "Small, 6 images"
 
 
 def test_a_limit_is_a_seeded_sample(model, photos):

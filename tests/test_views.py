@@ -33,7 +33,7 @@ from vitviz.views.settings import RunSettings
         (lambda trace: figures.rollout(trace, fuson="max"), "fuson: there is no such option. Did you mean fusion"),
         (lambda trace: figures.heads(trace, query=5), "query: .* string, or .* tuple"),
         (lambda trace: figures.chosen_heads(trace, []), "heads: .* at least 1"),
-        (lambda trace: figures.distance(trace, layout="grid"), "'shared', 'panels' or 'heatmap'"),
+        (lambda trace: figures.distance(trace, layout="grid"), "'shared', 'panels', 'heatmap'"),
         (lambda trace: figures.distance(trace, from_trace=True), "no such option"),
         (lambda trace: figures.distance(trace, cmap="magma"), "no such option"),
         (lambda trace: figures.heads([[trace, trace]]), "shows one model"),

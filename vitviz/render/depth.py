@@ -13,6 +13,7 @@ from vitviz.vocabulary import Layout
 
 MOST_DOTTED = 3
 """Series whose dots can be told apart in one plot."""
+CONVENTIONS = {"distance": "not renormalised", "distance_renormalized": "renormalised"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,11 @@ class DepthPlot:
     @property
     def statistic(self) -> str:
         return self.chosen or default_statistic(self.table)
+
+    @property
+    def convention(self) -> str:
+        """For the page, which has no caption to state it."""
+        return CONVENTIONS.get(self.statistic, "")
 
     @cached_property
     def models(self) -> list[Summary]:

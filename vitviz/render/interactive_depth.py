@@ -23,7 +23,6 @@ from vitviz.render.interactive import (
     page_figure,
 )
 
-CONVENTIONS = {"distance": "<br>not renormalised", "distance_renormalized": "<br>renormalised"}
 SHADES = (0.9, 0.25)  # the part of viridis that reads on light and on dark
 MOST_ABREAST = 3
 ROW_HEIGHT, ROW_GAP = 200, 90  # pixels
@@ -34,7 +33,7 @@ Part = dict[str, Any]
 def depth_figure(plot: DepthPlot, chart: Chart | None) -> go.Figure:
     """With no chart, heatmaps."""
     words = DepthWords(plot, noun="picture")
-    quantity = html.escape(words.quantity) + CONVENTIONS.get(plot.statistic, "")
+    quantity = "<br>".join(filter(None, [html.escape(words.quantity), plot.convention]))
     groups = [panel.models for panel in chart.panels] if chart else [[model] for model in plot.models]
     titles = [html.escape(title) for title in words.panel_titles(groups)]
     rows = math.ceil(len(groups) / MOST_ABREAST)

@@ -13,6 +13,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.lines import Line2D
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 
 from vitviz.errors import VitvizError
@@ -36,7 +37,7 @@ Legend = list[tuple[str, Line2D]]
 @contextlib.contextmanager
 def plot_style(page: Page) -> Iterator[None]:
     """Plots take their colours and weights from Matplotlib's settings, which in the user's axes are the user's."""
-    colours = matplotlib.rcsetup.cycler(color=COLOURS)
+    colours = cycler(color=COLOURS)
     with print_style(page):
         matplotlib.rcParams.update({"axes.prop_cycle": colours, "lines.linewidth": 1.1, "lines.markersize": 3})
         yield
@@ -161,7 +162,7 @@ class Plot(ABC):
     def draw_into(self, axes: Sequence[Axes], page: Page) -> Lettering:
         """Gives the words that it used."""
         letters = Lettering.of_axes(axes[0], page)
-        frames = [Frame(one, letters, *one.bbox.size / one.figure.dpi) for one in axes]
+        frames = [Frame(one, letters, *np.divide(one.bbox.size, one.figure.dpi)) for one in axes]
         entries = _lettered(letters, self.draw(frames), 0.8 * frames[0].width)
         self.caption(letters)  # a replacement that suits the whole figure suits its axes too
         if title := letters.title(frames[0].width):
@@ -178,7 +179,7 @@ def _lettered(letters: Lettering, legend: Legend, width: float) -> Legend:
     return [(text, mark) for text, (_, mark) in zip(texts, legend, strict=True) if text]
 
 
-def add_legend(figure: PrintFigure, legend: Legend, place: str) -> float:
+def add_legend(figure: PrintFigure, legend: Legend, place: Any) -> float:
     """In as few rows as fit the figure's width. Gives its height in inches."""
     em, width = figure.page.em, figure.page.inches
     entries = _lettered(figure, legend, width - (LEGEND_MARK + 0.5) * em)

@@ -70,7 +70,7 @@ class Lines(Plot):
             if line.dots is None:
                 axes.plot(line.x, line.y, **style)
             else:
-                axes.plot(line.x, line.y, **style | {"marker": ""})
+                axes.plot(line.x, line.y, color=style["color"], ls=style["ls"])
                 _dots(frame, line.dots, style, self._dot_size(frame, panel))
         for owner, (x, y) in panel.baselines():
             axes.plot(x, y, **BASELINE | ({"color": self._style(owner)["color"]} if owner else {}))
@@ -91,10 +91,11 @@ class Lines(Plot):
 def _dots(frame: Frame, dots: pd.DataFrame, style: dict[str, Any], size: float) -> None:
     x, value, margin, hollow = (dots[name].to_numpy() for name in ("x", "value", "margin", "hollow"))
     colour = style["color"]
+    marks = {"ls": "", "marker": style["marker"], "color": colour, "ms": size, "mew": 0.18 * size, "zorder": 3}
     if not np.isnan(margin).all():
         frame.axes.vlines(x, value - margin, value + margin, color=colour, lw=0.15 * size, alpha=0.6)
     for chosen, face in ((~hollow, colour), (hollow, "white")):
-        frame.axes.plot(x[chosen], value[chosen], **style | {"ls": ""}, ms=size, mfc=face, mew=0.18 * size, zorder=3)
+        frame.axes.plot(x[chosen], value[chosen], mfc=face, **marks)
 
 
 class Heatmaps(Plot):

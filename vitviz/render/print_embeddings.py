@@ -76,7 +76,7 @@ class Inspection(Plot):
     @cached_property
     def _found(self) -> dict[str, np.ndarray]:
         """Without the parts that the model lacks."""
-        found = {}
+        found: dict[str, np.ndarray] = {}
         for part in self.parts:
             with contextlib.suppress(VitvizError):
                 found[part] = embedding_filters(self.model) if part == "filters" else position_similarity(self.model)
@@ -168,7 +168,7 @@ def _fit(figure: PrintFigure, rows: list[list[Frame]], below: float) -> None:
 def _margins(frame: Frame) -> np.ndarray:
     """The inches that its words take to the left, below, to the right and above."""
     axes: Axes = frame.axes
-    width, height = axes.figure.bbox.size / LAYOUT_DPI
+    width, height = np.divide(axes.figure.bbox.size, LAYOUT_DPI)
     axes.set_position((0, 0, frame.width / width, frame.height / height))
     outer = axes.get_tightbbox()
     assert outer is not None

@@ -95,7 +95,7 @@ def pack(trace: Trace, selection: Selection, name: str = "") -> bytes:
         "layers": layers,
         "crossLayers": cross_layers,
         "complete": everything,
-        "convention": plot.y_label[1],
+        "convention": plot.convention,
         "length": body.length,
     }
     return framed(header, *body.parts, overlays.photo_jpeg(trace))

@@ -9,7 +9,6 @@ from pydantic import Field
 
 from vitviz.declaration import Options
 from vitviz.experiments.head_effects import ablation_table
-from vitviz.models.labels import short_label
 from vitviz.render.interactive import deletion_figure, effects_figure
 from vitviz.ui import controls, gallery, link, session, widgets
 from vitviz.ui.cached_sources import CachedSources

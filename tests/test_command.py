@@ -162,7 +162,7 @@ def test_a_recipe_and_a_table_of_format_1_still_open(command):
     """These two files stand for what users have stored. Never edit them."""
     shutil.copytree(ROOT / "tests/stored", "stored")
     assert command("redo", "stored/table.json", "-o", "table.svg")[0] == 0
-    assert ">ViT-Ti/16, 2 pictures</text>" in Path("table.svg").read_text()
+    assert ">ViT-Ti/16, 2 images</text>" in Path("table.svg").read_text()
     assert command("redo", "stored/heads.json", "--images", ROOT / "assets", "-o", "heads.svg")[0] == 0
     assert np.load("heads.npz")["map_0_0"].shape == (9, 14)
 

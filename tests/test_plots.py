@@ -104,8 +104,8 @@ def test_each_run_has_its_own_panel():
 def test_the_command_plots_a_column_that_the_user_added(command, saving):
     table = ONE.assign(mine=-ONE["distance"].where(ONE["image"] != "0.jpg"), remark="fine")
     table.to_csv("own.csv", index=False, **saving)
-    assert command("distance", "own.csv", "--statistic", "mine", "--layout", "lines", "-o", "own.svg")[0] == 0
-    figure = vitviz.redo("own.json")
+    assert command("distance", "own.csv", "--statistic", "mine", "--layout", "lines", "-o", "plot.svg") == (0, "")
+    figure = vitviz.redo("plot.json")
     (axes,), expected = figure.axes, -DISTANCES[0, 1:].mean((0, 2))
     np.testing.assert_allclose(lines(axes)[0].get_ydata(), expected)
     assert axes.get_ylabel() == "mine" and axes.get_ylim()[0] < expected.min() and "2 images" in figure.caption
@@ -113,8 +113,8 @@ def test_the_command_plots_a_column_that_the_user_added(command, saving):
 
 def test_the_command_and_its_recipe_keep_steps_and_layers(command, tmp_path):
     (tmp_path / "run.csv").write_bytes(to_csv(survey(["a", "b"])))
-    assert command("distance", "run.csv", "--steps", "30,10", "--layers", "-1", "--pixels", "-o", "run.svg")[0] == 0
-    (line,) = lines(vitviz.redo("run.json").axes[0])
+    assert command("distance", "run.csv", "--steps", "30,10", "--layers", "-1", "--pixels", "-o", "plot.svg") == (0, "")
+    (line,) = lines(vitviz.redo("plot.json").axes[0])
     np.testing.assert_allclose(line.get_data(), [[10, 30], DISTANCES[[1, 0], :, -1].mean((1, 2))])
 
 

@@ -40,13 +40,18 @@ def check_table(table: object, columns: Collection[str], maker: str) -> None:
 
 def check_statistic(table: pd.DataFrame, statistic: str) -> None:
     if statistic not in table:
-        names = [str(name) for name in table if is_numeric(table, name) and name not in ("layer", "head", *GEOMETRY)]
+        names = [name for name in STATISTICS if name in table] + own_statistics(table)
         remedy = f"choose one of {', '.join(names[:12])}" if names else "use one that vitviz made"
         raise VitvizError(f"The table has no column {statistic!r}; {remedy}.")
     if not is_numeric(table, statistic):
         raise VitvizError(f"The column {statistic!r} has text in it; leave only numbers and blanks, or plot another.")
     if not np.isfinite(table[statistic].agg(["min", "max"]).to_numpy(float, na_value=np.nan)).all():
         raise VitvizError(f"The column {statistic!r} is all blank or has an infinity; mend it, or plot another.")
+
+
+def own_statistics(table: pd.DataFrame) -> list[str]:
+    """The columns of numbers that the user added."""
+    return [str(name) for name in table if name not in (*NUMBERS, STEP) and is_numeric(table, name)]
 
 
 def is_numeric(table: pd.DataFrame, column: str) -> bool:

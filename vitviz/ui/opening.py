@@ -2,12 +2,10 @@
 
 import streamlit as st
 
-from vitviz.analysis.columns import GEOMETRY
+from vitviz.analysis.columns import EXTENT
 from vitviz.ui import focus, link, session
 from vitviz.viewer.selection import Selection, centre
 from vitviz.views.sources import Sources
-
-EXTENT = list(GEOMETRY[:4])
 
 
 def open_head(plotted: Sources, clicked: tuple[str, int, int] | None) -> None:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, Unpack, overload
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from vitviz.declaration import Spelled
 from vitviz.errors import VitvizError
@@ -49,10 +49,10 @@ class Depth(View):
         "and band for each model (lines); heads in order (sorted); or against training step (steps). By default "
         "shared for up to three models, and lines for more.",
     )
-    layers: Annotated[tuple[int, ...], Spelled(read=read_numbers)] = Field(
+    layers: Annotated[Sequence[int], Spelled(read=read_numbers)] = Field(
         (), title="Layers", description="Those of the sorted or the steps layout, as 0,1,-1. By default four."
     )
-    steps: Annotated[tuple[float, ...], Spelled(read=read_numbers)] = Field(
+    steps: Annotated[Sequence[float], Spelled(read=read_numbers)] = Field(
         (),
         title="Training steps",
         description="One for each model, in their order, as 0,500,1000; or give the table a column 'step'.",
@@ -68,21 +68,30 @@ class Depth(View):
     from_trace: bool = False
     """One picture, as the other views see it, in place of a survey."""
 
+    @field_validator("layers", "steps", mode="before")
+    @classmethod
+    def _as_tuple(cls, numbers: Any) -> Any:
+        """An array will do, and the view can be hashed."""
+        return tuple(numbers) if isinstance(numbers, Iterable) and not isinstance(numbers, str | dict) else numbers
+
     @model_validator(mode="after")
     def _suits_its_layout(self) -> Self:
-        has_chosen_layers = self.layout in OF_CHOSEN_LAYERS if self.layout else bool(self.steps)
-        if self.layers and not has_chosen_layers:
+        if self.layers and not self.has_chosen_layers:
             raise VitvizError(
                 "Only the layouts sorted and steps take layers; choose one of those, or leave layers out."
             )
-        if self.relative_depth and has_chosen_layers:
+        if self.relative_depth and self.has_chosen_layers:
             raise VitvizError("The layouts sorted and steps have no axis of depth; leave relative_depth out.")
         return self
+
+    @property
+    def has_chosen_layers(self) -> bool:
+        return self.layout in OF_CHOSEN_LAYERS if self.layout else bool(self.steps)
 
     def plot_of(self, table: pd.DataFrame) -> DepthPlot:
         from vitviz.render.depth import DepthPlot
 
-        return DepthPlot(table, self.statistic, self.relative_depth, self.relative_distance, self.steps)
+        return DepthPlot(table, self.statistic, self.relative_depth, self.relative_distance, tuple(self.steps))
 
     def plot(self, sources: Sources) -> DepthPlot:
         import pandas as pd

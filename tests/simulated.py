@@ -13,7 +13,7 @@ from vitviz.ui import export_dialog, server, session
 from vitviz.ui.pages import explore
 from vitviz.ui.visitors import Visitors
 
-WIDGETS = ("selectbox", "multiselect", "slider", "toggle", "button_group", "text_input", "number_input")
+WIDGETS = ("selectbox", "multiselect", "slider", "toggle", "button_group", "text_input", "text_area", "number_input")
 SHAPES = {"Three": SMALL, "Two": SMALL | {"depth": 2, "num_heads": 2, "patch_size": 8}}
 
 

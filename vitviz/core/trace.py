@@ -263,6 +263,8 @@ class Trace:
         return self.predictions(count) if self.has_probabilities else []
 
     def score_text(self, score: float) -> str:
+        if self.task == "labels" and 1e-8 < score < 1e-3:  # all of SigLIP's may be, and they still have an order
+            return f"{np.format_float_positional(100 * score, precision=1, fractional=False)}%"
         return f"{score:.1%}" if self.has_probabilities else f"{score:.5g}"
 
 

@@ -153,15 +153,14 @@ class Model:
     @property
     def nbytes(self) -> int:
         packed = getattr(self.network.linear, "most_bytes", 0)
-        return sum(weight.nbytes for weight in self.network.module.parameters()) + packed
+        return sum(weight.nbytes for weight in self.network.parameters(with_text=True)) + packed
 
     @property
     @uses_device
     def digest(self) -> str:
         """SHA-256 of the weights, whatever their names, their order and the file that they came from."""
         if not self._digest:
-            towers = [self.network.module, *([text.module] if (text := self.network.text) and self.prompts else [])]
-            weights = (weight.detach() for tower in towers for weight in tower.parameters() if weight.numel())
+            weights = (one.detach() for one in self.network.parameters(with_text=bool(self.prompts)) if one.numel())
             parts = (hashlib.sha256(weight.cpu().contiguous().numpy().data).digest() for weight in weights)
             self._digest = hashlib.sha256(b"".join(sorted(parts))).hexdigest()
         return self._digest

@@ -95,6 +95,9 @@ class Network:
         if text:
             self.text, self.why_no_predictions = text, NO_PHRASES
 
+    def parameters(self, *, with_text: bool) -> list[nn.Parameter]:
+        return [*self.module.parameters(), *(self.text.module.parameters() if self.text and with_text else ())]
+
     def noise(self, seed: int = 0, size: tuple[int, int] | None = None) -> Tensor:
         shape = (1, len(self.preprocessing.mean), *(size or self.size))
         return torch.randn(shape, generator=torch.Generator().manual_seed(seed), dtype=torch.float32, device="cpu")

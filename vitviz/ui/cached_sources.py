@@ -12,6 +12,7 @@ from vitviz.images.brightness import Extent
 from vitviz.models.model import Model
 from vitviz.ui import caches, session
 from vitviz.ui.model_loader import loaded
+from vitviz.ui.phrase_box import with_phrases
 from vitviz.ui.survey_run import SurveyRun
 from vitviz.views.sources import ChosenPicture, Sources
 
@@ -32,7 +33,9 @@ class CachedSources(Sources):
 
     def key(self, model: Model, picture: ChosenPicture) -> str:
         choice = next(choice for choice, loaded in self.models if loaded is model)
-        return repr((choice.key, picture.file.name, picture.file.digest, picture.crop, self.ranges or None))
+        return repr(
+            (choice.key, model.prompts, picture.file.name, picture.file.digest, picture.crop, self.ranges or None)
+        )
 
     def run(self, function: Callable[..., Any], model: Model, picture: ChosenPicture, **options: Any) -> Any:
         key = (function.__name__, self.key(model, picture), repr(sorted(options.items())))
@@ -53,8 +56,8 @@ def pictures_of(digests: Sequence[str]) -> list[ChosenPicture]:
 
 
 def with_models(sources: Sources, names: Sequence[str]) -> Sources:
-    choices = [session.current().own.models[name] for name in names]
-    return replace(sources, models=[(choice, loaded(choice)) for choice in choices])
+    choices = session.current().own.models
+    return replace(sources, models=[(choices[name], with_phrases(name, loaded(choices[name]))) for name in names])
 
 
 def surveyed(run: SurveyRun) -> Sources:

@@ -15,7 +15,7 @@ from vitviz.ui.visit import Visit
 
 RESOLUTIONS = (224, 336, 448, 672, 896)
 SIZES = [f"long:{side}" for side in RESOLUTIONS]
-PARAMETERS = ("picture", "model", "beside", "size", "crop", "view", "options")
+PARAMETERS = ("picture", "model", "phrases", "beside", "size", "crop", "view", "options")
 OF_A_PAGE = ("view", "options")
 
 
@@ -35,6 +35,7 @@ def arrive(page: session.Session) -> None:
     visit.picture = next(named, visit.picture)
     if asked.get("model") in listed_models():
         visit.study(asked["model"])
+        visit.phrases = {visit.model: asked["phrases"]} if "phrases" in asked else {}
     if asked.get("beside") in listed_models():
         visit.beside = asked["beside"]
     if is_allowed(asked.get("size", "")):
@@ -69,6 +70,7 @@ def write(of_page: dict[str, str]) -> None:
     parts = {
         "picture": visit.file.name,
         "model": visit.model,
+        "phrases": visit.phrases.get(visit.model),
         "beside": visit.beside if visit.beside in listed_models() else None,
         "size": visit.size,
         "crop": "_".join(map(str, visit.crops.get(visit.picture, ()))),

@@ -59,6 +59,8 @@ def _ask(choice: ModelChoice, question: AmbiguousError) -> NoReturn:
 
 
 def waited_for(choice: ModelChoice) -> "Model":
+    """Without its phrases, which change more often than the weights."""
+    choice = choice.given(prompts=())
     name, download = plain(str(choice.name)), {"done": 0, "total": 0}
 
     def load() -> "Model":

@@ -10,11 +10,11 @@ import streamlit as st
 from vitviz.errors import VitvizError
 from vitviz.models.catalog import CATALOG, HUB_PREFIX
 from vitviz.models.choice import ModelChoice
-from vitviz.ui import link, server, session, widgets
+from vitviz.ui import link, phrase_box, server, session, widgets
 from vitviz.ui.belongings import listed_models
 from vitviz.ui.checkpoint_dialog import add_checkpoint
 from vitviz.ui.model_loader import answer, loaded
-from vitviz.ui.words import plain, show_predictions
+from vitviz.ui.words import SHOWN_CLASSES, plain, show_predictions
 
 if TYPE_CHECKING:
     from vitviz.views.sources import Sources
@@ -78,6 +78,7 @@ def ready() -> "Sources":
     from vitviz.views.settings import RunSettings
 
     visit.last_good_model = visit.model
+    model = phrase_box.with_phrases(visit.model, model)
     sources = CachedSources([(visit.choice, model)], pictures_of([visit.picture]), RunSettings(size=visit.size))
     _ = sources.traces  # here, where the page shows that it is waiting
     return sources
@@ -103,9 +104,10 @@ def show_result(sources: "Sources") -> None:
     facts = f"{height}×{width} px in {stages} patches  \n{trace.depth} layers × {heads} heads"
     notes = [note for note in (*model.notes, *trace.notes) if note != RAW_OUTPUT]
     st.caption(facts + "".join(f"  \n{plain(note)}" for note in notes))
+    phrase_box.show(model)
     if trace.labels:
-        show_predictions(trace)
-    elif not trace.detections:
+        show_predictions(trace, count=max(len(model.prompts), SHOWN_CLASSES))
+    elif not (trace.detections or model.network.text):
         st.caption(plain(model.network.why_no_predictions))
     if trace.logits is not None and len(trace.logits) == 1 and (trace.task is None or "task" in choice.options):
         _ask_task(choice)

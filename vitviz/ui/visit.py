@@ -36,6 +36,8 @@ class Visit:
     """The explorer's second model."""
     crops: dict[str, tuple[int, int, int, int]] = field(default_factory=dict)
     """By picture."""
+    phrases: dict[str, str] = field(default_factory=dict)
+    """By model, as they were typed."""
     compared: list[str] | None = None
     """The models of Distance and Compare. Until the visitor lists some, they follow `studied`."""
     studied: str = ""
@@ -53,7 +55,7 @@ class Visit:
         return cls(own, next(iter(samples())), next(iter(own.models)), server.settings.size)
 
     def copy(self) -> Self:
-        return replace(self, crops=dict(self.crops), options=dict(self.options))
+        return replace(self, crops=dict(self.crops), phrases=dict(self.phrases), options=dict(self.options))
 
     def slot(self, declared: type[Options], name: str) -> Hashable:
         if name in SHARED:
@@ -97,6 +99,10 @@ class Visit:
     def shows_listed_model(self) -> bool:
         return self.model in listed_models()
 
+    def phrases_of(self, model: str) -> str:
+        """At first, those of the command line."""
+        return self.phrases.get(model, "\n".join(self.own.models[model].options.get("prompts", ())))
+
     def study(self, model: str) -> None:
         self.model = self.studied = model
 
@@ -113,6 +119,7 @@ class Visit:
         """Takes the current model off the list, if it is the visitor's own, and goes back to one that works."""
         if not self.shows_listed_model:
             self.own.remove_model(self.model)
+            self.phrases.pop(self.model, None)
             of_model = [name for name, owners in SHARED.items() if owners == ("model",)]
             for name in of_model:
                 self.options.pop((name, self.model), None)

@@ -13,6 +13,8 @@ from vitviz.errors import VitvizError
 if TYPE_CHECKING:
     from vitviz.core.trace import Trace
 
+SHOWN_CLASSES = 5
+
 
 def plain(text: str) -> str:
     """Markdown that shows `text` as it is."""
@@ -37,11 +39,11 @@ def completed(chosen: Any, names: Mapping[Any, str]) -> Any:
     return next((one for one, name in names.items() if typed and name.casefold().startswith(typed.casefold())), typed)
 
 
-def show_predictions(trace: "Trace", logits: Any = None) -> None:
+def show_predictions(trace: "Trace", logits: Any = None, count: int = SHOWN_CLASSES) -> None:
     """Of the trace, or of other `logits` of its model."""
     rows = (
         f'<span title="{escape(name)}">{escape(name)}</span><span>{trace.score_text(score)}</span>'
         + (f'<i style="width:{max(score, 0.01):.1%}"></i>' if trace.has_probabilities else "")
-        for _, name, score in trace.predictions(logits=logits)
+        for _, name, score in trace.predictions(count, logits)
     )
     st.html(f'<div class="classes">{"".join(rows)}</div>')

@@ -129,7 +129,7 @@ def test_moved_and_changed_inputs(run, saved_model):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda recipe: recipe.update(vitviz_recipe=2), "newer vitviz"),
+        (lambda recipe: recipe.update(vitviz_recipe=3), "newer vitviz"),
         (lambda recipe: recipe.clear(), "not a vitviz recipe"),
         (lambda recipe: recipe["models"][0].update(sha256="0" * 64), "weights of small differ"),
         (lambda recipe: recipe["models"][0].update(origin="code", source="own.py:build"), "never runs"),
@@ -228,7 +228,7 @@ def test_another_figure_of_the_same_name_does_not_take_the_recipe(run):
 
 def test_a_figure_that_is_rebuilt_differently_says_so_and_replaces_nothing(run):
     run("rollout", "photos/a/0.png")
-    Path("rollout.json").write_text(Path("rollout.json").read_text().replace("inferno", "magma"))
+    Path("rollout.json").write_text(Path("rollout.json").read_text().replace("0.9", "0.5"))
     status, error = run("redo", "rollout.json")
     assert status == 1 and "not the same byte for byte" in error and "with -o" in error
 

@@ -34,13 +34,25 @@ def test_a_marker_is_found_under_its_patch(tiny, default_model, framing, shape, 
     trace = model.trace(picture, **options)
     brightness = trace.input.mean(0).reshape(14, 16, 14, 16).mean((1, 3))
     only_that_patch = (brightness == brightness.max()).astype(float)
-    pixels = rendered(vitviz.figures.overlay(trace, only_that_patch, bare=True, smooth=False, opacity=1, width=3), kind)
+    options = {"bare": True, "smooth": False, "opacity": 1, "width": 3}
+    pixels = rendered(vitviz.figures.overlay(trace, only_that_patch, frame="whole", **options), kind)
     ys, xs = np.nonzero((abs(pixels - (252, 254, 164)) < 12).all(-1))
     across, down = shape[0] / pixels.shape[1], shape[1] / pixels.shape[0]
     assert across == pytest.approx(down, rel=0.01)
     assert xs.min() * across - 2 <= x <= xs.max() * across + 2 and ys.min() * down - 2 <= y <= ys.max() * down + 2
     assert np.ptp(xs) * across == pytest.approx((trace.box[2] - trace.box[0]) / 14, abs=3)
     assert (pixels[2, 2].min() > 60) == (framing != "squashes")  # the unseen border is veiled
+
+    # In a tile, the marker shows through the clear part of another map where that patch was painted.
+    painted, photo = (
+        rendered(vitviz.figures.overlay(trace, values, **options), kind)
+        for values in (only_that_patch, 0 * only_that_patch)
+    )
+    assert photo[2, 2].max() < 10 and photo.shape[0] / photo.shape[1] == pytest.approx(
+        (trace.box[3] - trace.box[1]) / (trace.box[2] - trace.box[0]), rel=0.01
+    )
+    ys, xs = np.nonzero(photo.min(-1) > 120)
+    assert abs(painted[round(ys.mean()), round(xs.mean())] - (252, 254, 164)).max() < 12
 
 
 def test_the_box_holds_exactly_what_was_fed(tiny):

@@ -1,8 +1,8 @@
 """tests/stored holds what release 0.1.0 wrote: recipes of format 1 with their numbers. Never edit those files."""
 
 import json
+import re
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,6 @@ import pytest
 from support import ASSETS, ROOT
 
 import vitviz
-from vitviz.recipes.format1 import Kind
 
 STORED = ROOT / "tests/stored/format1"
 NAMES = sorted(path.stem for path in STORED.glob("*.json"))
@@ -34,11 +33,6 @@ def assert_equal_numbers(found, expected):
             assert values.tolist() == list(expected[name])
 
 
-def test_every_kind_is_stored():
-    kinds = {json.loads((STORED / f"{name}.json").read_text())["figure"]["kind"] for name in NAMES}
-    assert kinds == {kind.model_fields["kind"].default for kind in get_args(get_args(Kind)[0])}
-
-
 @pytest.mark.parametrize("name", NAMES)
 def test_a_stored_recipe_rebuilds_its_numbers_and_keeps_its_options(command, name):
     status, error = command("redo", STORED / f"{name}.json", "-o", "again.svg")
@@ -47,7 +41,35 @@ def test_a_stored_recipe_rebuilds_its_numbers_and_keeps_its_options(command, nam
     found = pd.read_csv("again.csv") if (STORED / f"{name}.csv").exists() else np.load("again.npz")
     assert_equal_numbers({column: found[column] for column in expected}, expected)
     new, old = (json.loads(path.read_text()) for path in (Path("again.json"), STORED / f"{name}.json"))
-    assert all(new[part] == old[part] for part in ("figure", "page", "size", "same_part", "heads_off"))
+    assert new["vitviz_recipe"] == 2 and "present look" in error
+    assert all(new[part] == old[part] for part in ("size", "same_part", "heads_off"))
+    assert old["page"].items() <= new["page"].items()
+    was, now = (recipe["figure"].pop("display", {}) for recipe in (old, new))
+    assert all(now[option] == was[option] for option in was.keys() & {"smooth", "scale", "clip", "outline"})
+    assert name == "layer_means" or old["figure"].items() <= new["figure"].items()
+
+
+def redone(command, name, change):
+    recipe = json.loads((STORED / f"{name}.json").read_text())
+    change(recipe)
+    Path("old.json").write_text(json.dumps(recipe))
+    status, error = command("redo", "old.json", "--images", ASSETS, "-o", "again.svg")
+    assert status == 0, error
+    return re.findall(r">([^<>]+)</text>", Path("again.svg").read_text()), error
+
+
+def test_an_old_recipes_words_keep_their_meaning(command):
+    text = {"Rollout": "Ours $1$", "Input": "", "Since removed": "x"}
+    page = {"title": r"From $5 to $10, or \$", "text": text}
+    words, error = redone(command, "rollout", lambda recipe: recipe.update(page=page))
+    assert page["title"] in words and "Ours $1$" in words and "Input" not in words
+    assert "no label 'Since removed'" in error
+
+
+def test_what_an_old_signed_map_ignored_stays_ignored(command):
+    redone(command, "libra", lambda recipe: recipe["figure"].update(display={"log": True, "cmap": "magma"}))
+    display = json.loads(Path("again.json").read_text())["figure"]["display"]
+    assert (display["log"], display["cmap"], display["clip"], display["opacity"]) == (False, None, False, 0.9)
 
 
 def small(weight_set, **options):

@@ -9,13 +9,14 @@ from typing import get_type_hints
 import numpy as np
 import pytest
 import typer
+from matplotlib.colors import Colormap
 from support import ROOT
 
 import vitviz
 from vitviz import figures, views
 from vitviz.cli.figures import command_of
 from vitviz.options import Page
-from vitviz.recipes.format1 import Recipe
+from vitviz.recipes.format2 import Recipe
 from vitviz.recipes.recipe import options_of, recipe_bytes, recipe_of
 from vitviz.viewer.selection import Selection
 from vitviz.viewer.standalone import SelectionKeywords
@@ -59,11 +60,13 @@ def test_the_library_takes_numpys_numbers(trace):
 def test_the_typed_keywords_are_the_declared_options(keywords, view):
     declared = {name: field.annotation for name, (field, _) in (view.offered() | Page.offered()).items()}
     declared.pop("by_depth", None)  # the library has `buildup` for it
-    assert get_type_hints(keywords) == declared
+    typed = get_type_hints(keywords, localns={"Colormap": Colormap})
+    assert ("cmap" in typed) == ("cmap" in declared)  # an object is taken too, and kept as its name or colours
+    assert typed | {"cmap": None} == declared | {"cmap": None}
 
 
 def test_the_explorers_typed_keywords_are_its_selection():
-    assert get_type_hints(SelectionKeywords).keys() == Selection.model_fields.keys()
+    assert get_type_hints(SelectionKeywords, localns={"Colormap": Colormap}).keys() == Selection.model_fields.keys()
 
 
 def test_importing_the_figures_loads_no_heavy_library():
@@ -78,7 +81,8 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from vitviz.render.maps import map_sheet
+from vitviz.render.panels import Panel
+from vitviz.render.sheets import Sheet
 from vitviz.views.sheet import SheetView
 
 class Ramp(SheetView):
@@ -86,7 +90,9 @@ class Ramp(SheetView):
     slope: float = Field(1, description="From one patch to the next.")
 
     def sheet_of(self, traces, *, bare):
-        return map_sheet(traces[0][0], self.slope * np.arange(16).reshape(4, 4), "Ramp", self.display)
+        ((trace,),) = traces
+        ramp = trace.placed(self.slope * np.arange(16).reshape(4, 4))
+        return Sheet([[Panel(trace, map=ramp)]], "A ramp.", self.display)
 """
 
 

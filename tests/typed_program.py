@@ -18,8 +18,8 @@ def draw(model: vitviz.Model, picture: Path) -> str:
 
 
 def mistakes(trace: vitviz.Trace) -> None:
-    figures.rollout(trace, fuson="max")  # type: ignore[call-arg]
-    figures.heads(trace, cmap="jet")  # type: ignore[arg-type]
+    figures.rollout(trace, fuson="max")  # type: ignore[call-overload]
+    figures.heads(trace, scale="some")  # type: ignore[arg-type]
     figures.distance(trace, smooth=False)  # type: ignore[call-overload]
     vitviz.view(trace, layer="last")  # type: ignore[arg-type]
     vitviz.rollout(vitviz.load())  # type: ignore[arg-type]

@@ -16,6 +16,7 @@ from .experiments.walkthrough import walk_through as walk_through
 from .models.loading import load as load
 from .models.model import Model as Model
 from .recipes.redo import redo as redo
+from .recipes.saving import save as save
 from .viewer.standalone import view as view
 from .vocabulary import Point as Point
 

@@ -5,7 +5,8 @@ it is stored, but neither the library nor the command offers it.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -30,8 +31,14 @@ class Options(BaseModel):
 
     @classmethod
     def checked(cls, values: Any) -> Self:
-        try:
+        with cls.problems_explained():
             return cls.model_validate(values)
+
+    @staticmethod
+    @contextmanager
+    def problems_explained() -> Iterator[None]:
+        try:
+            yield
         except ValidationError as error:
             raise VitvizError(_first_problem(error)) from error
 

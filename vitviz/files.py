@@ -74,6 +74,13 @@ class InputFile:
             return digest_of(stream)
 
 
+@dataclass(frozen=True, eq=False)
+class HeldFile(InputFile):
+    """Bytes in memory that also have a path for a recipe to give: one through a ZIP, or one yet to be written."""
+
+    path: Path
+
+
 def digest_of(data: Content) -> str:
     if isinstance(data, bytes):
         return hashlib.sha256(data).hexdigest()

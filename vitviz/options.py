@@ -90,6 +90,8 @@ class Display(Options):
     def _has_a_range(self) -> Self:
         if self.vmin is not None and self.vmax is not None and self.vmin >= self.vmax:
             raise VitvizError(f"vmin must be below vmax; got {self.vmin:g} and {self.vmax:g}.")
+        if self.vmin is None and self.vmax is not None and self.vmax <= 0:
+            raise VitvizError(f"A scale starts at 0, so it cannot end at {self.vmax:g}; give vmin too.")
         if self.log and any(end is not None and end <= 0 for end in (self.vmin, self.vmax)):
             raise VitvizError("A log scale has no place for zero; give a vmin and vmax above it.")
         return self

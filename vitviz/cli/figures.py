@@ -19,8 +19,8 @@ from vitviz.views.depth import Depth
 from vitviz.views.effects import Effects
 from vitviz.views.embeddings import Embeddings
 from vitviz.views.evidence import Evidence
+from vitviz.views.grid import Column, Grid
 from vitviz.views.heads import Heads
-from vitviz.views.layer_means import LayerMeans
 from vitviz.views.rollout import Rollout
 from vitviz.views.view import View
 
@@ -65,12 +65,17 @@ def heads(
 ) -> None:
     """Each head of one layer. With several models, each model's mean of heads."""
     shown: View = view
-    if head:
+    files = _files(images)
+    if len(models.model or ()) > 1:
+        asked = view.model_dump(include={"layer", "direction", "weighted", "look"})
+        places = range(len(models.model or ()))
+        each: list[int | None] = [*head] if head else [None]
+        columns = [Column(model=place, head=one, **asked) for place in places for one in each]
+        shown = Grid(columns=columns, queries=[view.query] * len(files), display=view.display)
+    elif head:
         chosen = [(view.layer, one) for one in head]
         shown = ChosenHeads.checked(view.model_dump(exclude={"kind", "layer"}) | {"heads": chosen})
-    elif len(models.model or ()) > 1 and view.query is None and view.direction == "from":
-        shown = LayerMeans(layer=view.layer, display=view.display)
-    make(Job.of(shown, page, output, "heads.pdf"), _files(images), models, settings)
+    make(Job.of(shown, page, output, "heads.pdf"), files, models, settings)
 
 
 @with_groups
@@ -153,7 +158,7 @@ def paper(
 
 
 def redo(
-    recipe: Annotated[Path, Argument(help="The .json file that was written with a figure.")],
+    recipe: Annotated[Path, Argument(help="The .json file that was written with a figure, or the app's ZIP.")],
     output: Annotated[
         Path | None, Option("--output", "-o", help="By default the recipe's own name, beside it.")
     ] = None,
@@ -163,8 +168,8 @@ def redo(
     device: Device = None,
 ) -> None:
     """Make a figure again from its recipe, checking that pictures and weights are the same."""
-    from vitviz.recipes.export import format_of
     from vitviz.recipes.redo import rebuilt
+    from vitviz.recipes.side_files import format_of
 
     export = rebuilt(
         recipe, output and format_of(output), images or [], weights or [], model or [], device, progress_bar

@@ -37,13 +37,13 @@ class Job:
 
     @classmethod
     def of(cls, view: View, page: Page, given: Path | None, default: str | Path) -> Self:
-        from vitviz.recipes.export import format_of
+        from vitviz.recipes.side_files import format_of
 
         output = given or Path(default)
         return cls(view, page, format_of(output), output, named=given is not None)
 
     def check_place(self, inputs: list[InputFile]) -> None:
-        from vitviz.recipes.export import check_replaceable
+        from vitviz.recipes.side_files import check_replaceable
 
         paths = [self.output, *map(self.output.with_suffix, (".json", ".tex", self.view.numbers_suffix))]
         for path in paths:
@@ -53,8 +53,15 @@ class Job:
     def rehearse(self, rehearsal: "Sources") -> None:
         self._export(rehearsal).rehearse(self.output)
 
-    def write(self, sources: "Sources") -> None:
-        print(*self._export(sources).write(self.output, named=self.named), sep="\n")
+    def write(self, sources: "Sources", *, alone: bool = True) -> list[str]:
+        """Returns the figure's words. Among several figures, a label of --text need not be in this one."""
+        from vitviz.render.lettering import check_replacements
+
+        export = self._export(sources)
+        if alone:
+            check_replacements(self.page, list(export.figure.words))
+        print(*export.write(self.output, named=self.named), sep="\n")
+        return list(export.figure.words)
 
     def _export(self, sources: "Sources") -> "Export":
         from vitviz.recipes.export import Export
@@ -84,6 +91,8 @@ def make_paper(
     jobs: list[Job], pictures: list[InputFile], models: ModelOptions, settings: RunSettings, seed: int
 ) -> None:
     """The figures that need no survey come first."""
+    from vitviz.render.lettering import check_replacements
+
     attention, filters, positions, distance, three_panels, *comparisons = jobs
     sources = _sources(jobs, pictures, models, settings)
 
@@ -94,12 +103,16 @@ def make_paper(
 
     for job, rehearsal in of_the_survey(sources.rehearsal()):
         job.rehearse(rehearsal)
-    attention.write(replace(sources.with_settings(precision="float32"), pictures=_examples(sources.pictures, seed)))
+    examples = replace(sources.with_settings(precision="float32"), pictures=_examples(sources.pictures, seed))
+    words = attention.write(examples, alone=False)
     for job in (filters, positions):
-        job.write(replace(sources, models=sources.models[:1], pictures=[], settings=RunSettings()))
+        words += job.write(
+            replace(sources, models=sources.models[:1], pictures=[], settings=RunSettings()), alone=False
+        )
     with _surveyed(sources, distance.output):
         for job, surveyed in of_the_survey(sources):
-            job.write(surveyed)
+            words += job.write(surveyed, alone=False)
+    check_replacements(attention.page, words)
 
 
 def _sources(jobs: list[Job], pictures: list[InputFile], models: ModelOptions, settings: RunSettings) -> "Sources":

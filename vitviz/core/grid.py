@@ -114,6 +114,10 @@ class Map:
     def box(self) -> Box:
         return self.scene.box_of(self.grid)
 
+    def box_of_cell(self, cell: tuple[int, ...]) -> Box:
+        origin = np.add(self.grid.origin, np.multiply(cell, self.grid.pitch))
+        return self.scene.box_of(Grid((1,) * len(cell), self.grid.pitch, tuple(origin)))
+
     def on_picture(self) -> "Map":
         """Without the cells that lie wholly on a blank part of the input."""
         grid = self.grid.within(self.scene.filled)

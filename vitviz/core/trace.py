@@ -1,9 +1,10 @@
 """One picture's attention. It is read-only and holds no model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from vitviz.core.tokens import ReadTokens, Tokens
 from vitviz.errors import VitvizError
 from vitviz.images import Box
 from vitviz.precision import full_precision
-from vitviz.vocabulary import Direction, Point, Query, Task
+from vitviz.vocabulary import Direction, Point, Query, Size, Task
 
 
 class Readout(NamedTuple):
@@ -38,6 +39,16 @@ class Detection(NamedTuple):
         return f"{self.label} {self.score:.2f}, query {self.query}"
 
 
+class Request(NamedTuple):
+    """What a trace was made from, for a recipe."""
+
+    model: dict[str, Any] | None = None
+    """The arguments of `vitviz.load`, if they are names and files."""
+    file: Path | None = None
+    size: Size = None
+    crop: Box | None = None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Trace:
     model_name: str
@@ -53,6 +64,7 @@ class Trace:
     """None where one output could be either a logit or a value."""
     heads_off: frozenset[tuple[int, int]] = frozenset()
     notes: tuple[str, ...] = ()
+    request: Request = field(default_factory=Request)
 
     def __post_init__(self) -> None:
         for array in (self.input, self.logits, self.readout.weights):

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -26,6 +27,7 @@ class Picture:
     image: Image.Image
     name: str
     notes: tuple[str, ...] = ()
+    path: Path | None = None
 
     @property
     def nbytes(self) -> int:
@@ -54,7 +56,8 @@ def open_picture(source: PictureSource, ranges: Ranges | None = None, *, with_di
         image = pixels.image(*_range(pixels, name, ranges, notes)) if isinstance(pixels, Deep) else as_rgb(pixels)
     if isinstance(given, Image.Image):
         name = f"picture {digest_of(image.tobytes())[:12]}"
-    return Picture(image, name, tuple(f"{name}: {note}" for note in notes))
+    path = given.source.absolute() if isinstance(given, InputFile) and isinstance(given.source, Path) else None
+    return Picture(image, name, tuple(f"{name}: {note}" for note in notes), path)
 
 
 def open_pictures(sources: Iterable[PictureSource]) -> list[Picture]:

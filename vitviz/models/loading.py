@@ -67,6 +67,8 @@ def load(
         raise VitvizError(f"The phrases are the classes; leave out the {'task' if task else 'labels'}.")
     names = None if labels is None else read_labels(labels)
     pixels = None if size is None else size_in_pixels(size)
+    given: dict[str, Any] = {"weight_set": weight_set, "labels": names, "task": task, "size": pixels}
+    given |= {"normalization": normalization, "mean": mean, "std": std, "arch": arch and dict(arch)}
     checkpoint = weights if isinstance(weights, Checkpoint | None) else checkpoint_for(model, InputFile.of(weights))
     training = training_of(checkpoint) if checkpoint else Training()
     if hasattr(model, "image_mean") and training.origins.get("normalization") == training.script:
@@ -101,11 +103,20 @@ def load(
         network.origins["size"] = GIVEN if size else training.origins["size"]
         checked_token_count(structure, loaded.size)  # now, not at the first picture
         loaded.notes += (snap_note(pixels, loaded.size),) if loaded.size != pixels else ()
+    loaded.loaded_as = _as_plain_arguments(model, weights, given | {"device": str(target)})
     for note in loaded.notes:
         tell(note)
     if network.text:
         network.text.use_tokenizer(getattr(model, "tokenizer", None) if tokenizer is None else tokenizer)
     return loaded.with_prompts(phrases)
+
+
+def _as_plain_arguments(model: Any, weights: Any, options: dict[str, Any]) -> dict[str, Any] | None:
+    if isinstance(model, nn.Module) or not isinstance(weights, str | os.PathLike | None):
+        return None
+    source = str(Path(model).expanduser().resolve() if is_folder(model) else model)
+    plain = {name: np.asarray(value).tolist() for name, value in options.items() if value is not None}
+    return plain | {"model": source, "weights": weights and Path(weights).expanduser().absolute()}
 
 
 def _device_of(module: Any) -> torch.device:

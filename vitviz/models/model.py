@@ -19,7 +19,7 @@ from vitviz.capture.observers import EachCall, ValueNorms
 from vitviz.core.attention import Attention, join_heads
 from vitviz.core.grid import Scene
 from vitviz.core.layer import CrossLayer, Layer
-from vitviz.core.trace import Readout, Trace, checked_index
+from vitviz.core.trace import Readout, Request, Trace, checked_index
 from vitviz.errors import VitvizError, tell
 from vitviz.fast.shortcuts import linear_for
 from vitviz.images import Box, Picture, PictureSource, open_picture
@@ -73,6 +73,8 @@ class Model:
     def __init__(self, name: str, network: Network, structure: Structure) -> None:
         self.name, self.network, self.structure = name, network, structure
         self.notes = (*network.notes, *structure.notes)
+        self.loaded_as: dict[str, Any] | None = None
+        """The arguments of `vitviz.load` that give this model again, if they are names and files."""
         self.obeys_sum_rule = False
         """Set once Libra has been checked on it."""
         self._sizes = resizing.Sizes(network, structure)
@@ -216,6 +218,7 @@ class Model:
             task=self.task,
             heads_off=off,
             notes=notes,
+            request=Request(self.loaded_as, picture.path, size, crop),
         )
 
     def with_prompts(self, prompts: Iterable[str]) -> "Model":

@@ -9,12 +9,13 @@ from vitviz.declaration import Options
 from vitviz.errors import VitvizError
 from vitviz.files import InputFile
 from vitviz.options import Page
-from vitviz.recipes.format1 import LaterFigure, Recipe, Stored
+from vitviz.recipes.format1 import migrated
+from vitviz.recipes.format2 import LaterFigure, Recipe, Stored
 from vitviz.views.catalog import view_of_kind
 from vitviz.views.settings import RunSettings
 from vitviz.views.view import View
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LARGEST_RECIPE = 256 * 2**20
 
 
@@ -33,7 +34,7 @@ def recipe_of(view: View, page: Page, settings: RunSettings, **rest: Any) -> Rec
 
 
 def _leave_out_unused(stored: Stored, options: Options) -> None:
-    """An option that format 1 lacks is written only if it is used, so that an older vitviz opens the other recipes."""
+    """An option that the format lacks is written only if it is used, so that an older vitviz opens other recipes."""
     later = stored.model_extra or {}
     for name, value in options:
         if name in later:
@@ -54,7 +55,8 @@ def recipe_bytes(recipe: Recipe) -> bytes:
     return json.dumps(recipe.model_dump(), indent=1).encode() + b"\n"
 
 
-def read_recipe(path: Path) -> Recipe:
+def read_recipe(path: Path | InputFile) -> Recipe:
+    """In the present format; `vitviz_recipe` still tells which it was written in."""
     with InputFile.of(path).open() as stream:
         text = stream.read(LARGEST_RECIPE)
     try:
@@ -68,4 +70,5 @@ def read_recipe(path: Path) -> Recipe:
         raise VitvizError(
             f"{path.name} comes from a newer vitviz (recipe format {version}); upgrade vitviz to open it."
         )
-    return Recipe.checked(content)
+    recipe = Recipe.checked(content)
+    return Recipe.checked(migrated(content)) if recipe.vitviz_recipe == 1 else recipe

@@ -14,10 +14,13 @@ from vitviz.files import InputFile, digest_of
 from vitviz.models.catalog import HUB_PREFIX
 from vitviz.models.choice import ModelChoice
 from vitviz.models.model import Model
-from vitviz.recipes.export import Export, format_of
-from vitviz.recipes.format1 import FileEntry, ModelEntry
-from vitviz.recipes.recipe import options_of, read_recipe
+from vitviz.recipes.archive import file_at, recipe_in
+from vitviz.recipes.export import Export
+from vitviz.recipes.format2 import FileEntry, ModelEntry
+from vitviz.recipes.recipe import FORMAT_VERSION, options_of, read_recipe
+from vitviz.recipes.side_files import format_of
 from vitviz.render.canvas import PrintFigure
+from vitviz.render.lettering import check_replacements
 from vitviz.views.sources import ChosenPicture, Sources
 
 Place = str | os.PathLike[str]
@@ -32,7 +35,7 @@ def redo(
     code: str | Sequence[str] = (),
     device: str | None = None,
 ) -> PrintFigure:
-    """Make a recipe's figure again, and write it with its side files if `output` is given.
+    """Make the figure of a recipe or of the app's ZIP again, and write it with its side files if `output` is given.
 
     `images` and `weights` are files or folders to which inputs have moved. `code` is "file.py:function" for
     each model that was built by the user's own code.
@@ -53,19 +56,27 @@ def rebuilt(
     device: str | None,
     progress: Callable[[Sequence[Any]], Iterable[Any]] = iter,
 ) -> Export:
-    recipe, folder = read_recipe(path), path.resolve().parent
+    folder = path.resolve().parent
+    own = recipe_in(path.resolve()) if path.suffix.lower() == ".zip" else path.resolve()
+    recipe = read_recipe(file_at(own, own.name) or path)
     view, page, settings = options_of(recipe)
-    inputs, checkpoints = _Finder(folder, images, "--images"), _Finder(folder, weights, "--weights")
+    inputs, checkpoints = _Finder(own.parent, images, "--images"), _Finder(folder, weights, "--weights")
     pictures = [ChosenPicture(inputs.find(entry), entry.crop) for entry in recipe.pictures]
     tables = [inputs.find(entry) for entry in recipe.tables]
     models = [_model(entry, checkpoints, code, device, recipe.vitviz_version) for entry in recipe.models]
     sources = Sources(models, pictures, settings, tables, progress=progress)
     export = Export(view, sources, page, format or recipe.format)
-    if export.format == recipe.format and digest_of(export.file) != recipe.wrote.get(recipe.format):
+    if recipe.vitviz_recipe < FORMAT_VERSION:
+        tell(f"{path.name} is from an earlier vitviz; its numbers are drawn in the present look.")
+    elif export.format == recipe.format and digest_of(export.file) != recipe.wrote.get(recipe.format):
         tell(
             f"The figure is not the same byte for byte: this is another machine, or {path.name} or a "
             "library has changed."
         )
+    try:
+        check_replacements(page, list(export.figure.words))
+    except VitvizError as unused:
+        tell(str(unused))
     return export
 
 
@@ -86,13 +97,13 @@ class _Finder:
 
     def find(self, entry: FileEntry) -> InputFile:
         usual = self.folder / entry.path
-        if os.path.isfile(usual) and (file := InputFile(entry.name, usual)).digest == entry.sha256:  # noqa: PTH113 - never raises
-            return file
+        if (there := file_at(usual, entry.name)) and there.digest == entry.sha256:
+            return there
         likely = [file for file in self._elsewhere if file.name == usual.name]
         for file in (*likely, *self._elsewhere):
             if file.digest == entry.sha256:
                 return InputFile(entry.name, file.source)
-        if os.path.isfile(usual) or likely or any(place.is_file() for place in self.places):  # noqa: PTH113
+        if there or likely or any(place.is_file() for place in self.places):
             raise VitvizError(
                 f"{entry.name} differs from the file that the figure was made from; "
                 f"point {self.option} at the original."

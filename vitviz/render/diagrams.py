@@ -4,11 +4,11 @@ import numpy as np
 
 from vitviz.analysis.head_stats import patch_distance
 from vitviz.core.trace import Trace
-from vitviz.options import Display
 from vitviz.render import overlays
 from vitviz.render.maps import query_marks
-from vitviz.render.overlays import Scale
-from vitviz.render.sheets import WHITE, Panel, Sheet
+from vitviz.render.panels import WHITE, Panel
+from vitviz.render.scales import Scale, short_number
+from vitviz.render.sheets import Sheet
 from vitviz.vocabulary import Point
 
 LARGEST_MATRIX = 1400
@@ -16,10 +16,10 @@ OUTLIERS = 0.01  # a few channels of a ViT are hundreds of times larger than the
 
 
 def vector_picture(values: np.ndarray) -> tuple[np.ndarray, str]:
-    """RGBA with a pixel for each value, and its colour range in words."""
+    """RGB with a pixel for each value, and its colour range in words."""
     scale = Scale(float(np.quantile(abs(values), 1 - OUTLIERS, method="higher")), signed=True)
-    pixels = overlays.heatmap(scale.fraction(np.atleast_2d(values)), overlays.DIVERGING, 1, smooth=False)
-    top, peak = (overlays.short_number(value) for value in (scale.top, abs(values).max()))
+    pixels = overlays.looked_up(overlays.colour_table(overlays.DIVERGING), scale.fraction(np.atleast_2d(values)))
+    top, peak = (short_number(value) for value in (scale.top, abs(values).max()))
     return pixels, f"±{top}" if top == peak else f"±{top} (peak {peak})"
 
 
@@ -28,11 +28,9 @@ def matrix_picture(trace: Trace, layer: int, head: int, token: int) -> tuple[np.
     if trace.tokens.count > LARGEST_MATRIX:
         return None
     weights = trace.layers[layer].attention.weights(heads=slice(head, head + 1))[0].numpy()
-    scale, margin = Scale(float(weights.max()), log=True), max(1, len(weights) // 25)
-    pixels = np.pad(
-        overlays.heatmap(scale.fraction(weights), "inferno", 1, smooth=False),
-        ((0, 0), (margin, margin), (0, 0)),
-    )
+    scale, margin = Scale(float(weights.max()), log=True, clipped_below=True), max(1, len(weights) // 25)
+    colours = overlays.looked_up(overlays.colour_table("inferno"), scale.fraction(weights))
+    pixels = np.pad(np.dstack([colours, np.full(weights.shape, 255, np.uint8)]), ((0, 0), (margin, margin), (0, 0)))
     pixels[max(0, token - margin // 6) : token + margin // 6 + 1, np.r_[:margin, -margin:0]] = (
         0,
         229,
@@ -55,21 +53,20 @@ def cut_sheet(trace: Trace, patch: tuple[int, int]) -> Sheet:
         (overlays.on_picture(np.array(lines, float), trace.tokens.grid, trace.scene), WHITE),
         *query_marks(trace, 0, patch),
     )
-    return Sheet([[Panel(trace, f"{rows} × {cols} patches", marks=marks)]], "", "")
+    return Sheet([[Panel(trace, f"{rows} × {cols} patches", marks=marks)]])
 
 
 def field_sheet(trace: Trace, patch: tuple[int, int]) -> Sheet:
     """For each layer, the patch's attention and a ring at its mean distance: a circle on the model's input."""
-    turn, finest = np.linspace(0, 2 * np.pi, 49), trace.tokens.grid
+    finest = trace.tokens.grid
     middle = overlays.on_picture(np.add(patch[::-1], 0.5), finest, trace.scene) * trace.scene.size
     place, panels = Point(*(middle - 1e-3)), []
     for layer, own in enumerate(trace.layers):
         distance, grid = patch_distance(trace, layer, place).mean(), own.queries.grid
         centre = np.add(trace.cell_of(place, grid)[::-1], 0.5)
-        ring = np.stack([np.cos(turn), np.sin(turn)], 1) * distance / grid.pitch[::-1] + centre
-        circle = overlays.on_picture(np.stack([ring[:-1], ring[1:]], 1), grid, trace.scene), WHITE
+        circle = overlays.on_picture(overlays.circle() * distance / grid.pitch[::-1] + centre, grid, trace.scene), WHITE
         map = trace.placed(trace.maps(layer, place).mean(0), own.keys.grid)
         panels.append(
             Panel(trace, f"Layer {layer}: {distance:.0f} px", map, marks=(circle, query_marks(trace, layer, place)[-1]))
         )
-    return Sheet([panels], f"Attention from patch ({patch[0]}, {patch[1]})", "", Display(opacity=0.5))
+    return Sheet([panels])

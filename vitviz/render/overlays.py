@@ -2,13 +2,14 @@
 
 import base64
 import io
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 import cv2
 import matplotlib
 import numpy as np
+from cachetools import LRUCache
 from matplotlib.colors import LinearSegmentedColormap
 from PIL import Image
 
@@ -20,54 +21,23 @@ Colours = str | tuple[str, ...]
 """A Matplotlib colour map's name, or colours to blend."""
 
 DIVERGING = "RdBu_r"
-SIGNED = ("#8fe3ff", "#2f8fff", "#1f47c9", "#303030", "#c21a1a", "#f8491c", "#ffc46b")
+SIGNED = ("#8fe3ff", "#2f8fff", "#1f63e6", "#1f47c9", "#c21a1a", "#e32f1a", "#f8591c", "#ffc46b")
 """For a dimmed photo, on which the dark ends of the usual diverging maps would not show."""
 DIMMED = 0.7
 """The brightness of the photo under a map."""
-OPACITY_POWER = 0.6
-LOG_DECADES = 3
-SMOOTH_SIDE = 224
+OPACITY_POWER = 0.7
+HEAD_COLOURS = (
+    "#ff3b30", "#1e90ff", "#ffd60a", "#2ee06b", "#e561ff", "#21e6e6",
+    "#ff9500", "#ffffff", "#ffa3c7", "#8c7bff", "#b5e61d", "#c69c6d",
+)  # fmt: skip
+"""Bright on a dimmed photo; the first are the farthest apart."""
+SMOOTH_SIDE = 320
+JPEGS_KEPT = 16
 SCREEN_SIDE = 1920
 VEIL, VEIL_OPACITY = (128, 128, 128), 0.72  # grey, because a dark border would read as low attention
 
-_screen_photos: WeakKeyDictionary[Trace, Image.Image] = WeakKeyDictionary()
-_screen_jpegs: WeakKeyDictionary[Trace, bytes] = WeakKeyDictionary()
-
-
-@dataclass(frozen=True)
-class Scale:
-    top: float
-    log: bool = False
-    signed: bool = False
-    clipped: bool = False
-    floor: float = 0
-    """Where a linear scale starts."""
-
-    @property
-    def bottom(self) -> float:
-        return -self.top if self.signed else self.top / 10**LOG_DECADES if self.log else self.floor
-
-    def fraction(self, values: np.ndarray) -> np.ndarray:
-        """Where each value lies along the colour bar, from 0 to 1."""
-        if self.log:
-            share = 1 + np.log10((values / (self.top or 1)).clip(min=1e-30)) / LOG_DECADES
-        else:
-            share = (values - self.bottom) / (self.top - self.bottom or 1)
-        return share.clip(0, 1).astype(np.float32)
-
-    def ticks(self) -> list[tuple[float, str]]:
-        """(fraction, label)"""
-        values = (np.geomspace if self.log and self.top else np.linspace)(
-            self.bottom, self.top, LOG_DECADES + 1 if self.log else 3
-        )
-        labels = [short_number(value) for value in values]
-        labels[0] = f"≤ {labels[0]}" if self.log or (self.signed and self.clipped) else labels[0]
-        labels[-1] = f"≥ {labels[-1]}" if self.clipped else labels[-1]
-        return list(zip(np.linspace(0, 1, len(labels)).tolist(), labels, strict=True))
-
-
-def short_number(value: float) -> str:
-    return (f"{value:.2g}" if abs(value) < 10 else f"{value:.0f}").replace("e-0", "e-").replace("-", "−")
+_screen_photos: WeakKeyDictionary[Scene, Image.Image] = WeakKeyDictionary()
+_screen_jpegs: WeakKeyDictionary[Trace | Scene, LRUCache[Box, bytes]] = WeakKeyDictionary()
 
 
 @lru_cache(64)
@@ -84,24 +54,44 @@ def rgba_table(cmap: Colours | None, opacity: float, *, signed: bool = False) ->
     return np.column_stack([colour_table(cmap or (SIGNED if signed else "inferno")), alpha])
 
 
-def heatmap(fractions: np.ndarray, cmap: str, opacity: float, *, smooth: bool, side: int = SMOOTH_SIDE) -> np.ndarray:
-    """RGBA for the trace's box: a pixel for each patch, or smoothed between their centres."""
-    table = np.column_stack([colour_table(cmap), np.full(256, round(255 * opacity), np.uint8)])
-    return table.take(np.rint(255 * (_upsampled(fractions, side) if smooth else fractions)).astype(np.uint8), axis=0)
+def looked_up(table: np.ndarray, fractions: np.ndarray) -> np.ndarray:
+    return table.take(np.rint(255 * fractions).astype(np.uint8), axis=0)
+
+
+def over_grey(rgba: np.ndarray) -> np.ndarray:
+    """RGB: a colour bar as its colours look on a photo of middling brightness."""
+    alpha = rgba[..., 3:] / 255
+    return np.rint(alpha * rgba[..., :3] + (1 - alpha) * 128 * DIMMED).astype(np.uint8)
+
+
+def resampled(cells: np.ndarray, side: int, *, smooth: bool) -> np.ndarray:
+    """No finer than `side` pixels need. Smoothing is bicubic, held within the values around so that it invents none."""
+    longest = max(cells.shape[:2])
+    if longest > 2 * side:
+        size = [max(1, round(length * 2 * side / longest)) for length in cells.shape[1::-1]]
+        return cv2.resize(cells, size, interpolation=cv2.INTER_AREA)
+    if not smooth or longest >= side:
+        return cells
+    factor = max(3, min(side, SMOOTH_SIDE) // longest) | 1  # odd, so that each cell's own value has a pixel
+    steps, around = cells.repeat(factor, 0).repeat(factor, 1), np.ones((factor, factor), np.uint8)
+    curved = cv2.resize(cells, steps.shape[::-1], interpolation=cv2.INTER_CUBIC)
+    return curved.clip(cv2.erode(steps, around), cv2.dilate(steps, around))
 
 
 def shadow(fractions: np.ndarray) -> np.ndarray:
     """RGBA for the ViT paper's look: blurred by about a patch, the map is the photo's brightness over black."""
-    brightness = _upsampled(fractions)
+    brightness = resampled(fractions, SMOOTH_SIDE, smooth=True)
     brightness = cv2.GaussianBlur(brightness, (0, 0), len(brightness) / len(fractions) / 2)
     pixels = np.zeros((*brightness.shape, 4), np.uint8)
     pixels[..., 3] = np.rint(255 * (1 - brightness / (brightness.max() or 1)))
     return pixels
 
 
-def _upsampled(fractions: np.ndarray, side: int = SMOOTH_SIDE) -> np.ndarray:
-    factor = max(4, side // max(fractions.shape))
-    return cv2.resize(fractions, None, fx=factor, fy=factor, interpolation=cv2.INTER_LINEAR)
+def circle() -> np.ndarray:
+    """[segment, end, (x, y)], of radius 1."""
+    turn = np.linspace(0, 2 * np.pi, 37)
+    points = np.stack([np.cos(turn), np.sin(turn)], 1)
+    return np.stack([points[:-1], points[1:]], 1)
 
 
 def outline_of(mask: np.ndarray) -> np.ndarray:
@@ -119,34 +109,53 @@ def on_picture(segments: np.ndarray, grid: Grid, scene: Scene) -> np.ndarray:
 
 
 def reduced(trace: Trace) -> Trace:
-    """With only as much of the photo as a screen shows, already veiled: 64 photos of 48 megapixels would take 12 GB."""
-    if max(trace.image.size) <= SCREEN_SIDE:
-        return trace
-    return replace(trace, scene=replace(trace.scene, image=veiled(trace.image, seen_box(trace), SCREEN_SIDE)))
+    """With only as much of the photo as a screen shows: 64 photos of 48 megapixels would take 12 GB."""
+    return replace(trace, scene=replace(trace.scene, image=_screen_photo(trace.scene)))
 
 
-def seen_box(trace: Trace) -> Box:
+def _screen_photo(scene: Scene) -> Image.Image:
+    """Small, but sharp in the part that the model saw."""
+    if scene not in _screen_photos:
+        seen = max(scene.seen[2] - scene.seen[0], scene.seen[3] - scene.seen[1])
+        _screen_photos[scene] = shrunk(scene.image, round(SCREEN_SIDE * max(scene.size) / seen))
+    return _screen_photos[scene]
+
+
+def seen_box(source: Trace | Scene) -> Box:
     """The part of the picture that reached a token."""
-    left, top = np.maximum(trace.box[:2], trace.scene.seen[:2]).tolist()
-    right, bottom = np.minimum(trace.box[2:], trace.scene.seen[2:]).tolist()
+    if isinstance(source, Scene):
+        return source.seen
+    left, top = np.maximum(source.box[:2], source.scene.seen[:2]).tolist()
+    right, bottom = np.minimum(source.box[2:], source.scene.seen[2:]).tolist()
     return left, top, right, bottom
 
 
-def photo(trace: Trace, side: int = SCREEN_SIDE) -> Image.Image:
-    """The picture, at most `side` pixels long, with what the model never saw veiled."""
-    if trace.image.size != trace.scene.size:
-        return shrunk(trace.image, side)
-    if side > SCREEN_SIDE:
-        return veiled(trace.image, seen_box(trace), side)
-    if trace not in _screen_photos:
-        _screen_photos[trace] = veiled(trace.image, seen_box(trace), SCREEN_SIDE)
-    return shrunk(_screen_photos[trace], side)
+def part_shown(source: Trace | Scene, window: Box, width: int) -> Image.Image:
+    """A window on the picture, at most `width` pixels wide, with what the model never saw veiled."""
+    scene = source if isinstance(source, Scene) else source.scene
+    corner, extent = np.array(window[:2] * 2), np.subtract(window[2:], window[:2])
+    image = _screen_photo(scene)
+    image = image if image.width * extent[0] / scene.size[0] >= width else scene.image
+    box = np.multiply(scene.fractions(window), image.size * 2).clip(0, image.size * 2)
+    width = max(1, min(width, round(box[2] - box[0])))
+    size = width, max(1, round(width * extent[1] / extent[0]))
+    part = image.resize(size, Image.Resampling.LANCZOS, tuple(box), reducing_gap=2)
+    return veiled(part, tuple((seen_box(source) - corner) * np.tile(size / extent, 2)), max(size))
 
 
-def photo_jpeg(trace: Trace) -> bytes:
-    if trace not in _screen_jpegs:
-        _screen_jpegs[trace] = encoded(photo(trace), "JPEG", quality=90, subsampling=0)
-    return _screen_jpegs[trace]
+def greyed(photo: Image.Image) -> Image.Image:
+    return photo.convert("L").point(lambda level: round(level * DIMMED)).convert("RGB")
+
+
+def photo_jpeg(source: Trace | Scene, window: Box | None = None) -> bytes:
+    """For a screen. By default the whole picture."""
+    window = window or (0, 0, *(source if isinstance(source, Scene) else source.scene).size)
+    across, down = window[2] - window[0], window[3] - window[1]
+    kept = _screen_jpegs.setdefault(source, LRUCache(JPEGS_KEPT))
+    if (jpeg := kept.get(window)) is None:
+        photo = part_shown(source, window, int(SCREEN_SIDE * min(1, across / down)))
+        jpeg = kept[window] = encoded(photo, "JPEG", quality=90, subsampling=0)
+    return jpeg
 
 
 def shrunk(image: Image.Image, side: int) -> Image.Image:
@@ -158,7 +167,9 @@ def shrunk(image: Image.Image, side: int) -> Image.Image:
 
 def veiled(picture: Image.Image, box: Box, side: int) -> Image.Image:
     image = shrunk(picture, side)
-    left, top, right, bottom = np.rint(np.divide(box, picture.size * 2) * (image.size * 2)).astype(int).tolist()
+    left, top, right, bottom = (
+        np.rint(np.divide(box, picture.size * 2) * (image.size * 2)).astype(int).clip(0, image.size * 2).tolist()
+    )
     if (left, top, right, bottom) == (0, 0, *image.size):
         return image
     result = Image.blend(image, Image.new("RGB", image.size, VEIL), VEIL_OPACITY)

@@ -1,37 +1,26 @@
 """Sets a sheet of maps for print. It is laid out in inches, so the width and the type size are exact."""
 
-import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
-from matplotlib.image import AxesImage
 
-from vitviz.core.trace import Trace
+from vitviz.errors import VitvizError
 from vitviz.options import Page
-from vitviz.render import overlays
+from vitviz.render.arrangement import GAP, arranged
 from vitviz.render.canvas import PrintFigure, print_style
+from vitviz.render.captions import caption_of
 from vitviz.render.lettering import LINE
-from vitviz.render.sheets import Panel, Sheet
+from vitviz.render.panels import Panel
+from vitviz.render.print_panel import Painter, key_mark
+from vitviz.render.sheets import Bar, Sheet
+from vitviz.render.tiles import shape_of
 
-NARROWEST_PANEL = 5.6  # ems: room for "max 0.012"
-ROOMY_PANEL = 7.5
-TALLEST_PANEL = 1.6  # of its width
-GAP = 0.35
-
-
-class _Photo(AxesImage):
-    """A PDF stores an image once if every panel hands it the very same array."""
-
-    def __init__(self, axes: Axes, pixels: np.ndarray, shared: dict[Any, np.ndarray]) -> None:
-        super().__init__(axes, interpolation="none", extent=(0, 1, 1, 0), clip_on=False)
-        self.set_data(pixels)
-        self._key, self._shared = (pixels.shape, pixels.tobytes()), shared
-
-    def make_image(self, renderer: Any, magnification: float = 1.0, unsampled: bool = False) -> Any:
-        pixels, *placing = super().make_image(renderer, magnification, unsampled)
-        return self._shared.setdefault(self._key, pixels) if unsampled else pixels, *placing
+# In ems.
+ASCENT, SPACE, BETWEEN_KEYS = 0.92, 0.35, 1.6
+BAR_LENGTH, SHORTEST_BAR, BAR_HEIGHT = 9, 4, 0.7
 
 
 def draw_sheet(sheet: Sheet, page: Page) -> PrintFigure:
@@ -39,125 +28,154 @@ def draw_sheet(sheet: Sheet, page: Page) -> PrintFigure:
         return _Typesetter(sheet, page).figure
 
 
-def arranged(rows: list[list[Panel]], ems: float) -> list[tuple[list[Panel], bool]]:
-    """(panels, whether they get titles) for each line of a figure that many ems wide."""
-    count = len(rows[0])
-    per_line = math.ceil(count / math.ceil(count / max(1, int(ems / (NARROWEST_PANEL + GAP)))))
-    if per_line < count:
-        return [(row[at : at + per_line], row is rows[0]) for at in range(0, count, per_line) for row in rows]
-    # Many pictures go side by side, in as few lines as fit with the fewest gaps.
-    most = max(1, min(int(ems / ROOMY_PANEL) // count, len(rows) // 2))
-    abreast = math.ceil(len(rows) / math.ceil(len(rows) / most))
-    return [
-        ([panel for row in rows[at : at + abreast] for panel in row], at == 0) for at in range(0, len(rows), abreast)
-    ]
+@dataclass(frozen=True)
+class _Piece:
+    """A part of the key under the sheet."""
+
+    width: float
+    draw_at: Callable[[float], None]
 
 
 class _Typesetter:
     """Works down the page; `y` is in inches from the top, and the height is known only at the end."""
 
     def __init__(self, sheet: Sheet, page: Page) -> None:
-        self.sheet, self.page, self.figure = sheet, page, PrintFigure(page)
-        self.figure.caption, self.figure.numbers = sheet.caption(), sheet.numbers()
+        self.sheet, self.page, self.em, self.figure = sheet, page, page.em, PrintFigure(page)
         self.y = 0.0
         self._texts: list[tuple[float, float, str, dict[str, Any]]] = []
         self._boxes: list[tuple[Axes, float, float, float, float]] = []
-        self._photos: dict[Trace, np.ndarray] = {}
-        self._embedded: dict[Any, np.ndarray] = {}
-        gap, middle = GAP * page.em, page.inches / 2
-        self._line([(middle, self.figure.title(page.inches))], after=gap)
-        lines = arranged(sheet.rows, page.inches / page.em)
-        # Pictures that stand side by side are parted by a wider gap.
-        places = np.arange(len(lines[0][0]))
-        gaps = gap * (places + 2 * (places // len(sheet.rows[0])) * (len(sheet.rows[0]) > 1))
-        width = (page.inches - gaps[-1]) / len(places)
-        middles = (gaps + width * (places + 0.5)).tolist()
-        for number, (panels, titled) in enumerate(lines):
-            self.y += gap * (number > 0) * (2 if titled and not page.bare else 1)
-            self._panels(panels, middles[: len(panels)], width, titled=titled)
-        if not page.bare:
-            self._colour_bar()
-        # Even a bare figure must say that heads were off.
-        self._line([(middle, self.figure.wrapped(sheet.footnote(), page.inches, 12))], before=gap)
+        self._painter = Painter(sheet)
+        self._line([(page.inches / 2, self.figure.title(page.inches))], after=SPACE * self.em)
+        self._table()
+        self._key()
+        self._line([(page.inches / 2, self.figure.wrapped(sheet.footnote(), page.inches, 12))], before=SPACE * self.em)
+        self.figure.caption, self.figure.numbers = caption_of(sheet, self.figure.name), sheet.numbers()
         self._finish()
 
-    def _line(self, texts: list[tuple[float, str]], before: float = 0, after: float = 0, **style: Any) -> None:
-        if height := max(self.figure.height_of(text) for _, text in texts):
-            self._texts += [(x, self.y + before + 0.12 * self.page.em, text, style) for x, text in texts if text]
-            self.y += before + height + after
+    def _table(self) -> None:
+        sheet, figure, em, shape = self.sheet, self.figure, self.em, self.sheet.tiles.shape
+        headings = [panel.heading(figure.name) for panel in sheet.rows[0]]
+        widths = [figure.width_of(figure.say(heading, 30, 1)) / em for heading in headings]
+        way = arranged(len(sheet.rows), len(headings), shape, self.page.inches / em, widths, sheet.transpose)
+        labels = sheet.row_labels or [""] * len(sheet.rows)
+        above, beside = (labels, headings) if way.transposed else (headings, labels)
+        # Labels beside the rows take room from the tiles, and so from themselves; two lines is the most that they take.
+        sides = figure.say_apart(beside, max(1, way.tile(self.page.inches / em, 2.7)) * em * shape, 2)
+        margin = max(map(figure.height_of, sides)) / em + (GAP if any(sides) else 0)
+        if (tile := way.tile(self.page.inches / em, margin) * em) <= 0:
+            raise VitvizError(f"{self.page.font_size:g} pt type leaves no room for the maps; widen the figure.")
+        tops = figure.say_apart(above, tile)
+        for number, line in enumerate(way.lines()):
+            lefts = [way.left_of(place, tile / em, margin) * em for place in range(len(line))]
+            self.y += GAP * em if number else 0
+            if line[0][0] == 0:
+                texts = [(x + tile / 2, tops[column]) for x, (_, column) in zip(lefts, line, strict=True)]
+                self._line(texts, before=SPACE * em if number else 0, after=GAP * em / 2, lowered=True)
+            for x, (row, _) in list(zip(lefts, line, strict=True))[:: way.per_band]:
+                self._upright(x - GAP * em, self.y + tile * shape / 2, sides[row])
+            panels = [sheet.rows[column][row] if way.transposed else sheet.rows[row][column] for row, column in line]
+            self._panels(panels, lefts, tile)
 
-    def _panels(self, panels: list[Panel], middles: list[float], width: float, *, titled: bool) -> None:
-        say, gap = self.figure.say, GAP * self.page.em
-        if titled:
-            self._line(
-                [(x, say(panel.title, width)) for x, panel in zip(middles, panels, strict=True)],
-                after=gap / 3,
-            )
-        shapes = [down / across for across, down in (panel.trace.scene.size for panel in panels)]
-        height = width * min(max(shapes), TALLEST_PANEL)
-        for x, panel, shape in zip(middles, panels, shapes, strict=True):
-            own = min(width, height / shape)
-            axes = self._axes(x - own / 2, self.y + height - own * shape, own, own * shape)
-            self._draw_panel(axes, panel, max(own, own * shape))
+    def _panels(self, panels: list[Panel], lefts: list[float], tile: float) -> None:
+        figure, height = self.figure, tile * self.sheet.tiles.shape
+        for x, panel in zip(lefts, panels, strict=True):
+            shape = shape_of(self.sheet.tiles.windows[panel])
+            own = min(tile, height / shape)  # only a whole photo is smaller than its tile
+            axes = self._axes(x + (tile - own) / 2, self.y + (height - own * shape) / 2, own, own * shape)
+            self._painter.paint(axes, panel, own * self.page.dpi)
         self.y += height
         notes = [self.sheet.notes(panel) for panel in panels]
-        joined = all(self.figure.width_of(", ".join(parts)) <= width for parts in notes)
-        notes = [[", ".join(parts)] for parts in notes] if joined else notes
-        texts = ["\n".join(filter(None, (say(part, width, 2) for part in parts))) for parts in notes]
-        self._line(list(zip(middles, texts, strict=True)), before=gap / 2, color="0.3")
+        if all(figure.width_of(", ".join(parts)) <= tile for parts in notes):
+            notes = [[", ".join(parts)] for parts in notes]
+        texts = ["\n".join(filter(None, (figure.say(part, tile, 2) for part in parts))) for parts in notes]
+        self._line([(x + tile / 2, text) for x, text in zip(lefts, texts, strict=True)], color="0.3")
+
+    def _key(self) -> None:
+        """The colour bars and the keys, centred on as few lines as hold them."""
+        full, between = self.page.inches, BETWEEN_KEYS * self.em
+        pieces = [piece for bar in self.sheet.bars() for piece in self._bar(bar)]
+        pieces += [piece for words, colour in self.sheet.keys().items() if (piece := self._swatch(words, colour))]
+        lines: list[list[_Piece]] = []
+        for piece in [] if self.page.bare else pieces:
+            if not lines or sum(one.width + between for one in lines[-1]) + piece.width > full:
+                lines.append([])
+            lines[-1].append(piece)
+        self.y += SPACE * self.em if lines else 0
+        for line in lines:
+            x = (full - sum(piece.width + between for piece in line) + between) / 2
+            for piece in line:
+                piece.draw_at(x)
+                x += piece.width + between
+            self.y += LINE * self.em
+
+    def _bar(self, bar: Bar) -> list[_Piece]:
+        """On one line with its label, if there is room."""
+        figure, em, full = self.figure, self.em, self.page.inches
+        label, (low, high) = figure.say(bar.label, full), (figure.say(end, full / 2.5, 1) for end in bar.ends)
+        ends = figure.width_of(low) + figure.width_of(high) + 2 * SPACE * em
+        lead = figure.width_of(label) + em if label else 0
+        is_inline = "\n" not in label and lead + ends + SHORTEST_BAR * em <= full
+        lead = lead if is_inline else 0
+        length = max(min(BAR_LENGTH * em, full - lead - ends), em / 2)
+
+        def draw_at(x: float) -> None:
+            start = x + lead + figure.width_of(low) + SPACE * em
+            self._words(label if is_inline else "", x)
+            self._words(low, x + lead)
+            self._words(high, start + length + SPACE * em)
+            axes = self._axes(start, self.y + (ASCENT - BAR_HEIGHT) * em, length, BAR_HEIGHT * em)
+            axes.imshow(bar.colours[None], aspect="auto", interpolation="none")
+
+        above = [] if is_inline else label.splitlines()
+        lines = [_Piece(full, partial(self._words, text, ha="center", shift=full / 2)) for text in above]
+        return [*lines, _Piece(lead + ends + length, draw_at)]
+
+    def _swatch(self, words: str, colour: str | None) -> _Piece | None:
+        em, text = self.em, self.figure.say(words, self.page.inches - 1.1 * self.em, 1)
+
+        def draw_at(x: float) -> None:
+            axes = self._axes(x, self.y + (ASCENT - BAR_HEIGHT) * em, BAR_HEIGHT * em, BAR_HEIGHT * em)
+            axes.plot(0, 0, ms=0.65 * self.page.font_size, clip_on=False, **key_mark(colour))
+            self._words(text, x + 1.1 * em)
+
+        return _Piece(self.figure.width_of(text) + 1.1 * em, draw_at) if text else None
+
+    def _words(self, text: str, x: float, shift: float = 0, ha: str = "left") -> None:
+        self._texts.append((x + shift, self.y + ASCENT * self.em, text, {"ha": ha}))
+
+    def _line(
+        self,
+        texts: Sequence[tuple[float, str]],
+        before: float = 0,
+        after: float = 0,
+        *,
+        lowered: bool = False,
+        **style: Any,
+    ) -> None:
+        """Each is centred on its x. `lowered`: one of fewer lines stands at the foot, next to its tile."""
+        if height := max(self.figure.height_of(text) for _, text in texts):
+            for x, text in texts:
+                top = self.y + before + (height - self.figure.height_of(text) if lowered else 0)
+                for number, line in enumerate(text.splitlines()):
+                    self._texts.append((x, top + (ASCENT + LINE * number) * self.em, line, {"ha": "center", **style}))
+            self.y += before + height + after
+
+    def _upright(self, right: float, middle: float, text: str) -> None:
+        style = {"ha": "center", "rotation": 90, "rotation_mode": "anchor"}
+        for number, line in enumerate(reversed(text.splitlines())):
+            self._texts.append((right - (LINE - ASCENT + LINE * number) * self.em, middle, line, style))
 
     def _axes(self, *box: float) -> Axes:
-        axes = self.figure.add_axes((0, 0, 1, 1), frameon=False, xticks=[], yticks=[], xlim=(0, 1), ylim=(1, 0))
+        axes = self.figure.add_axes((0, 0, 1, 1), frameon=False, xticks=[], yticks=[])
         axes.set_axis_off()
         self._boxes.append((axes, box[0], box[1], box[2], box[3]))
         return axes
-
-    def _draw_panel(self, axes: Axes, panel: Panel, longer_side: float) -> None:
-        trace = panel.trace
-        if trace not in self._photos:
-            self._photos[trace] = np.asarray(overlays.photo(trace, math.ceil(longer_side * self.page.dpi)))
-        axes.add_image(_Photo(axes, self._photos[trace], self._embedded))
-        if panel.map and (pixels := self.sheet.overlay(panel)) is not None:
-            left, top, right, bottom = trace.scene.fractions(panel.map.box)
-            overhangs = min(left, top) < -1e-3 or max(right, bottom) > 1 + 1e-3
-            axes.imshow(
-                pixels, extent=(left, right, bottom, top), interpolation="none", aspect="auto", clip_on=overhangs
-            )
-        for segments, colour in self.sheet.lines(panel):
-            lines = LineCollection(list(segments), colors=colour, linewidths=0.6, capstyle="projecting", clip_on=False)
-            axes.add_collection(lines, autolim=False)
-
-    def _colour_bar(self) -> None:
-        if not (bar := self.sheet.bar()):
-            return
-        (scale, label), em, full = bar, self.page.em, self.page.inches
-        ticks = scale.ticks()
-        widest = max(self.figure.width_of(text) for _, text in ticks)
-        length = max(min(full - 1.1 * widest, 26 * em), full / 4)
-        ticks = ticks if length / (len(ticks) - 1) > 1.1 * widest else [ticks[0], ticks[-1]]
-        left, self.y = (full - length) / 2, self.y + 0.7 * em
-        axes = self._axes(left, self.y, length, 0.9 * em)
-        axes.imshow(
-            overlays.colour_table(self.sheet.cmap)[None],
-            extent=(0, 1, 0.7, 0),
-            aspect="auto",
-            interpolation="none",
-        )
-        axes.vlines([at for at, _ in ticks], 0.7, 1, color="0.2", linewidth=0.5, clip_on=False)
-        self.y += em
-        self._line([(left + at * length, text) for at, text in ticks])
-        self._line([(full / 2, self.figure.say(label, full, 6))])
 
     def _finish(self) -> None:
         width, height = self.page.inches, self.y
         self.figure.set_size_inches(width, height)
         for axes, x, y, across, down in self._boxes:
-            axes.set(
-                position=(x / width, 1 - (y + down) / height, across / width, down / height),
-                xlim=(0, 1),
-                ylim=(1, 0),
-            )
-        for x, y, text, style in self._texts:
-            for number, line in enumerate(text.splitlines()):
-                baseline = y + self.page.em * (0.8 + LINE * number)
-                self.figure.text(x / width, 1 - baseline / height, line, ha="center", va="baseline", **style)
+            axes.set_position((x / width, 1 - (y + down) / height, across / width, down / height))
+        for x, baseline, text, style in self._texts:
+            if text:
+                self.figure.text(x / width, 1 - baseline / height, text, va="baseline", **style)

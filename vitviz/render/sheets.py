@@ -1,175 +1,172 @@
-"""A sheet of maps as data: its panels, their colour scales, its words and its numbers. Nothing is drawn here."""
+"""A sheet of maps as data: its panels, their colour scales and its numbers. Nothing is drawn here."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from vitviz.analysis.masks import mass_mask
-from vitviz.core.grid import Map
-from vitviz.core.trace import Trace
+from vitviz.errors import VitvizError
 from vitviz.options import Display
 from vitviz.render import overlays
-from vitviz.render.overlays import Scale, short_number
+from vitviz.render.formulas import as_read
+from vitviz.render.panels import Panel, Quantity
+from vitviz.render.scales import LOG_DECADES, Scale, short_number
+from vitviz.render.tiles import Tiles, tiles_of
 
-FLATTENED_BY = 2  # a sink this many times above all other patches leaves them half of the colours
-WHITE, QUERY_COLOUR = "#ffffff", "#00e5ff"
-
-Lines = tuple[np.ndarray, str]
-"""[segment, end, (x, y)] in fractions of the picture, and their colour."""
+SINK_KEY = "Sink, above the scale"
 
 
 @dataclass(frozen=True, eq=False)
-class Panel:
-    trace: Trace
-    title: str = ""
-    map: Map | None = None
-    """None for the picture alone."""
-    sinks: np.ndarray | None = None
-    extra_share: float | None = None
-    marks: tuple[Lines, ...] = ()
-
-    @property
-    def values(self) -> np.ndarray | None:
-        return self.map.values if self.map else None
-
-    def top(self, *, clip: bool) -> float:
-        if self.values is None:
-            return 0
-        return float(abs(self.values[~self.sinks] if clip and self.sinks is not None else self.values).max())
+class Bar:
+    label: str
+    ends: tuple[str, str]
+    colours: np.ndarray
+    """[step, (r, g, b)]"""
 
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
     rows: list[list[Panel]]
-    quantity: str
-    description: str
+    """One for each picture."""
+    description: str = ""
     display: Display = field(default_factory=Display)
-    signed: bool = False
-    brightness: bool = False
-    from_minimum: bool = False
-    """Rollout gives every patch a large share; a scale from zero would spend half its colours on that."""
-    quiet: bool = False
-    """No notes under the panels."""
+    row_labels: tuple[str, ...] = ()
+    transpose: bool | None = None
+    """Pictures side by side, and a row for each column. None: whichever fills the page better."""
     shared_top: float | None = None
     """The top of a shared scale, where it is shared with maps that are not on the sheet."""
 
+    def __post_init__(self) -> None:
+        if self.display.log and self.coloured and all(self._is_signed(panel) for panel in self.coloured):
+            raise VitvizError("A log scale cannot show negative values; leave log out.")
+
+    @cached_property
+    def panels(self) -> list[Panel]:
+        return [panel for row in self.rows for panel in row]
+
     @cached_property
     def maps(self) -> list[Panel]:
-        return [panel for row in self.rows for panel in row if panel.values is not None]
-
-    @property
-    def cmap(self) -> str:
-        return overlays.DIVERGING if self.signed else self.display.cmap or "inferno"  # type: ignore[return-value]
-
-    @property
-    def one_scale(self) -> bool:
-        return self.display.scale == "shared" or len(self.maps) == 1
-
-    @property
-    def flattened(self) -> bool:
-        """Whether a few sink patches take most of some map's colours."""
-        return any(panel.top(clip=False) > FLATTENED_BY * panel.top(clip=True) for panel in self.maps)
+        return [panel for panel in self.panels if panel.map]
 
     @cached_property
-    def _top_of_all(self) -> float:
-        return self.shared_top or max(panel.top(clip=self.display.clip) for panel in self.maps)
+    def coloured(self) -> list[Panel]:
+        """The maps whose values are shown on a scale."""
+        return [part for panel in self.maps if panel.look in ("heatmap", "colors") for part in panel.maps]
+
+    @cached_property
+    def tiles(self) -> Tiles:
+        return tiles_of(self.rows, whole=self.display.frame == "whole")
+
+    @property
+    def is_shared(self) -> bool:
+        display = self.display
+        return display.scale == "shared" or display.vmin is not None or display.vmax is not None
 
     def scale(self, panel: Panel) -> Scale:
-        shared = self.display.scale == "shared" and not self.brightness
-        top = self._top_of_all if shared else panel.top(clip=self.display.clip)
-        log = self.display.log and not self.signed and not self.brightness
-        lowest = (float(np.min(one.values)) for one in (self.maps if shared else [panel]) if one.values is not None)
-        return Scale(top, log, self.signed, panel.top(clip=False) > top, min(lowest) if self._ranged else 0)
-
-    @property
-    def _ranged(self) -> bool:
-        return self.from_minimum and not self.brightness and not self.display.log
-
-    def bar(self) -> tuple[Scale, str] | None:
-        """The colour bar's scale and label."""
-        if self.brightness or not self.maps:
-            return None
-        scales = [self.scale(panel) for panel in self.maps]
-        clipped = any(scale.clipped for scale in scales)
-        each = ", within each map's range" if self._ranged else f" ÷ each map's {self._peak}"
-        label = self.quantity if self.one_scale else self.quantity + each
-        if scales[0].log:
-            label += ", log scale"
-        if clipped:
-            label += ", sink patches clipped"
-        scale = scales[0] if self.one_scale else replace(scales[0], top=1, floor=0)
-        return replace(scale, clipped=clipped), label
+        if panel.look == "brightness":
+            return Scale(panel.top(clip=self.display.clip))
+        return self._scales[panel]
 
     @cached_property
-    def _peak(self) -> str:
-        return "top" if any(self.scale(panel).clipped for panel in self.maps) else "max"
+    def _scales(self) -> dict[Panel, Scale]:
+        groups: dict[Quantity | Panel, list[Panel]] = {}
+        for panel in self.coloured:
+            groups.setdefault(panel.quantity if self.is_shared else panel, []).append(panel)
+        return {panel: scale for panels in groups.values() for scale in [self._scale_of(panels)] for panel in panels}
+
+    def _scale_of(self, panels: list[Panel]) -> Scale:
+        display, signed = self.display, self._is_signed(panels[0])
+        lowest, highest = min(panel.values.min() for panel in panels), max(panel.values.max() for panel in panels)
+        log, floor = display.log and not signed, display.vmin
+        top = max(self.shared_top or 0, floor or 0, *(panel.top(clip=display.clip) for panel in panels))
+        top = top if display.vmax is None else display.vmax
+        if floor is None and panels[0].quantity.from_minimum and not log and display.vmax is None:
+            floor = float(lowest)
+        scale = Scale(top, log, signed, bool(highest > top), floor)
+        return replace(scale, clipped_below=bool(lowest < scale.bottom))
+
+    def _is_signed(self, panel: Panel) -> bool:
+        vmin, vmax = self.display.vmin, self.display.vmax
+        return panel.quantity.signed if vmin is None else vmin < 0 and (vmax is None or vmax > 0)
+
+    def ringed(self, panel: Panel) -> np.ndarray:
+        """[sink, (row, col)]: those that lie beyond the panel's scale."""
+        on_a_scale = panel.look in ("heatmap", "colors", "brightness")
+        if not (self.display.clip and on_a_scale):
+            return np.empty((0, 2), int)
+        beyond = [part.sinks & (part.sizes > self.scale(part).top) for part in panel.maps if part.sinks is not None]
+        return np.argwhere(np.any(beyond, axis=0)) if beyond else np.empty((0, 2), int)
+
+    @cached_property
+    def has_rings(self) -> bool:
+        return any(len(self.ringed(panel)) for panel in self.maps)
+
+    def scales_by_quantity(self) -> dict[Quantity, list[Scale]]:
+        """One for each map, or the one that they share."""
+        scales: dict[Quantity, list[Scale]] = {}
+        for panel in self.coloured:
+            scales.setdefault(panel.quantity, []).append(self.scale(panel))
+        return {quantity: own[:1] if self.is_shared else own for quantity, own in scales.items()}
+
+    def bars(self) -> list[Bar]:
+        shown = {panel.quantity for panel in self.maps if panel.look == "heatmap"}
+        return [self._bar(quantity, own) for quantity, own in self.scales_by_quantity().items() if quantity in shown]
+
+    def _bar(self, quantity: Quantity, scales: list[Scale]) -> Bar:
+        scale, is_one = scales[0], len(scales) == 1
+        table = overlays.rgba_table(self.display.cmap, self.display.opacity, signed=scale.signed)
+        if is_one and scale.signed:  # a fixed range may reach farther one way
+            low, high = scale.fraction(np.array([scale.bottom, scale.top]))
+            table = overlays.looked_up(table, np.linspace(low, high, len(table)))
+        label = f"{quantity.name} (log scale)" if scale.log else quantity.name
+        return Bar(
+            label, scale.ends() if is_one else (_own_bottom(scales), "each map's max"), overlays.over_grey(table)
+        )
+
+    def keys(self) -> dict[str, str | None]:
+        """What stands beside the bars: each label's colour, or None for a sink's ring."""
+        parts = next((panel.parts for panel in self.maps if panel.parts), ())
+        keys: dict[str, str | None] = dict(zip((part.title for part in parts), overlays.HEAD_COLOURS, strict=False))
+        return keys | ({SINK_KEY: None} if self.has_rings else {})
 
     def notes(self, panel: Panel) -> list[str]:
-        """What stands under a panel."""
-        if self.quiet:
+        """What stands under a panel, if the author asks for it."""
+        if not (self.display.notes and panel.is_scalar) or panel.parts:
             return []
-        own_top = panel.values is not None and not self.one_scale and not self.brightness
-        notes = [f"min {short_number(self.scale(panel).floor)}"] if own_top and self._ranged else []
-        notes += [f"{self._peak} {short_number(self.scale(panel).top)}"] if own_top else []
+        notes = (
+            [f"min {short_number(panel.values.min())}"] if panel.quantity.from_minimum or panel.values.min() < 0 else []
+        )
+        notes.append(f"max {short_number(panel.values.max())}")
+        if len(self.ringed(panel)) and not self.is_shared:
+            notes.append(f"scale to {short_number(self.scale(panel).top)}")
         return notes + ([f"extra {panel.extra_share:.0%}"] if panel.extra_share is not None else [])
 
     def footnote(self) -> str:
-        """What a reader must know to read the maps rightly."""
-        off = sorted({head for row in self.rows for panel in row for head in panel.trace.heads_off})
-        parts = [f"Heads switched off (layer.head): {', '.join(f'{a}.{b}' for a, b in off)}."] if off else []
-        if self.brightness and any(self.scale(panel).clipped for panel in self.maps):
-            parts.append("Sink patches are clipped.")
-        return " ".join(parts)
-
-    def overlay(self, panel: Panel, side: int = overlays.SMOOTH_SIDE) -> np.ndarray | None:
-        if panel.values is None:
-            return None
-        fractions = self.scale(panel).fraction(panel.values)
-        if self.brightness:
-            return overlays.shadow(fractions)
-        return overlays.heatmap(fractions, self.cmap, self.display.opacity, smooth=self.display.smooth, side=side)
-
-    def lines(self, panel: Panel) -> list[Lines]:
-        """The mass outline, and the panel's own marks."""
-        if not (self.display.outline and panel.map):
-            return list(panel.marks)
-        outline = overlays.outline_of(mass_mask(panel.map.values.clip(min=0)))
-        return [(overlays.on_picture(outline, panel.map.grid, panel.map.scene), WHITE), *panel.marks]
+        """What even a bare figure must say."""
+        off = sorted({head for panel in self.panels if panel.trace for head in panel.trace.heads_off})
+        return f"Heads switched off (layer.head): {', '.join(f'{a}.{b}' for a, b in off)}." if off else ""
 
     def numbers(self) -> dict[str, np.ndarray]:
         """The maps themselves, each with the box where it lies and the names of its row and column."""
+        rows = [[part for panel in row for part in panel.maps] for row in self.rows]
         numbers = {
-            "pictures": np.array([row[0].trace.name for row in self.rows]),
-            "columns": np.array([panel.title for panel in self.rows[0] if panel.values is not None]),
+            "pictures": np.array([row[0].scene.name for row in self.rows]),
+            "columns": np.array([panel.saved_as or as_read(panel.heading()) for panel in rows[0]]),
         }
-        for down, row in enumerate(self.rows):
-            for across, panel in enumerate(panel for panel in row if panel.values is not None):
-                numbers[f"map_{down}_{across}"] = np.asarray(panel.values)
+        for down, row in enumerate(rows):
+            for across, panel in enumerate(row):
+                numbers[f"map_{down}_{across}"] = panel.values
                 numbers[f"box_{down}_{across}"] = np.array(panel.map and panel.map.box)
         return numbers
 
-    def caption(self) -> str:
-        traces = [panel.trace for row in self.rows for panel in row]
-        sizes: dict[str, set[str]] = {}
-        for trace in traces:
-            sizes.setdefault(trace.model_name, set()).add("{}×{}".format(*trace.input.shape[1:]))
-        models = " and ".join(f"{name} at {', '.join(sorted(size))} px" for name, size in sizes.items())
-        parts = [f"{self.description} {models}; {counted(len(self.rows), 'picture')}."]
-        if bar := self.bar():
-            parts.append(f"Colour: {bar[1][0].lower()}{bar[1][1:]}.")
-        if self.brightness:
-            parts.append("Brightness is the map, blurred by one patch and divided by its maximum.")
-        if any(panel.extra_share is not None for panel in self.maps):
-            parts.append("Extra: the share of attention on tokens that are not patches.")
-        if self.display.outline:
-            parts.append("Outlines hold 60% of each map.")
-        if any(
-            not np.allclose(trace.scene.fractions(overlays.seen_box(trace)), (0, 0, 1, 1), atol=5e-3)
-            for trace in traces
-        ):
-            parts.append("The model did not see the greyed border.")
-        return " ".join([*parts, self.footnote()]).strip()
+
+def _own_bottom(scales: list[Scale]) -> str:
+    scale, at_most = scales[0], "≤ " if any(scale.clipped_below for scale in scales) else ""
+    if scale.signed:
+        return "−max"
+    if scale.log:
+        return f"{at_most}max ÷ {10**LOG_DECADES}"
+    return f"{at_most}0" if scale.floor is None else "min"
 
 
 def counted(count: int, noun: str) -> str:

@@ -7,10 +7,12 @@ import cv2
 import numpy as np
 import streamlit as st
 
-from vitviz.core.trace import Trace
-from vitviz.render import overlays
-from vitviz.render.overlays import Scale
-from vitviz.render.sheets import WHITE, Panel, Sheet
+from vitviz.images import Box
+from vitviz.render import overlays, painting
+from vitviz.render.formulas import as_read
+from vitviz.render.panels import WHITE, Lines, Panel
+from vitviz.render.sheets import Bar, Sheet
+from vitviz.render.tiles import shape_of
 
 
 def png_url(pixels: np.ndarray) -> str:
@@ -22,66 +24,94 @@ def show_picture(pixels: np.ndarray, alt: str) -> None:
     st.html(f'<img class="whole cells" alt="{escape(alt)}" src="{png_url(pixels)}">')
 
 
-def colour_bar(scale: Scale, cmap: str, label: str) -> str:
-    ticks = "".join(f"<span>{text}</span>" for _, text in scale.ticks())
-    return (
-        f'<div class="bar"><img alt="" src="{png_url(overlays.colour_table(cmap)[None])}"><div>{ticks}</div>'
-        f"{escape(label)}</div>"
-    )
+def colour_bar(bar: Bar) -> str:
+    (low, high), colours = bar.ends, png_url(bar.colours[None])
+    return f'<div class="bar"><b>{_text(bar.label)}</b>{low}<img alt="" src="{colours}">{high}</div>'
 
 
 def show_sheet(
     sheet: Sheet, *, flow: int | None = None, tallest: int = 52, more: Sequence[tuple[Sheet, Panel]] = ()
 ) -> None:
-    """Rows as they are, or wrapped at `flow` pixels a panel. `tallest` is in percent of the window's height."""
-    panels = [(sheet, panel) for row in sheet.rows for panel in row] + list(more)
-    traces = {_photo_class(panel.trace): panel.trace for _, panel in panels}
+    """As a table, or wrapped at `flow` pixels a panel. `tallest` is in percent of the window's height."""
+    owners = dict.fromkeys(sheet.panels, sheet) | {panel: owner for owner, panel in more}
+    jpegs = {panel: overlays.photo_jpeg(panel.source, owner.tiles.windows[panel]) for panel, owner in owners.items()}
     # On its own, so that the browser is not sent the photos again when only the maps change.
     photos = (
-        f".{name}{{background-image:url({overlays.data_url(overlays.photo_jpeg(t), 'jpeg')})}}"
-        for name, t in traces.items()
+        f".{_photo_class(jpeg)}::before{{background-image:url({overlays.data_url(jpeg, 'jpeg')})}}"
+        for jpeg in dict.fromkeys(jpegs.values())
     )
-    st.html(f"<style>{''.join(photos)}</style>")
-    widest = tallest * max(1, *(trace.image.width / trace.image.height for trace in traces.values()))
-    columns = f"auto-fit,minmax(min({flow}px,45%),1fr)" if flow else f"{len(sheet.rows[0])},minmax(0,{widest:.4g}vh)"
-    figures = "".join(_figure(owner, panel, tallest) for owner, panel in panels)
-    bar = sheet.bar()
-    below = colour_bar(bar[0], sheet.cmap, bar[1]) if bar else ""
-    if footnote := sheet.footnote():
-        below += f'<div class="bar">{escape(footnote)}</div>'
-    st.html(f'<div class="sheet" style="grid-template-columns:repeat({columns})">{figures}</div>{below}')
+    greyed = f".photo.greyed::before{{filter:grayscale(1) brightness({overlays.DIMMED})}}"
+    st.html(f"<style>{greyed}{''.join(photos)}</style>")
+    tiles = {panel: _tile(owner, panel, jpegs[panel], 4 * tallest) for panel, owner in owners.items()}
+    widest = f"{tallest / sheet.tiles.shape:.4g}vh"
+    if flow:
+        cells = [
+            f"<figure><figcaption>{_text(one.heading())}</figcaption>{tile}</figure>" for one, tile in tiles.items()
+        ]
+        columns = f"repeat(auto-fit,minmax(min({flow}px,45%),1fr))"
+        style = f"grid-template-columns:{columns};max-width:calc({len(cells)}*{widest})"
+    else:
+        cells, style = _table(sheet, tiles, widest)
+    keys = [colour_bar(bar) for bar in sheet.bars()]
+    keys += [_key(words, colour) for words, colour in sheet.keys().items()]
+    keys += [f"<div>{escape(footnote)}</div>"] if (footnote := sheet.footnote()) else []
+    st.html(f'<div class="sheet" style="{style}">{"".join(cells)}</div><div class="keys">{"".join(keys)}</div>')
 
 
-def _photo_class(trace: Trace) -> str:
-    return f"photo{hash(overlays.photo_jpeg(trace)) % 2**48}"
+def _table(sheet: Sheet, tiles: dict[Panel, str], widest: str) -> tuple[list[str], str]:
+    """The cells of a CSS grid, with labels at its edges, and its style."""
+    above, beside = [panel.heading() for panel in sheet.rows[0]], list(sheet.row_labels) or [""] * len(sheet.rows)
+    rows: list[Sequence[Panel]] = list(sheet.rows)
+    if sheet.transpose:
+        above, beside, rows = beside, above, list(zip(*rows, strict=True))
+    cells = ["<span></span>", *(f"<figcaption>{_text(label)}</figcaption>" for label in above)]
+    for label, row in zip(beside, rows, strict=True):
+        cells += [f'<span class="side">{_text(label)}</span>', *(f"<figure>{tiles[panel]}</figure>" for panel in row)]
+    return cells, f"grid-template-columns:auto repeat({len(above)},minmax(0,{widest}))"
 
 
-def _figure(sheet: Sheet, panel: Panel, tallest: int) -> str:
-    trace = panel.trace
-    layers = []
-    # The browser smooths the rest of the way, so small panels need few pixels.
-    if panel.map and (pixels := sheet.overlay(panel, side=3 * tallest)) is not None:
-        left, top, right, bottom = trace.scene.fractions(panel.map.box)
-        place = f"left:{left:.4%};top:{top:.4%};width:{right - left:.4%};height:{bottom - top:.4%}"
+def _text(words: str) -> str:
+    return escape(as_read(words))
+
+
+def _key(words: str, colour: str | None) -> str:
+    return f'<div><i style="{f"background:{colour}" if colour else "border-radius:50%"}"></i>{_text(words)}</div>'
+
+
+def _photo_class(jpeg: bytes) -> str:
+    return f"photo{hash(jpeg) % 2**48}"
+
+
+def _tile(sheet: Sheet, panel: Panel, jpeg: bytes, side: int) -> str:
+    window, layers = sheet.tiles.windows[panel], []
+    if panel.map:
+        pixels = painting.overlay_of(sheet, panel, side)  # the browser smooths the rest of the way
         look = "cells" if pixels.shape[:2] == panel.map.grid.shape else "smooth"
-        layers.append(f'<img class="{look}" alt="{escape(panel.title)}" style="{place}" src="{png_url(pixels)}">')
-    if lines := sheet.lines(panel):
-        paths = "".join(
-            f'<path d="{"".join("M{:.4f} {:.4f}L{:.4f} {:.4f}".format(*ends.flat) for ends in segments)}" '
-            f'stroke="{colour}" '
-            f'stroke-width="{1.2 if colour == WHITE else 2}" stroke-linecap="square" '
-            'vector-effect="non-scaling-stroke"/>'
-            for segments, colour in lines
-        )
-        frame = 'viewBox="0 0 1 1" preserveAspectRatio="none"'
-        svg = f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>{paths}</svg>'
-        layers.append(
-            f'<img alt="" style="inset:0;width:100%;height:100%" src="{overlays.data_url(svg.encode(), "svg+xml")}">'
-        )
-    shape = trace.image.width / trace.image.height
+        place, about = _place(panel.map.box, window), _text(panel.heading())
+        layers.append(f'<img class="{look}" alt="{about}" style="{place}" src="{png_url(pixels)}">')
+    if lines := painting.lines_of(sheet, panel):
+        layers.append(f'<img alt="" style="{_place((0, 0, *panel.scene.size), window)}" src="{_svg_url(lines)}">')
+    shape, own = sheet.tiles.shape, shape_of(window)
+    classes = f"photo {_photo_class(jpeg)}" + (" greyed" if painting.is_greyed(sheet, panel) else "")
+    notes = escape(" · ".join(sheet.notes(panel)))
     return (
-        f"<figure><figcaption>{escape(panel.title)}</figcaption>"
-        f'<div class="photo {_photo_class(trace)}" '
-        f'style="aspect-ratio:{shape};width:{tallest * shape:.4g}vh">{"".join(layers)}</div>'
-        f"<small>{escape(' · '.join(sheet.notes(panel)))}</small></figure>"
+        f'<div class="tile" style="aspect-ratio:{1 / shape:.5f}">'
+        f'<div class="{classes}" style="width:{min(1, shape / own):.3%};height:{min(1, own / shape):.3%}">'
+        f"{''.join(layers)}</div></div><small>{notes}</small>"
     )
+
+
+def _place(box: Box, window: Box) -> str:
+    left, top, right, bottom = np.subtract(box, window[:2] * 2) / np.tile(np.subtract(window[2:], window[:2]), 2)
+    return f"left:{left:.4%};top:{top:.4%};width:{right - left:.4%};height:{bottom - top:.4%}"
+
+
+def _svg_url(lines: list[Lines]) -> str:
+    paths = "".join(
+        f'<path d="{"".join("M{:.4f} {:.4f}L{:.4f} {:.4f}".format(*ends.flat) for ends in segments)}" '
+        f'stroke="{colour}" stroke-width="{1.2 if colour == WHITE else 2}" stroke-linecap="round" '
+        'vector-effect="non-scaling-stroke"/>'
+        for segments, colour in lines
+    )
+    svg = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 1 1" preserveAspectRatio="none">{paths}</svg>'
+    return overlays.data_url(svg.encode(), "svg+xml")

@@ -21,7 +21,7 @@ from vitviz.render import overlays
 from vitviz.render.cross_maps import SURE
 from vitviz.render.depth import DepthPlot
 from vitviz.render.maps import remembered
-from vitviz.render.sheets import FLATTENED_BY
+from vitviz.render.scales import LOG_DECADES
 from vitviz.viewer.selection import Selection, cross_name, cross_queries
 from vitviz.viewer.sent import SentLayer, SentTokens
 from vitviz.vocabulary import Direction, Point, Query
@@ -205,10 +205,10 @@ def _about(trace: Trace) -> dict[str, Any]:
         "colours": {name: overlays.colour_table(name).ravel().tolist() for name in COLORMAPS},
         "constants": {
             "gain": GAIN,
-            "decades": overlays.LOG_DECADES,
+            "decades": LOG_DECADES,
             "smoothSide": overlays.SMOOTH_SIDE,
             "mass": DINO_MASS,
-            "flattenedBy": FLATTENED_BY,
+            "flattenedBy": 2,
             "hollow": HOLLOW_SHARE,
         },
     }

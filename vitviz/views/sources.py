@@ -107,6 +107,14 @@ class Sources:
             for picture in self.progress(self.pictures)
         ]
 
+    def part(self, picture: int, model: int) -> Self:
+        """One picture and one model, by their places, seen as they are among the others."""
+        alone = replace(
+            self.with_settings(size=self.sizes[model]), models=[self.models[model]], pictures=[self.pictures[picture]]
+        )
+        vars(alone).update(ranges=self.ranges, traces=[[self.traces[picture][model]]])
+        return alone
+
     def only(self, choice: ModelChoice) -> "Sources | None":
         """One model's part of a survey, with the view of the pictures that it had there."""
         for (own, model), size in zip(self.models, self.sizes, strict=True):

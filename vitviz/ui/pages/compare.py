@@ -11,7 +11,7 @@ from vitviz.options import Display
 from vitviz.ui import controls, gallery, link, session
 from vitviz.ui.cached_sources import pictures_of, with_models
 from vitviz.ui.export_dialog import export_button
-from vitviz.views.layer_means import LayerMeans
+from vitviz.views.grid import Column, Grid
 from vitviz.views.rollout import Rollout
 from vitviz.views.sources import Sources
 

@@ -6,9 +6,9 @@ import streamlit as st
 
 from vitviz.analysis.embeddings import embedding_filters, position_similarity
 from vitviz.errors import VitvizError
-from vitviz.render.overlays import Scale
+from vitviz.render.overlays import colour_table
 from vitviz.render.print_embeddings import filter_mosaic, position_picture
-from vitviz.render.sheets import counted
+from vitviz.render.sheets import Bar, counted
 from vitviz.ui import caches, controls, gallery, session
 from vitviz.ui.cached_sources import surveyed
 from vitviz.ui.export_dialog import export_button, variant
@@ -44,7 +44,7 @@ def show(sources: Sources) -> None:
             thinned = f" One in {step} is shown, each way." if step > 1 else ""
             st.caption(f"Each tile is one position, and shows how like it every other is.{thinned}")
             gallery.show_picture(pixels, "Position similarity")
-            st.html(gallery.colour_bar(Scale(1, signed=True), "viridis", "Cosine"))
+            st.html(gallery.colour_bar(Bar("Cosine", ("−1", "1"), colour_table("viridis"))))
         except VitvizError as absent:
             st.info(plain(str(absent)))
 

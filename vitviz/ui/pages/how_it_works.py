@@ -15,8 +15,8 @@ from vitviz.declaration import Options
 from vitviz.experiments.walkthrough import Values, Walkthrough, walk_through
 from vitviz.models.model import Model
 from vitviz.options import Display
-from vitviz.render import diagrams, maps
-from vitviz.render.sheets import Sheet
+from vitviz.render import diagrams, maps, overlays
+from vitviz.render.sheets import Bar, Sheet
 from vitviz.ui import controls, focus, gallery, session, widgets
 from vitviz.ui.words import show_predictions
 from vitviz.viewer.selection import Selection, place_of
@@ -159,8 +159,8 @@ def _positions(walk: Walkthrough, model: Model, at: Place) -> None:
         controls.option(page, "without_positions")
         trace = walk.without_positions if page.without_positions else walk.trace
         show_predictions(trace)
-        panel = maps.head_panel(trace, (0, None), at.patch, "from", "The patch's attention in layer 0")
-        gallery.show_sheet(Sheet([[panel]], "Attention", ""), tallest=30)
+        panel = maps.head_panel(trace, (0, None), maps.Asked(at.patch), "The patch's attention in layer 0")
+        gallery.show_sheet(Sheet([[panel]]), tallest=30)
 
 
 def _block(walk: Walkthrough, model: Model, at: Place) -> None:
@@ -192,9 +192,9 @@ def _block(walk: Walkthrough, model: Model, at: Place) -> None:
         )
     with right:
         panel = maps.head_panel(
-            trace, (at.layer, at.head), at.patch, "from", "The patch's row of weights, on the photo"
+            trace, (at.layer, at.head), maps.Asked(at.patch), "The patch's row of weights, on the photo"
         )
-        gallery.show_sheet(Sheet([[panel]], "Attention", "", Display(smooth=False)), tallest=22)
+        gallery.show_sheet(Sheet([[panel]], display=Display(smooth=False)), tallest=22)
         count = trace.tokens.count
         if matrix := diagrams.matrix_picture(trace, at.layer, at.head, at.token):
             image = (
@@ -203,9 +203,11 @@ def _block(walk: Walkthrough, model: Model, at: Place) -> None:
             st.html(
                 image
                 + gallery.colour_bar(
-                    matrix[1],
-                    "inferno",
-                    f"All {count} × {count} weights, log scale; the patch's row is marked",
+                    Bar(
+                        f"All {count} × {count} weights, log scale; the patch's row is marked",
+                        matrix[1].ends(),
+                        overlays.colour_table("inferno"),
+                    )
                 )
             )
         else:

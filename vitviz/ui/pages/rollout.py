@@ -50,7 +50,7 @@ def show(sources: Sources) -> None:
             "In windowed models such as Swin, rollout often ends in the corners, which are sinks. That is the model's "
             "own attention. Explain asks about one class, and can test whether a map deserves trust."
         )
-    gallery.show_sheet(replace(views["By depth"].sheet(sources), quiet=True), flow=78, tallest=14)
+    gallery.show_sheet(views["By depth"].sheet(sources), flow=78, tallest=14)
 
 
 def _choose_layers(layers: tuple[int, int]) -> None:

@@ -1,0 +1,107 @@
+"""A sheet's caption. It holds the conventions and sizes, so that the figure itself needs few words."""
+
+from collections.abc import Sequence
+
+from vitviz.analysis.masks import DINO_MASS
+from vitviz.render.panels import Naming, Panel, Quantity
+from vitviz.render.scales import LOG_DECADES, Scale, short_number
+from vitviz.render.sheets import Sheet, counted
+
+LOOKS = {
+    "brightness": "Brightness is the map, blurred by half a patch and divided by its maximum.",
+    "masks": f"Masks are the fewest patches that hold {DINO_MASS:.0%} of the attention to patches "
+    "(Caron et al., 2021).",
+    "colors": "Each head has its own colour, and each place takes that of the heads that are highest there.",
+}
+
+
+def caption_of(sheet: Sheet, name: Naming) -> str:
+    looks = {panel.look for panel in sheet.maps}
+    parts = [
+        sheet.description,
+        *_columns(sheet, name),
+        _models(sheet, name),
+        *(words for look, words in LOOKS.items() if look in looks),
+        *(_scale(sheet, quantity, scales) for quantity, scales in sheet.scales_by_quantity().items()),
+        _rings(sheet),
+        _extra_tokens(sheet),
+        f"Outlines hold {DINO_MASS:.0%} of each map." if sheet.display.outline and "heatmap" in looks else "",
+        _framing(sheet),
+        sheet.footnote(),
+    ]
+    return " ".join(filter(None, parts))
+
+
+def _columns(sheet: Sheet, name: Naming) -> list[str]:
+    """Columns that show the same are described once."""
+    several = len({model for panel in sheet.maps for model in panel.models}) > 1
+    described: dict[str, list[str]] = {}
+    for column in zip(*sheet.rows, strict=True):
+        first = column[0]
+        about = "; or ".join(dict.fromkeys(panel.about for panel in column if panel.about))
+        if about and several and not first.names_models:
+            about += f" ({' minus '.join(map(name, first.models))})"
+        if about:
+            described.setdefault(about, []).append(name(first.heading(name)))
+    if [len(headings) for headings in described.values()] == [sum(bool(panel.map) for panel in sheet.rows[0])]:
+        return [f"{about}." for about in described]
+    return [f"{' and '.join(headings)}: {about[0].lower()}{about[1:]}." for about, headings in described.items()]
+
+
+def _models(sheet: Sheet, name: Naming) -> str:
+    sizes: dict[str, set[str]] = {}
+    for trace in (panel.trace for panel in sheet.panels if panel.trace):
+        sizes.setdefault(trace.model_name, set()).add("{}×{}".format(*trace.input.shape[1:]))
+    models = " and ".join(f"{name(model)} at {', '.join(sorted(own))} px" for model, own in sizes.items())
+    return "; ".join(filter(None, [models, counted(len(sheet.rows), "image")])) + "."
+
+
+def _scale(sheet: Sheet, quantity: Quantity, scales: list[Scale]) -> str:
+    scale = scales[0]
+    kind = f"{quantity.name}: " if len(sheet.scales_by_quantity()) > 1 else "Colour: "
+    kind += "{} log scale" if scale.log else "{} linear scale"
+    if len(scales) == 1:
+        low, high = scale.ends()
+        if sheet.shared_top and sheet.display.vmax is None:
+            return f"{kind.replace('{}', 'a')} from {low} to {high}, shared with all heads of the model."
+        return f"{kind.replace('{}', 'one' if len(sheet.coloured) > 1 else 'a')} from {low} to {high}."
+    tops = f"({_span([short_number(own.top) for own in sorted(scales, key=lambda own: own.top)])})"
+    if scale.signed:
+        extent = "symmetric about 0 up to its largest magnitude"
+    elif scale.log:
+        extent = f"over the {LOG_DECADES} decades below its maximum"
+    else:
+        extent = f"from {'0' if scale.floor is None else 'its minimum'} to its maximum"
+    hidden = not (scale.signed or scale.log) and any(own.clipped_below for own in scales)
+    return f"{kind.replace('{}', 'each map has its own')}, {extent} {tops}" + (
+        "; negative values are not shown." if hidden else "."
+    )
+
+
+def _rings(sheet: Sheet) -> str:
+    if not sheet.has_rings:
+        return ""
+    highest = max(part.top(clip=False) for panel in sheet.maps if len(sheet.ringed(panel)) for part in panel.maps)
+    return f"Rings mark attention sinks, which do not set the scale; they reach {short_number(highest)}."
+
+
+def _extra_tokens(sheet: Sheet) -> str:
+    maps: list[Panel] = [part for panel in sheet.maps for part in panel.maps]
+    if not (shares := sorted(panel.extra_share for panel in maps if panel.extra_share is not None)):
+        return ""
+    percents = [f"{share:.0%}" if share >= 0.005 else "under 1%" for share in shares]
+    called = ", marked extra," if sheet.display.notes else ""
+    return f"Attention to tokens that are not patches{called} is not drawn ({_span(percents)})."
+
+
+def _framing(sheet: Sheet) -> str:
+    tiles = sheet.tiles
+    if tiles.hides_unseen:
+        trimmed = ", trimmed to equal tiles" if tiles.trims else ""
+        return f"Images are cropped to what the model saw{trimmed}."
+    parts = ["Images are trimmed to equal tiles."] if tiles.trims else []
+    return " ".join(parts + (["The model did not see the greyed border."] if tiles.shows_unseen else []))
+
+
+def _span(ordered: Sequence[str]) -> str:
+    return " to ".join(dict.fromkeys([ordered[0], ordered[-1]]))

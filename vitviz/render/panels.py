@@ -1,0 +1,104 @@
+"""One tile of a sheet as data: a picture, alone or under a map."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from vitviz.core.grid import Map, Scene
+from vitviz.core.trace import Trace
+from vitviz.images import Box
+
+WHITE, QUERY_COLOUR = "#ffffff", "#00e5ff"
+
+Lines = tuple[np.ndarray, str]
+"""[segment, end, (x, y)] in fractions of the picture, and their colour."""
+Naming = Callable[[str], str]
+"""Gives a model's name as the author wants it."""
+PanelLook = Literal["heatmap", "brightness", "masks", "colors", "region", "rgb"]
+"""`masks` fills the top 60% of a map, and `region` is a mask as it was given."""
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """What a map's values are. Only maps of one quantity can share a scale."""
+
+    name: str
+    signed: bool = False
+    from_minimum: bool = False
+    """Rollout gives every patch a large share; a scale from zero would spend half its colours on that."""
+
+
+ATTENTION = Quantity("Attention")
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    source: Trace | Scene
+    title: str = ""
+    map: Map | None = None
+    """None for the picture alone."""
+    quantity: Quantity = ATTENTION
+    look: PanelLook = "heatmap"
+    sinks: np.ndarray | None = None
+    extra_share: float | None = None
+    marks: tuple[Lines, ...] = ()
+    parts: tuple["Panel", ...] = ()
+    """For `colors`: the maps that are drawn together. `map` is the first's."""
+    models: tuple[str, ...] = ()
+    """Whose map it is: one model's, or the difference of two."""
+    names_models: bool = False
+    """In its heading, before the title."""
+    saved_as: str = ""
+    """Its column's name in the numbers, where the heading would not tell what they are."""
+    about: str = ""
+    """For the caption, where a sheet's columns differ in kind."""
+
+    @property
+    def trace(self) -> Trace | None:
+        return self.source if isinstance(self.source, Trace) else None
+
+    @property
+    def scene(self) -> Scene:
+        return self.source.scene if isinstance(self.source, Trace) else self.source
+
+    @property
+    def values(self) -> np.ndarray:
+        assert self.map
+        return self.map.values
+
+    @property
+    def maps(self) -> tuple["Panel", ...]:
+        return self.parts or ((self,) if self.map else ())
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.map is not None and self.look not in ("region", "rgb")
+
+    def heading(self, name: Naming = str) -> str:
+        if not self.names_models:
+            return self.title
+        if len(self.models) == 1 and not self.title:
+            return self.models[0]  # a whole label, which the figure replaces or hides itself
+        return ", ".join(filter(None, [" − ".join(map(name, self.models)), self.title]))
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """What the top of a scale has to reach."""
+        return abs(self.values) if self.quantity.signed else self.values
+
+    def top(self, *, clip: bool) -> float:
+        return float(self._ranked(clip=clip).max())
+
+    def peak(self, *, clip: bool) -> Box:
+        """The highest cell, on the picture."""
+        assert self.map
+        ranked = self._ranked(clip=clip)
+        return self.map.box_of_cell(tuple(map(int, np.unravel_index(ranked.argmax(), ranked.shape))))
+
+    def _ranked(self, *, clip: bool) -> np.ndarray:
+        if not clip or self.sinks is None or self.sinks.all():
+            return self.sizes
+        return np.where(self.sinks, -np.inf, self.sizes)

@@ -1,0 +1,99 @@
+"""Draws one panel of a sheet in Matplotlib axes, whose coordinates become the picture's pixels."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.image import AxesImage
+from matplotlib.lines import Line2D
+
+from vitviz.errors import VitvizError
+from vitviz.options import Page
+from vitviz.render import overlays, painting
+from vitviz.render.lettering import Lettering, check_replacements
+from vitviz.render.panels import WHITE, Panel
+from vitviz.render.sheets import Sheet
+
+OWN_AXES_PIXELS = 1200
+
+
+class _Photo(AxesImage):
+    """A PDF stores an image once if every panel hands it the very same array."""
+
+    def __init__(self, axes: Axes, pixels: np.ndarray, extent: Any, shared: dict[int, np.ndarray]) -> None:
+        super().__init__(axes, interpolation="none", extent=extent, clip_on=False)
+        self.set_data(pixels)
+        self._key, self._shared = id(pixels), shared
+
+    def make_image(self, renderer: Any, magnification: float = 1.0, unsampled: bool = False) -> Any:
+        pixels, *placing = super().make_image(renderer, magnification, unsampled)
+        return self._shared.setdefault(self._key, pixels) if unsampled else pixels, *placing
+
+
+class Painter:
+    def __init__(self, sheet: Sheet) -> None:
+        self.sheet = sheet
+        self._photos: dict[Any, np.ndarray] = {}
+        self._embedded: dict[int, np.ndarray] = {}
+
+    def paint(self, axes: Axes, panel: Panel, pixels_wide: float) -> None:
+        sheet, pixels = self.sheet, math.ceil(pixels_wide)
+        left, top, right, bottom = window = sheet.tiles.windows[panel]
+        greyed = painting.is_greyed(sheet, panel)
+        if (key := (panel.source, window, greyed)) not in self._photos:
+            photo = overlays.part_shown(panel.source, window, pixels)
+            self._photos[key] = np.asarray(overlays.greyed(photo) if greyed else photo)
+        axes.add_image(_Photo(axes, self._photos[key], (left, right, bottom, top), self._embedded))
+        if panel.map:
+            box = panel.map.box
+            side = math.ceil(pixels * max(box[2] - box[0], box[3] - box[1]) / (right - left))
+            overlay = painting.overlay_of(sheet, panel, side)
+            axes.imshow(overlay, extent=(box[0], box[2], box[3], box[1]), interpolation="none", aspect="auto")
+        for segments, colour in painting.lines_of(sheet, panel):
+            lines = LineCollection(
+                list(segments * panel.scene.size),
+                colors=colour,
+                linewidths=0.4 if colour == WHITE else 0.7,
+                capstyle="round",
+            )
+            axes.add_collection(lines, autolim=False)
+        axes.set(xlim=(left, right), ylim=(bottom, top), xticks=[], yticks=[], frame_on=False)
+
+
+def key_mark(colour: str | None) -> dict[str, Any]:
+    """A head's colour, or a sink's ring."""
+    look = {"marker": "s", "mfc": colour, "mew": 0} if colour else {"marker": "o", "mfc": "none", "mew": 0.6}
+    return {"ls": "", "mec": "0.2", **look}
+
+
+def draw_in(axes: Axes, sheet: Sheet, page: Page) -> None:
+    """A sheet's one map in the user's own axes, with its colour bar to the right."""
+    if len(sheet.maps) != 1:
+        raise VitvizError(f"ax takes one map, and this figure has {len(sheet.maps)}; draw each in its own axes.")
+    sheet = Sheet([sheet.maps], display=sheet.display, shared_top=sheet.shared_top)
+    lettering = Lettering.of_axes(axes, page)
+    width = lettering.page.inches
+    title, footnote = lettering.title(width), lettering.wrapped(sheet.footnote(), width, 6)
+    bars = [(bar, lettering.say(bar.label, math.inf)) for bar in sheet.bars()]
+    keys = {text: colour for words, colour in sheet.keys().items() if (text := lettering.say(words, math.inf))}
+    check_replacements(page, list(lettering.words))
+    Painter(sheet).paint(axes, sheet.maps[0], OWN_AXES_PIXELS)
+    axes.set_aspect("equal")
+    if title:
+        axes.set_title(title)
+    if footnote:
+        axes.set_xlabel(footnote)
+    for bar, label in [] if page.bare else bars:
+        beside = axes.inset_axes((1.03, 0, 0.05, 1), xticks=[], frame_on=False)
+        beside.imshow(bar.colours[:, None], extent=(0, 1, 0, 1), origin="lower", aspect="auto", interpolation="none")
+        beside.set_yticks([0, 1], [lettering.wrapped(end, math.inf, 1) for end in bar.ends])
+        beside.set_ylabel(label)
+        beside.yaxis.set(ticks_position="right", label_position="right")
+        beside.yaxis.set_label_coords(1.5, 0.5)
+        beside.grid(visible=False)
+    if keys:
+        marks = [Line2D([], [], **key_mark(colour)) for colour in keys.values()]
+        spacing: dict[str, Any] = {"handletextpad": 0, "columnspacing": 0.4, "borderaxespad": 0, "frameon": False}
+        axes.legend(marks, keys, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=min(len(keys), 3), **spacing)

@@ -1,0 +1,147 @@
+"""Pictures by columns, where each column is one model's head, rollout or evidence."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from vitviz.declaration import Options
+from vitviz.errors import VitvizError
+from vitviz.views.heads import DIRECTION, LAST_LAYER, WEIGHTED
+from vitviz.views.sheet import SheetView, TraceRows
+from vitviz.vocabulary import Direction, Method, Query
+
+if TYPE_CHECKING:
+    from vitviz.core.trace import Trace
+    from vitviz.render.panels import Panel
+    from vitviz.render.sheets import Sheet
+    from vitviz.views.sources import Sources
+
+MOST_COLUMNS = 64
+OPTIONS_OF = {"head": {"layer", "head", "direction", "weighted"}, "rollout": set(), "evidence": {"target", "method"}}
+LOOKS_OF = {"head": ("heatmap", "masks"), "rollout": ("heatmap", "masks", "brightness"), "evidence": ("heatmap",)}
+
+
+class Column(Options):
+    """One of vitviz's own maps, as a column of `figures.grid`."""
+
+    show: Literal["head", "rollout", "evidence"] = Field("head", title="Map", description="What the column shows.")
+    name: str = Field("", max_length=200, title="Name", description="Its heading. $…$ is math.")
+    model: int = Field(0, ge=0, description="Its place in each picture's list of traces.")
+    minus: int | None = Field(None, ge=0, description="Another model's place: the difference from that one is shown.")
+    look: Literal["heatmap", "masks", "brightness"] = Field("heatmap", title="Look", description="How it is drawn.")
+    layer: int = Field(LAST_LAYER, title="Layer", description="From 0; -1 is the last.")
+    head: int | None = Field(None, title="Head", description="By default the mean of the layer's heads.")
+    direction: Direction = DIRECTION
+    weighted: bool = WEIGHTED
+    target: int | str | None = Field(None, title="Class", description="By default each picture's predicted class.")
+    method: Method = Field("libra", title="Method", description="Of the evidence.")
+
+    def __init__(self, **values: Any) -> None:
+        with self.problems_explained():
+            super().__init__(**values)
+
+    @model_validator(mode="after")
+    def _options_apply(self) -> Self:
+        for name in set().union(*OPTIONS_OF.values()) - OPTIONS_OF[self.show]:
+            if getattr(self, name) != Column.model_fields[name].default:
+                raise VitvizError(f"A column of {self.show} has no {name}; leave it out.")
+        if self.look not in LOOKS_OF[self.show]:
+            raise VitvizError(f"A column of {self.show} looks like {' or '.join(LOOKS_OF[self.show])}.")
+        return self
+
+    def panel(self, traces: Sequence[Trace], query: Query, sources: Sources | None = None, row: int = 0) -> Panel:
+        """`traces` are one picture's. Evidence also needs the `sources`, of whose pictures it is number `row`."""
+        from vitviz.render.maps import difference_panel
+
+        places = [self.model] if self.minus is None else [self.model, self.minus]
+        if max(places) >= len(traces):
+            raise VitvizError(f"A column asks for model {max(places)}, but each picture has {len(traces)}, from 0.")
+        panels = [self._of_model(traces, place, query, sources, row) for place in places]
+        panel = panels[0] if self.minus is None else difference_panel(*panels)
+        return replace(panel, models=tuple(traces[place].model_name for place in places))
+
+    def _of_model(self, traces: Sequence[Trace], place: int, query: Query, sources: Sources | None, row: int) -> Panel:
+        if self.show == "evidence":
+            if sources is None:
+                raise VitvizError("Evidence needs the model itself; give the results of vitviz.explain as the column.")
+            return self._evidence(sources, row, place)
+        return replace((self._head if self.show == "head" else self._rollout)(traces[place], query), look=self.look)
+
+    def _head(self, trace: Trace, query: Query) -> Panel:
+        from vitviz.render.maps import Asked, attention_words, head_name, head_panel
+
+        asked, head = Asked(query, self.direction, self.weighted), (self.layer, self.head)
+        which = "averaged over heads" if self.head is None else f"head {self.head}"
+        about = f"{attention_words(trace, self.layer, asked)} in layer {trace.layer_index(self.layer)}, {which}"
+        title = f"{head_name(trace, head)}, weighted" if self.weighted else head_name(trace, head)
+        return replace(head_panel(trace, head, asked, title), about=about)
+
+    def _rollout(self, trace: Trace, query: Query) -> Panel:
+        from vitviz.analysis.rollout import rollout
+        from vitviz.render.maps import remembered, rollout_panel, rollout_words
+
+        panel = rollout_panel(trace, remembered(rollout, trace, query=query), (0, -1), query, "heatmap", "Rollout")
+        about = rollout_words([trace], (0, -1), "mean", 0, query)
+        return replace(panel, about=about)
+
+    def _evidence(self, sources: Sources, row: int, place: int) -> Panel:
+        from vitviz.views.evidence import Evidence
+
+        view = Evidence(targets=[] if self.target is None else [self.target], method=self.method)
+        sheet = view.sheet(sources.part(row, place))
+        (panel,) = sheet.maps
+        about = sheet.description.rstrip(".").replace("each class", panel.title, 1)
+        return replace(panel, title="Evidence" if self.target is None else panel.title, about=about)
+
+
+class Grid(SheetView):
+    kind: Literal["grid"] = "grid"
+    columns: list[Column] = Field([Column()], min_length=1, max_length=MOST_COLUMNS)
+    queries: list[Query] = Field([], description="One for each picture. By default the readout.")
+    row_labels: list[str] = Field([], description="One for each picture. $…$ is math.")
+    transpose: bool = Field(False, title="Pictures side by side", description="A row for each column.")
+    show_input: bool = Field(True, title="Show the input", description="The picture alone, before the maps.")
+
+    def sheet(self, sources: Sources, *, bare: bool = False) -> Sheet:
+        return self.sheet_of(sources.traces, bare=bare, sources=sources)
+
+    def sheet_of(self, traces: TraceRows, *, bare: bool, sources: Sources | None = None) -> Sheet:
+        columns = [self.panels(column, traces, sources) for column in self.columns]
+        return self.assembled([row[0] for row in traces], [column.name for column in self.columns], columns)
+
+    def panels(self, column: Column, traces: TraceRows, sources: Sources | None = None) -> list[Panel]:
+        queries = _one_each(self.queries, len(traces), "queries") or [None] * len(traces)
+        return [column.panel(own, queries[row], sources, row) for row, own in enumerate(traces)]
+
+    def assembled(self, pictures: Sequence[Any], names: Sequence[str], columns: list[list[Panel]]) -> Sheet:
+        """A column without a name is headed by what tells it from the others: its model, its map, or both."""
+        from vitviz.render.formulas import typed
+        from vitviz.render.panels import Panel
+        from vitviz.render.sheets import Sheet
+
+        tops = [column[0] for column in columns]
+        models_differ = len({top.models for top in tops}) > 1 or len(tops[0].models) > 1
+        maps_differ = len({top.title for top in tops}) > 1 or not models_differ
+
+        def headed(panel: Panel, name: str) -> Panel:
+            title = typed(name) or (panel.title if maps_differ else "")
+            return replace(panel, title=title, names_models=models_differ and not name)
+
+        rows = [list(map(headed, row, names)) for row in zip(*columns, strict=True)]
+        if self.show_input:
+            rows = [
+                [Panel(picture, "Input", marks=row[0].marks[-1:]), *row]
+                for picture, row in zip(pictures, rows, strict=True)
+            ]
+        labels = tuple(map(typed, _one_each(self.row_labels, len(rows), "row_labels")))
+        return Sheet(rows, display=self.display, row_labels=labels, transpose=self.transpose)
+
+
+def _one_each(values: list[Any], pictures: int, option: str) -> list[Any]:
+    if values and len(values) != pictures:
+        raise VitvizError(f"{option} has one entry for each picture; got {len(values)} for {pictures}.")
+    return values

@@ -108,7 +108,9 @@ def _downloads(export: Export, stem: str) -> None:
     quiet: dict[str, Any] = {"on_click": "ignore", "width": "stretch"}
     name, media = f"{stem}.{export.format}", MEDIA[export.format]
     st.download_button(f"Download {FORMATS[export.format]}", export.file, name, media, type="primary", **quiet)
-    about = "The figure, its numbers, a LaTeX snippet, its pictures, and a recipe for `vitviz redo`."
+    about = (
+        "The figure, its numbers, a LaTeX snippet, its pictures, and a recipe. `vitviz redo` takes the ZIP as it is."
+    )
     st.download_button("ZIP with numbers and recipe", lambda: export.zipped(stem), f"{stem}.zip", help=about, **quiet)
     if any(choice.weights for choice, _ in export.sources.models):
         st.caption("The ZIP leaves out your checkpoint; keep it to rebuild the figure.")

@@ -1,55 +1,117 @@
-"""A sheet of pictures by models."""
+"""Builds a sheet of pictures by columns."""
 
+import re
 from dataclasses import replace
-from typing import Literal
+from functools import partial
+from typing import Any
 
 import streamlit as st
 from pydantic import Field
 
 from vitviz.declaration import Options
+from vitviz.errors import VitvizError
 from vitviz.options import Display
-from vitviz.ui import controls, gallery, link, session
+from vitviz.ui import column_builder, controls, gallery, link, session, widgets
+from vitviz.ui.belongings import listed_models, samples
 from vitviz.ui.cached_sources import pictures_of, with_models
+from vitviz.ui.column_builder import MOST_COLUMNS, ListedColumn
 from vitviz.ui.export_dialog import export_button
+from vitviz.ui.words import plain
+from vitviz.viewer.selection import Selection
 from vitviz.views.grid import Column, Grid
-from vitviz.views.rollout import Rollout
 from vitviz.views.sources import Sources
+from vitviz.vocabulary import Point
 
-MAPS = {"heatmap": "Rollout", "brightness": "Rollout as brightness", "attention": "Last layer"}
+MOST_PICTURES = 10
 
 
 class ComparePage(Options):
-    pictures: list[str] | None = Field(None, title="Pictures")
-    map: Literal["heatmap", "brightness", "attention"] = Field("heatmap", title="Map")
+    pictures: list[str] | None = Field(None, title="Pictures", max_length=MOST_PICTURES)
+    columns: list[ListedColumn] | None = Field(None, max_length=MOST_COLUMNS)
+    """Until the visitor builds their own: the rollout of each model that is compared."""
+    labels: dict[str, str] = Field({})
+    places: dict[str, Point | None] = Field({})
+    """Each picture's label and query, by its digest."""
+    transpose: bool = Field(False, title="Pictures side by side")
+    show_input: bool = Field(True, title="Show the input")
+    display: Display = Display()
 
 
 def show(sources: Sources) -> None:
     visit = session.current()
-    if linked := link.follow(Rollout, LayerMeans):
-        visit.choose(ComparePage, map=linked.look if isinstance(linked, Rollout) else "attention")
-    with controls.toolbar():
-        first = list(dict.fromkeys([visit.picture, *reversed(visit.own.pictures)]))[:3]
-        pictures = controls.pictures(visit.chosen(ComparePage), "pictures", first, most=10)
-        models = controls.models_to_compare()
-    if not (pictures and models):
-        st.info("Choose at least one picture and one model.")
+    link.follow(ComparePage)
+    page = visit.chosen(ComparePage)
+    first = list(dict.fromkeys([visit.picture, *reversed(visit.own.pictures)]))[:3]
+    pictures = controls.pictures(page, "pictures", first, MOST_PICTURES)
+    columns = [listed for listed in page.columns or () if listed.model in visit.own.models] or [
+        ListedColumn(model=name, column=Column(show="rollout")) for name in visit.models_to_compare() or [visit.model]
+    ]
+    names = list(dict.fromkeys(listed.model for listed in columns))[: controls.MOST_COMPARED]
+    columns = [listed for listed in columns if listed.model in names]
+    sources = with_models(sources, names)
+    models = {name: model for name, (_, model) in zip(names, sources.models, strict=True)}
+    with st.expander("Columns", expanded=True):
+        column_builder.build(columns, models, _keep_columns)
+        sources = sources.with_settings(same_part=controls.same_part(names))
+    if not pictures:
+        st.info("Choose at least one picture.")
         return
-    sources = sources.with_settings(same_part=controls.same_part(models))
-    _sheet(replace(with_models(sources, models), pictures=pictures_of(pictures)))
+    fitted = [one.fitted(models[one.model]).changed(model=names.index(one.model), minus=None) for one in columns]
+    is_public = set(pictures) <= samples().keys() and set(names) <= listed_models().keys()
+    _sheet(replace(sources, pictures=pictures_of(pictures)), pictures, fitted, columns if is_public else None)
+
+
+def _keep_columns(columns: list[ListedColumn]) -> None:
+    if len({listed.model for listed in columns}) > controls.MOST_COMPARED:
+        raise VitvizError(f"A sheet compares at most {controls.MOST_COMPARED} models; remove a column first.")
+    session.current().choose(ComparePage, columns=columns)
 
 
 @controls.reruns_alone
-def _sheet(sources: Sources) -> None:
-    page, display = session.current().chosen(ComparePage), session.current().chosen(Display)
-    view = LayerMeans(display=display) if page.map == "attention" else Rollout(display=display, look=page.map)
-    with controls.toolbar():
-        controls.switch(page, "map", MAPS)
-        controls.display(display)
-        st.space("stretch")
-        export_button("compare", lambda: (view, sources))
-    link.carry(view)
-    st.caption(
-        "A row for each picture and a column for each model. To compare their attention distance, use "
-        "the Distance page."
+def _sheet(sources: Sources, pictures: list[str], columns: list[Column], public: list[ListedColumn] | None) -> None:
+    """`public` are the columns, if they and the pictures may go in the URL."""
+    page = session.current().chosen(ComparePage)
+    labels, places = ({one: own[one] for one in pictures if own.get(one)} for own in (page.labels, page.places))
+    view = Grid(
+        columns=columns,
+        queries=list(map(page.places.get, pictures)) if places else [],
+        row_labels=[page.labels.get(digest, "") for digest in pictures] if labels else [],
+        **page.model_dump(include={"transpose", "show_input", "display"}),
     )
+    with controls.toolbar():
+        controls.option(page, "transpose")
+        controls.option(page, "show_input")
+        st.space("stretch")
+        with st.popover("Labels and queries"):
+            for number, (digest, picture) in enumerate(zip(pictures, sources.pictures, strict=True), 1):
+                _row(page, digest, number, plain(picture.file.name))
+        controls.display(page.display)
+        export_button("compare", lambda: (view, sources))
+    own: dict[str, Any] = {"pictures": pictures, "columns": public, "labels": labels, "places": places}
+    link.carry(page.changed(**own) if public else ComparePage(display=page.display))
     gallery.show_sheet(view.sheet(sources), tallest=26)
+
+
+def _row(page: ComparePage, digest: str, number: int, name: str) -> None:
+    visit = session.current()
+
+    def keep_label(text: str) -> None:
+        visit.choose(ComparePage, labels=visit.chosen(ComparePage).labels | {digest: text})
+
+    def keep_place(place: Point | str | None) -> None:
+        if isinstance(place, str):
+            if not (found := re.fullmatch(r"\D*(\d{1,6})\D+(\d{1,6})\D*", place)):
+                raise VitvizError("Type a place in pixels of the picture, x and then y, as in 120, 80.")
+            place = Point(int(found[1]), int(found[2]))
+        visit.choose(ComparePage, places=visit.chosen(ComparePage).places | {digest: place})
+
+    pin, place = replace(visit, picture=digest).chosen(Selection).query, page.places.get(digest)
+    names: dict[Point | None, str] = {None: "Readout"}
+    names |= {one: f"{one.x:g}, {one.y:g}" for one in (place, pin) if isinstance(one, Point)}
+    about = "Where heads and rollout start: the readout, this picture's pin from Explore, or a place that you type."
+    with controls.toolbar():
+        label_box = partial(st.text_input, placeholder="Label", max_chars=80, width=170)
+        widgets.field(label_box, f"{number}\\. {name}", page.labels.get(digest, ""), keep_label, digest)
+        widgets.menu(
+            f"Query {number}", names, place, keep_place, digest, accept_new_options=True, help=about, width=140
+        )

@@ -148,6 +148,8 @@ def test_evidence_and_deletion_follow_the_phrase(saved):
     [
         ("a cat", "are a list"),
         (["a cat", 3], "Phrase 2 is not text"),
+        (["caf\udce9"], "Phrase 1 is not text"),
+        (["A photo of a"], "name something"),
         (["a cat", " \n"], "Phrase 2 is empty"),
         (["a cat", "A  cat "], "'A cat' is given twice"),
         (["a dog, asleep", "a dog , asleep"], "alike"),

@@ -39,7 +39,7 @@ def load(
     weights: str | os.PathLike[str] | InputFile | Checkpoint | None = None,
     weight_set: str | None = None,
     labels: Labels | None = None,
-    prompts: Sequence[str] = (),
+    prompts: Sequence[str] | None = None,
     tokenizer: Any = None,
     task: Task | None = None,
     name: str | None = None,
@@ -63,7 +63,7 @@ def load(
         raise VitvizError(f"A model is a name, a folder or a built nn.Module; got {type(model).__name__}.")
     if task not in (None, *get_args(Task)):
         raise VitvizError(f"The task is one of {', '.join(get_args(Task))}; got {task!r}.")
-    if (phrases := checked_phrases(prompts)) and (labels is not None or task):
+    if (phrases := checked_phrases(() if prompts is None else prompts)) and (labels is not None or task):
         raise VitvizError(f"The phrases are the classes; leave out the {'task' if task else 'labels'}.")
     names = None if labels is None else read_labels(labels)
     pixels = None if size is None else size_in_pixels(size)

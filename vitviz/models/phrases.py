@@ -1,5 +1,6 @@
 """Phrases as the classes of an image-text model (CLIP, arXiv 2103.00020; SigLIP, arXiv 2303.15343)."""
 
+import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -92,7 +93,9 @@ class TextTower(ABC):
             for phrase in phrases:
                 if (twin := read_as.setdefault(self._tokens(phrase), phrase)) != phrase:
                     raise VitvizError(f"The model reads {_quoted(twin)} and {_quoted(phrase)} alike; keep one of them.")
-            rows = [self._embedding(tokens, device) for tokens in (*read_as, self._tokens(EMPTY_PHRASE))]
+            if list(read_as) == [empty := self._tokens(EMPTY_PHRASE)]:
+                raise VitvizError(f"{_quoted(phrases[0])} is what a lone phrase is compared with; name something.")
+            rows = [self._embedding(tokens, device) for tokens in (*read_as, empty)]
             scaled = torch.stack(rows) * self.module.logit_scale.exp()
         # A bias is what the sigmoid loss learns, and a softmax has no use for.
         bias = getattr(self.module, "logit_bias", None)
@@ -157,7 +160,7 @@ def checked_phrases(prompts: Iterable[str]) -> tuple[Phrase, ...]:
         raise VitvizError(f'The phrases are a list, as in ["a photo of a dog"]; got {prompts!r:.60}.')
     phrases: dict[str, Phrase] = {}
     for number, text in enumerate(prompts, 1):
-        if not isinstance(text, str):
+        if not isinstance(text, str) or re.search("[\ud800-\udfff]", text):  # as bytes that are not UTF-8 leave
             raise VitvizError(f"Phrase {number} is not text; got {text!r:.60}.")
         if not (phrase := Phrase(" ".join(text.split()))):
             raise VitvizError(f"Phrase {number} is empty; write it, or leave it out.")

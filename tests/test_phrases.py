@@ -1,7 +1,9 @@
 """Phrases as classes, against each library's own logits."""
 
+import json
 import shutil
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import open_clip
@@ -213,3 +215,27 @@ def test_a_folders_own_code_is_not_run(saved_as, tmp_path, file, old, new):
 def test_a_small_sigmoid_keeps_a_digit(saved_as):
     trace = saved_as("siglip").model.with_prompts(PHRASES).trace(PICTURE)
     assert list(map(trace.score_text, (0.234, 0.00017, 4e-7, 1e-20))) == ["23.4%", "0.02%", "0.00004%", "0.0%"]
+
+
+@pytest.mark.parametrize("options", [["--target", PHRASES[0]], ["--show", "heads"], ["--show", "faithfulness"]])
+def test_the_command_takes_phrases_and_its_recipe_keeps_them(saved_as, command, options):
+    PICTURE.save("noise.png")
+    phrases = [word for phrase in PHRASES for word in ("--prompt", phrase)]
+    model = ["--model", saved_as("siglip").folder, *phrases]
+    assert command("explain", "noise.png", *model, *options, "-o", "first.svg")[0] == 0
+    assert command("redo", "first.json", "-o", "again.svg")[0] == 0
+    assert Path("again.svg").read_bytes() == Path("first.svg").read_bytes()
+    assert json.loads(Path("first.json").read_text())["models"][0]["options"]["prompts"] == PHRASES
+    assert PHRASES[0] in Path("first.svg").read_text() or "--target" not in options
+
+
+def test_a_recipe_knows_its_last_phrases_and_its_text_tower(saved_as, tmp_path):
+    folder = shutil.copytree(saved_as("open siglip").folder, tmp_path / "model")
+    PICTURE.save(tmp_path / "noise.png")
+    trace = vitviz.load(folder, prompts=["a cow"]).with_prompts(PHRASES).trace(tmp_path / "noise.png")
+    vitviz.save(vitviz.figures.rollout(trace), tmp_path / "first.png")
+    assert json.loads((tmp_path / "first.json").read_text())["models"][0]["options"]["prompts"] == PHRASES
+    weights = saved_as("open siglip").module.state_dict() | {"logit_scale": torch.tensor(3.0)}
+    safetensors.torch.save_file(weights, folder / "open_clip_model.safetensors")
+    with pytest.raises(vitviz.VitvizError, match="differ from those"):
+        vitviz.redo(tmp_path / "first.json")

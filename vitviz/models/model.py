@@ -240,6 +240,7 @@ class Model:
     def _with_phrases(self, head: PhraseHead | None) -> "Model":
         twin = copy.copy(self)
         twin._phrases, twin._digest = head, ""
+        twin.loaded_as = self.loaded_as and self.loaded_as | {"prompts": list(twin.prompts) or None}
         return twin
 
     def require_labels(self) -> tuple[str, ...]:

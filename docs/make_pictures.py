@@ -1,10 +1,13 @@
 """Rebuilds the pictures in the docs: make pictures"""
 
+import contextlib
 import io
+import re
 import shutil
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -14,6 +17,8 @@ import vitviz
 from vitviz.ui.server import HOME
 
 PICTURES = HOME / "docs" / "pictures"
+GALLERY_DPI = 150
+EXAMPLE = re.compile(r"```python\n(.*?)```\s*(?:!\[[^]]*\]\(pictures/(.*?)\))?", re.S)
 # Over the photographer, as fractions of the photo: head, camera, tripod, grass, coat.
 TOUR = [(0.42, 0.25), (0.6, 0.32), (0.6, 0.68), (0.82, 0.82), (0.2, 0.55)]
 
@@ -47,7 +52,20 @@ def draw_inspection() -> None:
     )
 
 
+def draw_gallery() -> None:
+    """Each picture of figures.md is the `figure` of the code above it."""
+    names: dict[str, Any] = {}
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        Path("assets").symlink_to(HOME / "assets")
+        for code, picture in EXAMPLE.findall((PICTURES.parent / "figures.md").read_text()):
+            exec(code, names)
+            if picture:
+                names["figure"].savefig(stream := io.BytesIO(), format="png", dpi=GALLERY_DPI)
+                Image.open(stream).convert("RGB").save(PICTURES / picture, quality=82)
+
+
 if __name__ == "__main__":
     PICTURES.mkdir(exist_ok=True)
     record_explorer()
     draw_inspection()
+    draw_gallery()

@@ -43,7 +43,7 @@ FIGURES = {
         f"{layout}, {layers} layers": lambda model, layout=layout, layers=layers, **page: figures.distance(
             compared(layers), layout=layout, **page
         )
-        for layout in ("shared", "panels", "heatmap")
+        for layout in ("shared", "panels", "heatmap", "lines", "sorted")
         for layers in (1, 24)
     },
     "filters": figures.embedding_filters,

@@ -26,7 +26,7 @@ def suffixes(paths):
 
 def test_a_figure_of_files_gets_a_recipe_that_makes_it_again(loaded, saved_model):
     torch.save(small_vit(seed=3).state_dict(), "best.pt")
-    tuned = vitviz.load(saved_model, weights="best.pt", mean=np.full(3, 0.4), std=0.2, labels=list("abcdefg"))
+    tuned = vitviz.load(saved_model, weights="best.pt", mean=(0.4, 0.5, 0.4), std=0.2, labels=list("abcdefg"))
     options = {"size": (48, 80), "crop": (5, 5, 55, 60), "heads_off": [(0, 1)]}
     rows = [[model.trace(f"photos/a/{n}.png", **options) for model in (loaded, tuned)] for n in (0, 2)]
     columns = {r"$\alpha$ 100%": Column(layer=1, head=0), "Change": Column(show="rollout", model=1, minus=0)}

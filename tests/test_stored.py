@@ -46,6 +46,8 @@ def test_a_stored_recipe_rebuilds_its_numbers_and_keeps_its_options(command, nam
     assert old["page"].items() <= new["page"].items()
     was, now = (recipe["figure"].pop("display", {}) for recipe in (old, new))
     assert all(now[option] == was[option] for option in was.keys() & {"smooth", "scale", "clip", "outline"})
+    was, now = (recipe["figure"].pop("depth", None) or {} for recipe in (old, new))
+    assert was.items() <= now.items()
     assert name == "layer_means" or old["figure"].items() <= new["figure"].items()
 
 

@@ -1,7 +1,7 @@
 """Format 2 of the recipe file. It is frozen: users' files rely on these names, shapes and defaults.
 
 It shares no class with the views, which are free to change and which check the values. It carries a kind of figure,
-an option or a run setting that came later as it finds it. docs/figures.md describes each field.
+an option or a run setting that came later as it finds it. docs/recipes.md describes each field.
 """
 
 from typing import Annotated, Literal

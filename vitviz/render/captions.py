@@ -49,11 +49,17 @@ def _columns(sheet: Sheet, name: Naming) -> list[str]:
 
 
 def _models(sheet: Sheet, name: Naming) -> str:
-    sizes: dict[str, set[str]] = {}
+    sizes: dict[str, set[tuple[int, ...]]] = {}
     for trace in (panel.trace for panel in sheet.panels if panel.trace):
-        sizes.setdefault(trace.model_name, set()).add("{}×{}".format(*trace.input.shape[1:]))
-    models = " and ".join(f"{name(model)} at {', '.join(sorted(own))} px" for model, own in sizes.items())
+        sizes.setdefault(trace.model_name, set()).add(trace.input.shape[1:])
+    models = " and ".join(f"{name(model)} at {_sizes(own)} px" for model, own in sizes.items())
     return "; ".join(filter(None, [models, counted(len(sheet.rows), "image")])) + "."
+
+
+def _sizes(sizes: set[tuple[int, ...]]) -> str:
+    if len(sizes) > 1 and len(longer := set(map(max, sizes))) == 1:
+        return f"a longer side of {longer.pop()}"
+    return " or ".join(f"{height}×{width}" for height, width in sorted(sizes))
 
 
 def _scale(sheet: Sheet, quantity: Quantity, scales: list[Scale]) -> str:

@@ -40,7 +40,7 @@ def font_settings(font: str) -> dict[str, Any]:
         "mathtext.fontset": math,
         "mathtext.fallback": "stix",
     } | {
-        f"mathtext.{name}": FontProperties([family], **style).get_fontconfig_pattern()
+        f"mathtext.{name}": FontProperties(family=[family], **style).get_fontconfig_pattern()
         for name, style in styles.items()
         if math == "custom"
     }

@@ -18,7 +18,7 @@ RING = 0.4  # a sink's radius, in patches
 
 
 def is_greyed(sheet: Sheet, panel: Panel) -> bool:
-    return sheet.display.grey and panel.map is not None and panel.look in ("heatmap", "colors")
+    return sheet.display.grey and panel.map is not None and panel.look in ("heatmap", "colors", "masks")
 
 
 def overlay_of(sheet: Sheet, panel: Panel, side: int) -> np.ndarray:
@@ -46,7 +46,7 @@ def overlay_of(sheet: Sheet, panel: Panel, side: int) -> np.ndarray:
             weights = fractions**LEADS_BY + 1e-12
             colours = np.array([to_rgb(colour) for colour in overlays.HEAD_COLOURS[: len(weights)]])
             mixed = einsum(weights / weights.sum(0), colours, "head y x, head rgb -> y x rgb")
-            return _rgba(mixed, display.opacity * fractions.max(0))
+            return _rgba(mixed, display.opacity * fractions.max(0) ** overlays.OPACITY_POWER)
     table = overlays.rgba_table(display.cmap, display.opacity, signed=sheet.scale(panel).signed)
     return overlays.looked_up(table, fractions_of(panel))
 

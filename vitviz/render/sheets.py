@@ -14,6 +14,7 @@ from vitviz.render.scales import LOG_DECADES, Scale, short_number
 from vitviz.render.tiles import Tiles, tiles_of
 
 SINK_KEY = "Sink, above the scale"
+DARKENED_BY = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +64,11 @@ class Sheet:
         return display.scale == "shared" or display.vmin is not None or display.vmax is not None
 
     def scale(self, panel: Panel) -> Scale:
-        if panel.look == "brightness":
-            return Scale(panel.top(clip=self.display.clip))
-        return self._scales[panel]
+        if panel.look != "brightness":
+            return self._scales[panel]
+        # The paper divides by the maximum, which does until sinks would leave the rest dark.
+        highest, without_sinks = panel.top(clip=False), panel.top(clip=self.display.clip)
+        return Scale(without_sinks if highest > DARKENED_BY * without_sinks else highest)
 
     @cached_property
     def _scales(self) -> dict[Panel, Scale]:

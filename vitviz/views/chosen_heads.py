@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from vitviz.render.canvas import PrintFigure
     from vitviz.render.sheets import Sheet
 
+MOST_NAMED = 6
+
 
 class ChosenHeads(QueryView):
     kind: Literal["chosen_heads"] = "chosen_heads"
@@ -42,8 +44,10 @@ class ChosenHeads(QueryView):
             rows = [[Panel(row[0].source, "Input"), *row] for row in rows]
         is_shared = display.scale == "shared"
         top = highest_of_all_heads(own, layers[0], self.asked, clip=display.clip) if is_shared else None
-        words = attention_words(first, layers[0], self.asked).rstrip(",")
-        return Sheet(rows, f"{words}; layers and heads count from 0.", display, shared_top=top)
+        names = [title.lower() for _, title in titles]
+        which = "; ".join(names) if len(names) <= MOST_NAMED else "the layers and heads named"
+        words = attention_words(first, layers[0], self.asked)
+        return Sheet(rows, f"{words} in {which} (counting from 0).", display, shared_top=top)
 
 
 @overload

@@ -205,6 +205,7 @@ def test_long_names_that_differ_at_the_end_are_told_apart(layout):
     [
         (lambda: figures.distance([1, 2]), "table of vitviz.survey; got list"),
         (lambda: figures.distance(ONE[:0]), "no rows"),
+        (lambda: figures.distance(pd.concat([ONE, ONE.drop(columns="model")])), "name no model"),
         (lambda: figures.distance(ONE, statistic="entropie"), "choose one of distance, .*entropy"),
         (lambda: figures.distance(ONE, statistic="image"), "has text"),
         (lambda: figures.distance(ONE.assign(mine=np.nan), statistic="mine"), "all blank"),
@@ -252,11 +253,16 @@ def test_a_plot_goes_into_the_users_axes_in_their_style(model, curves, effects, 
         assert {(line.get_color(), line.get_linewidth()) for line in lines(pair[0])} == {("#123456", 2.5)}
 
 
-def test_the_users_legend_keeps_their_own_entries():
-    axes = Figure().subplots()
+@pytest.mark.parametrize("layout", [None, "constrained"])
+def test_the_users_legend_keeps_their_own_entries_and_stays_on_their_figure(layout):
+    figure = Figure(layout=layout)
+    axes = figure.subplots()
     axes.axhline(3, label="Theirs")
     figures.distance(survey(["A", "B"]), ax=axes, text={"Uniform attention": ""})
     assert [text.get_text() for text in axes.get_legend().get_texts()] == ["Theirs", "A", "B"]
+    figure.draw_without_rendering()
+    box = axes.get_legend().get_window_extent()
+    assert box.y0 >= 0 and box.overlaps(axes.bbox) == (layout is None)
 
 
 @pytest.mark.parametrize("layout", ["lines", "sorted", "steps"])

@@ -29,14 +29,16 @@ class Series:
 
 def each_series(table: pd.DataFrame, steps: Sequence[float] = ()) -> Iterator[tuple[Series, np.ndarray]]:
     """Each with a mask of its rows. `steps` has one for each model, and takes the place of a `step` column."""
-    models = list(table["model"].dropna().unique())
+    models = list(table["model"].unique())
+    if any(map(pd.isna, models)):
+        raise VitvizError("Some rows of the table name no model; fill in their column 'model'.")
     if steps and len(steps) != len(models):
         raise VitvizError(
             f"Give one step for each model, in their order ({listed([str(model) for model in models])}); "
             f"got {len(steps)} for {len(models)}."
         )
     for number, model in enumerate(models):
-        own = (table["model"] == model).to_numpy(bool, na_value=False)
+        own = (table["model"] == model).to_numpy(bool)
         for step, at_step in [(steps[number], own)] if steps else _by_step(table, own):
             for shapes, rows in _by_size(table, at_step):
                 yield Series(str(model), step, shapes), rows

@@ -13,7 +13,7 @@ from vitviz.render.canvas import COLOURS
 from vitviz.render.depth import MOST_DOTTED, DepthPlot
 from vitviz.vocabulary import Layout
 
-MOST_BANDS = 4
+MOST_BANDS = 3
 """More would hide each other, so only the first and the last line keep theirs."""
 USUAL_LAYERS = 4
 PADDING = 0.04
@@ -47,7 +47,7 @@ class Panel:
             (line, line.uniform) for line in self.lines if line.uniform
         ]
         longest = max((own for _, own in each), key=lambda own: len(own[1]), default=None)
-        if longest and all(np.allclose(y, longest[1][: len(y)], rtol=0.01) for _, (_, y) in each):
+        if longest and all(np.allclose(y, longest[1][: len(y)], rtol=0.02) for _, (_, y) in each):
             return [(None, longest)]
         return each
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from vitviz.analysis.columns import DISTANCES
@@ -121,12 +121,13 @@ class DepthWords:
             marks.append(f"Bars are 95% intervals over {self.noun}s.")
         return marks
 
-    def _subjects(self) -> Iterable[str]:
-        """A sentence for the series of each size and count of pictures."""
+    def _subjects(self) -> list[str]:
+        """The models with their pictures and sizes. Those that have the same share a sentence."""
         alike: dict[str, list[Summary]] = {}
         for model in self.plot.models:
             size = f" at {input_size(model.series.shapes)}" if model.series.shapes else ""
             alike.setdefault(f"{counted(model.pictures, self.noun)}{size}", []).append(model)
+        facts_of: dict[str, list[str]] = {}
         for facts, models in alike.items():
             every = [model.series for model in models]
             names = in_a_list(list(dict.fromkeys(self._end(series.model) or "One model" for series in every)))
@@ -134,7 +135,8 @@ class DepthWords:
             steps = list(dict.fromkeys(_step(series.step) for series in every if series.step is not None))
             if steps and all(series.step is not None for series in every):
                 subject += f", at {'steps' if len(steps) > 1 else 'step'} {in_a_list(steps)}"
-            yield f"{subject}; {facts}."
+            facts_of.setdefault(subject, []).append(facts)
+        return [f"{subject}; {in_a_list(facts)}." for subject, facts in facts_of.items()]
 
 
 def _step(step: float) -> str:

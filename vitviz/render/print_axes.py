@@ -15,6 +15,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import ScaledTranslation
 
 from vitviz.errors import VitvizError
 from vitviz.options import Page
@@ -27,9 +28,9 @@ LABELS = 4.5  # ems beside a plot for its ticks and label, and above and below i
 OVERHANG = 2  # ems by which a title or an upright label may be longer than its axes
 FEW_PANELS = 4
 LEGEND_MARK = 3  # ems
-LEGEND_SPACING = {"handlelength": 1.4, "handletextpad": 0.4, "columnspacing": 1.1, "labelspacing": 0.25, "borderpad": 0}
-LEGEND_ROWS = 5
-"""In the user's axes."""
+LEGEND_SPACING = {"handlelength": 1.4, "handletextpad": 0.4, "columnspacing": 1.1, "labelspacing": 0.25}
+LEGEND_ROWS = 6
+"""Inside the user's axes."""
 
 Legend = list[tuple[str, Line2D]]
 
@@ -163,32 +164,47 @@ class Plot(ABC):
         """Gives the words that it used."""
         letters = Lettering.of_axes(axes[0], page)
         frames = [Frame(one, letters, *np.divide(one.bbox.size, one.figure.dpi)) for one in axes]
-        entries = _lettered(letters, self.draw(frames), 0.8 * frames[0].width)
+        legend = self.draw(frames)
         self.caption(letters)  # a replacement that suits the whole figure suits its axes too
         if title := letters.title(frames[0].width):
             axes[0].set_title(title)
-        for text, mark in entries:
-            axes[-1].add_line(mark).set_label(text)  # so that the user's own `legend()` finds it
-        if entries:
-            axes[-1].legend(ncols=math.ceil(len(entries) / (LEGEND_ROWS + 1)))
+        _legend_of_axes(frames[-1], legend)
         return letters
 
 
-def _lettered(letters: Lettering, legend: Legend, width: float) -> Legend:
-    texts = letters.say_apart([words for words, _ in legend], width, 2)
-    return [(text, mark) for text, (_, mark) in zip(texts, legend, strict=True) if text]
+def _arranged(letters: Lettering, legend: Legend, width: float) -> tuple[Legend, int]:
+    """The entries as they are shown, and the columns that give the fewest rows in that width."""
+    mark_width = LEGEND_MARK * letters.page.em
+    texts = letters.say_apart([words for words, _ in legend], width - mark_width, 2)
+    entries = [(text, mark) for text, (_, mark) in zip(texts, legend, strict=True) if text]
+    widths = np.array([letters.width_of(text) + mark_width for text, _ in entries])
+    counts = (math.ceil(len(entries) / rows) for rows in range(1, len(entries)))
+    return entries, next((n for n in counts if sum(part.max() for part in np.array_split(widths, n)) < width), 1)
 
 
 def add_legend(figure: PrintFigure, legend: Legend, place: Any) -> float:
-    """In as few rows as fit the figure's width. Gives its height in inches."""
-    em, width = figure.page.em, figure.page.inches
-    entries = _lettered(figure, legend, width - (LEGEND_MARK + 0.5) * em)
+    """Gives its height in inches."""
+    entries, columns = _arranged(figure, legend, figure.page.inches - 0.5 * figure.page.em)
     if not entries:
         return 0
     texts, marks = zip(*entries, strict=True)
-    widths = np.array([figure.width_of(text) + LEGEND_MARK * em for text in texts])
-    counts = (math.ceil(len(texts) / rows) for rows in range(1, len(texts)))
-    columns = next((n for n in counts if sum(part.max() for part in np.array_split(widths, n)) < width), 1)
-    figure.legend(marks, texts, loc=place, ncols=columns, borderaxespad=0.15, **LEGEND_SPACING)
+    figure.legend(marks, texts, loc=place, ncols=columns, borderpad=0, borderaxespad=0.15, **LEGEND_SPACING)
     heights = np.array([figure.height_of(text) for text in texts])
-    return max(part.sum() for part in np.array_split(heights, columns)) + 0.4 * em
+    return max(part.sum() for part in np.array_split(heights, columns)) + 0.4 * figure.page.em
+
+
+def _legend_of_axes(frame: Frame, legend: Legend) -> None:
+    """Below the plot if the user's figure makes room for that by itself, and otherwise inside."""
+    axes, em = frame.axes, frame.letters.page.em
+    entries, columns = _arranged(frame.letters, legend, frame.width + LABELS * em)
+    if not entries:
+        return
+    for text, mark in entries:
+        axes.add_line(mark).set_label(text)  # so that the user's own `legend()` finds it
+    figure, place = axes.get_figure(root=True), dict[str, Any]()
+    if figure and figure.get_layout_engine():
+        below = axes.transAxes + ScaledTranslation(0, -3 * em, figure.dpi_scale_trans)
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+    elif len(entries) <= LEGEND_ROWS:
+        columns = 1
+    axes.legend(ncols=columns, **place, **LEGEND_SPACING)

@@ -12,7 +12,7 @@ from vitviz.errors import VitvizError, listed
 from vitviz.experiments.deletion import MAP_NAMES, ORDERS
 from vitviz.render.depth_lines import padded
 from vitviz.render.formulas import typed
-from vitviz.render.phrases import input_size
+from vitviz.render.plot_words import input_size
 from vitviz.render.sheets import counted
 
 Namer = Callable[[str], str]

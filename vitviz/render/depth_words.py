@@ -10,7 +10,7 @@ from vitviz.analysis.summary import Summary
 from vitviz.render.depth import MOST_DOTTED, DepthPlot
 from vitviz.render.depth_lines import MOST_BANDS, Chart, Line
 from vitviz.render.formulas import OPENS
-from vitviz.render.phrases import in_a_list, input_size
+from vitviz.render.plot_words import in_a_list, input_size
 from vitviz.render.sheets import counted
 
 HOLLOW = "Mostly on extra tokens"

@@ -28,7 +28,7 @@ LABELS = 4.5  # ems beside a plot for its ticks and label, and above and below i
 OVERHANG = 2  # ems by which a title or an upright label may be longer than its axes
 FEW_PANELS = 4
 LEGEND_MARK = 3  # ems
-LEGEND_SPACING = {"handlelength": 1.4, "handletextpad": 0.4, "columnspacing": 1.1, "labelspacing": 0.25}
+LEGEND_SPACING: dict[str, Any] = {"handlelength": 1.4, "handletextpad": 0.4, "columnspacing": 1.1, "labelspacing": 0.25}
 LEGEND_ROWS = 6
 """Inside the user's axes."""
 

@@ -131,12 +131,12 @@ def test_heads_that_are_off_belong_to_their_model(site):
 def test_a_title_belongs_to_its_picture_and_the_width_to_all_figures(site):
     page = site.open("heads")
     page.export()
-    page.set("Width", "CVPR, both").set("Title", "A tripod")
-    assert page.exported.page.title == "A tripod"
+    page.set("Width", "CVPR, both").set("Title", "A bee")
+    assert page.exported.page.title == "A bee"
     second = page.set("Picture", "cat").export().page
     assert (second.title, second.width) == ("", "cvpr-full")
     assert page.go("rollout").export().page.width == "cvpr-full" and page["Width"].value.startswith("CVPR, both")
-    assert page.go("heads").set("Picture", "photographer").export().page.title == "A tripod"
+    assert page.go("heads").set("Picture", "bee").export().page.title == "A bee"
 
 
 def test_a_value_that_an_option_refuses_is_explained_and_changes_nothing(site):
@@ -149,9 +149,20 @@ def test_the_rows_of_starred_heads_are_this_pictures(site):
     page = site.open()
     page.visit.own.restar("Three", [], [(1, 1)])
     page.run().export("Export starred (1)")
-    page.set("A row for each picture", ["photographer.jpg", "coffee.jpg"])
+    page.set("A row for each picture", ["bee.jpg", "coffee.jpg"])
     assert len(page.exported.sources.pictures) == 2
     assert page.set("Picture", "cat").export("Export starred (1)").sources.picture.file.name == "cat.jpg"
+
+
+def test_starred_heads_of_a_wide_and_a_tall_picture_show_the_same_part_of_each(site, models):
+    tall = as_bytes(noise_picture(100, 300))
+    page = site.open(size="long:224").upload("Upload pictures", {"tall.png": tall}).set("Picture", "cat")
+    page.visit.choose(Selection, query=Point(0.9 * 451, 0.25 * 300))
+    page.visit.own.restar("Three", [], [(1, 1)])
+    page.run().export("Export starred (1)")
+    numbers = page.set("A row for each picture", ["cat.jpg", "tall.png"]).exported.figure.numbers
+    expected = models["Three"].trace(tall, size="long:224").maps(1, Point(90, 75))[1]
+    np.testing.assert_allclose(numbers["map_1_0"], expected, atol=1e-5)
 
 
 def test_a_cleared_list_of_models_stays_empty(site):

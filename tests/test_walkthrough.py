@@ -67,6 +67,35 @@ def test_other_blocks_show_what_is_true_of_them(family):
         )
 
 
+@pytest.mark.parametrize(
+    ("name", "heads", "then"),
+    [
+        ("vit_tiny_patch16_224", ["head"], ""),
+        ("vit_small_patch14_dinov2", ["head"], "LayerScale"),
+        ("vit_base_patch16_rpn_224", ["head"], "LayerNorm"),
+        ("vit_base_patch16_siglip_224", ["head"], ""),
+        ("deit_tiny_distilled_patch16_224", ["head", "head_dist"], ""),
+    ],
+)
+def test_it_ends_in_what_the_head_reads_and_names_a_blocks_scaling(name, heads, then):
+    module, read, normed = small_vit(name, patch_size=16), [], []
+    walk = vitviz.walk_through(vitviz.load(module), noise_picture(64, 64))
+    for head in heads:
+        getattr(module, head).register_forward_hook(lambda _, inputs, __: read.append(inputs[0][0].detach()))
+    module.norm.register_forward_hook(lambda _, __, output: normed.append(output[0].detach()))
+    module(torch.tensor(walk.trace.input)[None])
+    np.testing.assert_allclose(walk.head_inputs, np.stack(read), atol=1e-4)
+    np.testing.assert_allclose(walk.final, normed[0], atol=1e-4)
+    assert walk.then == then
+
+
+def test_a_backbone_ends_in_its_own_output():
+    module = small_vit(num_classes=0)
+    walk = vitviz.walk_through(vitviz.load(module), noise_picture(64, 64))
+    np.testing.assert_allclose(walk.output, module(torch.tensor(walk.trace.input)[None])[0].detach(), atol=1e-4)
+    assert walk.head_inputs == []
+
+
 def test_the_minimal_vit_gives_timms_logits():
     pixels = torch.randn(2, 3, 224, 224)
     expected = timm.create_model("vit_tiny_patch16_224", pretrained=True).eval()(pixels)

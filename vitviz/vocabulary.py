@@ -12,7 +12,15 @@ class Point:
     y: float
 
 
-Query = None | str | tuple[int, int] | Point
+@dataclass(frozen=True)
+class RelativePoint:
+    """A place in fractions of what the model saw, which pictures of any shape have."""
+
+    across: float
+    down: float
+
+
+Query = None | str | tuple[int, int] | Point | RelativePoint
 """The readout (None), an extra token's name, a patch's (row, col) on its layer's grid, or a place."""
 Head = tuple[int, int | None]
 """(layer, head), where a head of None is the layer's mean."""

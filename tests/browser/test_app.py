@@ -23,7 +23,7 @@ TINY = "?model=ViT-Ti/16"
 
 def test_upload_a_photo_visit_every_view_and_download_it(visit, app, default_model, tmp_path):
     tab, name = visit(app.url), "café **猫** $x$ <b>.jpg"
-    expect(tab.sidebar).to_contain_text("tripod")
+    expect(tab.sidebar).to_contain_text("bee")
     tab.upload(name, (ASSETS / "coffee.jpg").read_bytes())
     expect(tab.sidebar).to_contain_text("espresso")
     assert "caf" not in tab.page.url
@@ -64,7 +64,7 @@ def test_bad_input_keeps_the_picture_and_the_settings(visit, app, saved_model):
 
 def test_a_link_chooses_only_among_what_is_listed(visit, app, saved_model):
     tab = visit(f"{app.url}?model={saved_model}&picture={ASSETS}/cat.jpg&size=9999&view=%7B%22layer%22:%22x%22%7D")
-    expect(tab.sidebar).to_contain_text("tripod")
+    expect(tab.sidebar).to_contain_text("bee")
     expect(tab.sidebar).to_contain_text("12 layers × 12 heads")
 
 
@@ -103,7 +103,7 @@ def test_crop_and_camera(visit, app):
     tab.dialog.get_by_role("slider").first.press("ArrowRight")
     tab.settle()
     tab.click("Crop", tab.dialog)
-    assert tab.export().recipe["pictures"][0]["crop"] == [1, 0, 512, 512]
+    assert tab.export().recipe["pictures"][0]["crop"] == [1, 0, 800, 800]
     tab.page.locator(".st-key-camera button:visible").click()
     tab.page.wait_for_function("document.querySelector('video')?.currentTime > 0.3")
     tab.page.get_by_role("button", name="Take Photo").click()
@@ -167,7 +167,7 @@ def test_survey_two_checkpoints_and_open_a_head(visit, app, photos, tmp_path):
         7
     ).click(force=True)
     expect(tab.page.locator(".title")).to_have_text("Layer 2, head 1")
-    expect(tab.sidebar).to_contain_text("tripod")
+    expect(tab.sidebar).to_contain_text("bee")
     tab.go("Distance")
     tab.page.get_by_text("Pictures to survey").click()
     tab.page.get_by_role("spinbutton", name="At most").fill("2")
@@ -184,7 +184,7 @@ def test_switching_a_head_off_and_measuring_faithfulness(visit, app, tiny):
     tab.click("Which heads")
     tab.page.locator(".scatterlayer .point").nth(4).click(force=True)
     expect(tab.page.get_by_text("Heads switched off (layer.head): 1.1.").first).to_be_visible()
-    whole, ablated = (tiny.trace(ASSETS / "photographer.jpg", heads_off=off).logits for off in ([], [(1, 1)]))
+    whole, ablated = (tiny.trace(ASSETS / "bee.jpg", heads_off=off).logits for off in ([], [(1, 1)]))
     fall = tab.page.get_by_test_id("glide-cell-3-0")
     expect(fall).not_to_have_text("0")  # the table's text for screen readers follows its drawing
     assert float(fall.text_content()) == pytest.approx((whole - ablated)[whole.argmax()], abs=1e-3)

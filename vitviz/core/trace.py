@@ -17,7 +17,7 @@ from vitviz.core.tokens import ReadTokens, Tokens
 from vitviz.errors import VitvizError
 from vitviz.images import Box
 from vitviz.precision import full_precision
-from vitviz.vocabulary import Direction, Point, Query, Size, Task
+from vitviz.vocabulary import Direction, Point, Query, RelativePoint, Size, Task
 
 
 class Readout(NamedTuple):
@@ -163,7 +163,10 @@ class Trace:
         own = self.layers[self.layer_index(layer)]
         return (own.queries, own.keys) if direction == "from" else (own.keys, own.queries)
 
-    def cell_of(self, query: tuple[int, ...] | Point, grid: Grid) -> tuple[int, ...]:
+    def cell_of(self, query: tuple[int, ...] | Point | RelativePoint, grid: Grid) -> tuple[int, ...]:
+        if isinstance(query, RelativePoint):
+            left, top, right, bottom = self.scene.seen
+            query = Point(left + query.across * (right - left), top + query.down * (bottom - top))
         if not isinstance(query, Point):
             return query
         cell = grid.cell_at(self.scene.in_input(query.x, query.y))
@@ -189,6 +192,8 @@ class Trace:
     def query_name(self, query: Query, tokens: Tokens) -> str:
         if query is None or isinstance(query, str):
             return self.readout.name if query is None else tokens.named(query)
+        if isinstance(query, RelativePoint):
+            return f"the point {query.across:.0%} across and {query.down:.0%} down"
         return f"point ({query.x:g}, {query.y:g})" if isinstance(query, Point) else f"patch ({query[0]}, {query[1]})"
 
     @full_precision()

@@ -13,7 +13,7 @@ from vitviz.ui import server
 from vitviz.ui.survey_run import SurveyRun
 from vitviz.vocabulary import Head
 
-FIRST_SAMPLE = "photographer.jpg"
+FIRST_SAMPLE = "bee.jpg"
 MOST_OFFERED = 500
 MOST_STARS = 64
 MOST_UPLOADS = 32
@@ -28,14 +28,19 @@ def samples() -> dict[str, InputFile]:
     return {file.digest: file for file in map(InputFile.of, paths)}
 
 
-def listed_models() -> dict[str, ModelChoice]:
-    """The owner's models, then the catalog's."""
+def owners_models() -> dict[str, ModelChoice]:
     models: dict[str, ModelChoice] = {}
     for choice in server.settings.models:
         name = choice.name or Path(choice.source).name + (
             f"@{Path(choice.weights.name).stem}" if choice.weights else ""
         )
         _add_model(models, choice, name)
+    return models
+
+
+def listed_models() -> dict[str, ModelChoice]:
+    """The owner's models, then the catalog's."""
+    models = owners_models()
     if not (models and server.is_shared()):
         for source, known in CATALOG.items():
             _add_model(models, ModelChoice(HUB_PREFIX + source), known.name)

@@ -20,6 +20,16 @@ history.pushState = (state, unused, url) => {
   History.prototype[staysOnPage ? "replaceState" : "pushState"].call(history, state, unused, url);
 };
 
+// Plotly takes a tap for a click on what was last under the mouse, so a finger moves the mouse there first.
+addEventListener(
+  "pointerdown",
+  ({ pointerType, target, clientX, clientY }) => {
+    if (pointerType === "mouse" || !target.closest(".js-plotly-plot")) return;
+    target.dispatchEvent(new MouseEvent("mousemove", { bubbles: true, clientX, clientY }));
+  },
+  { capture: true },
+);
+
 export default function ({ data, setStateValue }) {
   if (data.asks) setStateValue("keys", { ...keys, at: Date.now() });
 }

@@ -9,7 +9,7 @@ from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
 from vitviz.ui import session, widgets
 from vitviz.viewer.selection import Selection, place_of
-from vitviz.vocabulary import Point
+from vitviz.vocabulary import Point, Query, RelativePoint
 
 
 def selection(trace: Trace) -> Selection:
@@ -28,13 +28,21 @@ def place_linked_cell(trace: Trace) -> None:
                 tokens = trace.ends(linked.get("layer", -1), linked.get("direction", "from"))[0]
                 tokens.index((row, col))  # refuses one that is off the grid
                 linked["query"] = place_of(trace, tokens.grid, (row, col))
-        case list():
+        case list() | {"across": _}:
             linked["query"] = None
 
 
 def query(trace: Trace) -> str | Point | None:
     """The pin, or None if there is none that this model can see."""
     return session.current().chosen(Selection, wants_readout=True).fitted(trace).query
+
+
+def for_every_picture(trace: Trace, query: Query) -> Query:
+    """A pin, as the same part of any picture."""
+    if not isinstance(query, Point):
+        return query
+    left, top, right, bottom = trace.scene.seen
+    return RelativePoint((query.x - left) / (right - left), (query.y - top) / (bottom - top))
 
 
 def layer(trace: Trace, default: int = -1, *, cross: bool = False) -> int:

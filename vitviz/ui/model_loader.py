@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -58,20 +58,22 @@ def _ask(choice: ModelChoice, question: AmbiguousError) -> NoReturn:
     st.stop()
 
 
+def load(choice: ModelChoice, progress: Callable[[int, int], None] | None = None) -> "Model":
+    with _importing:
+        _import_libraries()
+    try:
+        return choice.load(server.settings.device, progress)
+    except VitvizError:
+        raise
+    except Exception as error:  # the model's own, for which a page has no room for a traceback
+        raise VitvizError(f"{choice.name} raised {type(error).__name__}: {first_line(error)}.") from error
+
+
 def waited_for(choice: ModelChoice) -> "Model":
     """Without its phrases, which change more often than the weights."""
     choice = choice.given(prompts=())
     name, download = plain(str(choice.name)), {"done": 0, "total": 0}
-
-    def load() -> "Model":
-        with _importing:
-            _import_libraries()
-        try:
-            return choice.load(server.settings.device, lambda done, total: download.update(done=done, total=total))
-        except VitvizError:
-            raise
-        except Exception as error:  # the model's own, for which a page has no room for a traceback
-            raise VitvizError(f"{choice.name} raised {type(error).__name__}: {first_line(error)}.") from error
+    make = partial(load, choice, lambda done, total: download.update(done=done, total=total))
 
     def waiting(work: Callable[[], "Model"]) -> "Model":
         bar, began, model = st.progress(0, f"Loading {name}…"), time.monotonic(), _in_background(work)
@@ -84,7 +86,7 @@ def waited_for(choice: ModelChoice) -> "Model":
         bar.empty()
         return model.result()
 
-    return session.page().recall(caches.models, choice.key, load, waiting)
+    return session.page().recall(caches.models, choice.key, make, waiting)
 
 
 def _in_background(work: Callable[[], "Model"]) -> "Future[Model]":

@@ -139,7 +139,9 @@ def _heads(sources: CachedSources) -> None:
         )
         plot_key = f"effects_{off}"  # a new key forgets the click, so the same head can be clicked again
         st.plotly_chart(
-            effects_figure(effects.table(sources), frozenset(ablated.settings.heads_off)),
+            effects_figure(effects.table(sources), frozenset(off)).update_layout(
+                hoverdistance=-1
+            ),  # any part of a cell
             key=plot_key,
             on_select=switch,
             selection_mode="points",

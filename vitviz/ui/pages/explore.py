@@ -67,7 +67,8 @@ def show(sources: CachedSources) -> None:
 
     def starred() -> tuple[View, Sources]:
         rows = controls.pictures(visit.chosen(ExplorePage), "starred_rows", [visit.picture], most=12)
-        return figure_of(selection.starred), replace(sources, pictures=pictures_of(rows))
+        query = selection.query if rows == [visit.picture] else focus.for_every_picture(trace, selection.query)
+        return figure_of(selection.starred).changed(query=query), replace(sources, pictures=pictures_of(rows))
 
     with st.container(horizontal=True, horizontal_alignment="right"):
         about = "This explorer as one file that needs no network, for a paper's supplement."

@@ -5,19 +5,20 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-import numpy as np
 import streamlit as st
 from pydantic import Field
 
 from vitviz.core.grid import Grid
 from vitviz.core.trace import Trace
 from vitviz.declaration import Options
-from vitviz.experiments.walkthrough import Values, Walkthrough, walk_through
+from vitviz.experiments.steps import Values
+from vitviz.experiments.walkthrough import Walkthrough, walk_through
 from vitviz.models.model import Model
 from vitviz.options import Display
 from vitviz.render import diagrams, maps, overlays
 from vitviz.render.sheets import Bar, Sheet
 from vitviz.ui import controls, focus, gallery, session, widgets
+from vitviz.ui.patch_grid import patch_grid
 from vitviz.ui.words import show_predictions
 from vitviz.viewer.selection import Selection, place_of
 from vitviz.views.sources import Sources
@@ -118,9 +119,16 @@ def _patches(walk: Walkthrough, model: Model, at: Place) -> None:
     )
     left, right = st.columns([2, 3], gap="large")
     with left:
-        gallery.show_sheet(diagrams.cut_sheet(walk.trace, at.patch))
+        trace, preprocessing = walk.trace, model.network.preprocessing
+        rows, cols = _grid(trace).shape
+        down, across = map(round, trace.tokens.grid.pitch)
+        cut = diagrams.patch_picture(
+            trace.input[:, : rows * down, : cols * across], preprocessing.mean, preprocessing.std
+        )
+        patch_grid(cut, (rows, cols), at.patch, partial(_pin, trace))
+        st.caption(f"The model's input, in {rows} × {cols} patches. Click one to follow it.", text_alignment="center")
     with right:
-        pixels, preprocessing = walk.patch_pixels(*at.patch), model.network.preprocessing
+        pixels = walk.patch_pixels(*at.patch)
         url = gallery.png_url(diagrams.patch_picture(pixels, preprocessing.mean, preprocessing.std))
         shape = " × ".join(map(str, pixels.shape))
         st.html(
@@ -165,6 +173,7 @@ def _positions(walk: Walkthrough, model: Model, at: Place) -> None:
 
 def _block(walk: Walkthrough, model: Model, at: Place) -> None:
     block, trace = walk.blocks[at.layer], walk.trace
+    then = f", after {walk.then}" if walk.then else ""
     st.caption(
         "Attention lets the patch gather from the others; the MLP then works on it alone. "
         "Each adds to the token, and replaces nothing."
@@ -182,11 +191,11 @@ def _block(walk: Walkthrough, model: Model, at: Place) -> None:
                 ("Softmax: the weights", trace.weights(at.layer, at.patch)[at.head]),
                 ("Weights × every V", _at(block.mixed, at.head, at.token)),
                 ("All heads joined", None if block.mixed is None else block.mixed[:, at.token].ravel()),
-                ("Projected", _at(block.projected, at.token)),
+                (f"Projected{then}", _at(block.projected, at.token)),
                 ("+ x: the first residual", _at(block.middle, at.token)),
                 ("LayerNorm again", _at(block.middle_normed, at.token)),
                 ("The MLP's wide layer", _at(block.hidden, at.token)),
-                ("The MLP's output", _at(block.mlp, at.token)),
+                (f"The MLP's output{then}", _at(block.mlp, at.token)),
                 ("+ the second residual", _at(block.output, at.token)),
             ]
         )
@@ -223,15 +232,20 @@ def _depth(trace: Trace, patch: tuple[int, int]) -> None:
 
 
 def _readout(walk: Walkthrough, model: Model, at: Place) -> None:
-    trace, last = walk.trace, walk.blocks[-1].output
+    trace, readout = walk.trace, walk.trace.tokens.readout_name
+    rows: list[tuple[str, Values]] = [("The last block's tokens", walk.blocks[-1].output)]
+    rows += [] if walk.final is None else [("After the last LayerNorm", walk.final)]
+    if not trace.labels:
+        gives = "tokens" if walk.output is None else f"one vector, from {readout}"
+        st.caption(f"This model has no classifier. It ends in {gives}, for a head of your own to read.")
+        _strips(rows + ([] if walk.output is None else [("The model's output", walk.output)]))
+        return
     squash = "softmax" if trace.task == "classes" else "a sigmoid"
     gives = f"a score for each class, and {squash} their probabilities" if trace.has_probabilities else "the output"
-    st.caption(f"The head reads one vector: here, {trace.tokens.readout_name}. A linear layer gives {gives}.")
-    rows: list[tuple[str, np.ndarray | None]] = [("The last block's tokens", last), *walk.pooled().items()]
-    _strips(rows + ([("The head's scores", trace.logits)] if trace.labels else []))
-    if not trace.labels:
-        st.info("This model is a backbone: it stops at that vector, and has no head.")
-        return
+    linear = f" A linear layer gives {gives}." if walk.head_inputs else ""
+    st.caption(f"The head reads the tokens through {readout}.{linear}")
+    names = ["What the head reads"] if len(walk.head_inputs) < 2 else ["What one head reads", "What the other reads"]
+    _strips([*rows, *zip(names, walk.head_inputs or [None], strict=True), ("The head's scores", trace.logits)])
     left, right = st.columns(2, gap="large")
     with left:
         st.markdown(f"**From {trace.tokens.readout_name}**, as it was trained")

@@ -87,7 +87,8 @@ class Page:
         """An option of a list is given by the start of its words."""
         widget = self[label]
         if widget.type in ("selectbox", "button_group"):
-            value = next((words for words in widget.options if words.startswith(value)), value)
+            widget.options.append(value)  # as if typed, where no option starts so
+            value = next(words for words in widget.options if words.startswith(value))
         widget.set_value(value)
         return self.run()
 

@@ -107,7 +107,7 @@ def test_the_number_of_browsers_is_bounded(monkeypatch):
 def held_up(monkeypatch):
     """Surveys go a picture at a time, and wait after the fourth until they are told to stop."""
     advance, reached = Survey.advance, threading.Event()
-    monkeypatch.setattr("vitviz.experiments.survey.TOKENS_PER_BATCH", {"cpu": 1})
+    monkeypatch.setattr("vitviz.experiments.survey.TOKENS_PER_BATCH", {"cpu": 100})
 
     def start(page, files):
         from vitviz.ui.survey_run import SurveyRun
@@ -117,22 +117,22 @@ def held_up(monkeypatch):
             for batch in advance(self, sources):
                 if self.done == 4:
                     reached.set()
-                    assert run.stopping.wait(60)
+                    assert run.stopping.wait(30)
                 yield batch
 
         monkeypatch.setattr(Survey, "advance", waiting)
-        choice = page.visit.choice
+        choice = page.visit.own.models["Two"]
         run = SurveyRun(Sources([(choice, choice.load("cpu"))], []), [InputFile(*one) for one in files.items()])
         page.visit.own.attempt = run
         run.worker.start()
-        assert reached.wait(60)
+        assert reached.wait(30)
         return run
 
     return start
 
 
 def test_a_stopped_survey_is_a_random_part_and_says_so(site, held_up):
-    page = site.open("distance").set("Over", "Many")
+    page = site.open("distance", model="Two").set("Over", "Many")
     run = held_up(page, pictures(6, "ants/{}.png") | pictures(6, "bees/{}.png"))
     run.stop()
     run.worker.join()
@@ -207,8 +207,7 @@ def test_a_dot_does_not_freeze_the_list_of_models(site, click_dot):
 
 def test_a_typed_name_is_not_taken_for_part_of_a_checkpoints(site):
     page = add_checkpoint(site.open("heads"), "no_such_vit_finetuned").set("Model", "Two")
-    page["Model"].set_value("no_such_vit")
-    assert page.run().visit.model == "Two" and "no_such_vit" in page.words
+    assert page.set("Model", "no_such_vit").visit.model == "Two" and "no_such_vit" in page.words
 
 
 def test_saved_tables_that_share_a_baseline_are_joined(site, folders):

@@ -85,7 +85,10 @@ def test_it_ends_in_what_the_head_reads_and_names_a_blocks_scaling(name, heads, 
     module.norm.register_forward_hook(lambda _, __, output: normed.append(output[0].detach()))
     module(torch.tensor(walk.trace.input)[None])
     np.testing.assert_allclose(walk.head_inputs, np.stack(read), atol=1e-4)
-    np.testing.assert_allclose(walk.final, normed[0], atol=1e-4)
+    if isinstance(module.norm, torch.nn.Identity):
+        assert walk.final is None
+    else:
+        np.testing.assert_allclose(walk.final, normed[0], atol=1e-4)
     assert walk.then == then
 
 

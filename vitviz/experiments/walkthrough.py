@@ -36,7 +36,7 @@ class Walkthrough:
     final: Values
     """[token, channel]: the last block's output after the last norm, if that comes before the tokens are pooled."""
     head_inputs: list[np.ndarray]
-    """What the last linear layer reads, of each if the scores are the mean of two. Empty if no such layer gives them."""
+    """What the last linear layer reads, of each if the scores are the mean of two. Empty if no such layer exists."""
     output: Values
     """The model's own, if it is one vector."""
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from vitviz.analysis.tables import read_table
+from vitviz.analysis.joining import read_tables
 from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
 from vitviz.experiments.survey import Survey
@@ -125,7 +125,7 @@ class Sources:
 
     def table(self) -> pd.DataFrame:
         if self.surveyed is None and self.table_files:
-            self.surveyed = pd.concat(map(read_table, self.table_files), ignore_index=True)
+            self.surveyed = read_tables(self.table_files)
         if self.surveyed is None:
             survey = self.survey()
             return self.finish(survey, survey.advance([picture.file for picture in self.pictures]))

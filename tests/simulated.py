@@ -87,9 +87,14 @@ class Page:
         """An option of a list is given by the start of its words."""
         widget = self[label]
         if widget.type in ("selectbox", "button_group"):
-            widget.options.append(value)  # as if typed, where no option starts so
             value = next(words for words in widget.options if words.startswith(value))
         widget.set_value(value)
+        return self.run()
+
+    def type(self, label, text):
+        """Into a list that takes the user's own words."""
+        self[label].options.append(text)
+        self[label].set_value(text)
         return self.run()
 
     def click(self, label):

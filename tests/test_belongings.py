@@ -207,7 +207,7 @@ def test_a_dot_does_not_freeze_the_list_of_models(site, click_dot):
 
 def test_a_typed_name_is_not_taken_for_part_of_a_checkpoints(site):
     page = add_checkpoint(site.open("heads"), "no_such_vit_finetuned").set("Model", "Two")
-    assert page.set("Model", "no_such_vit").visit.model == "Two" and "no_such_vit" in page.words
+    assert page.type("Model", "no_such_vit").visit.model == "Two" and "no_such_vit" in page.words
 
 
 def test_saved_tables_that_share_a_baseline_are_joined(site, folders):

@@ -54,7 +54,7 @@ class Page:
 
     def run(self):
         self.app.run()
-        assert not self.app.exception
+        assert not self.app.exception, [(one.message, one.stack_trace[-3:]) for one in self.app.exception]
         return self
 
     def go(self, path):

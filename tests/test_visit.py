@@ -1,12 +1,15 @@
 """A choice stays what it was, and the page, its URL and Export agree on it."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import ASSETS, as_bytes, noise_picture
+from support import ASSETS, as_bytes, noise_picture, random_trace
 
 import vitviz
+from vitviz.core.layer import CrossLayer
+from vitviz.ui.cached_sources import CachedSources
 from vitviz.viewer.selection import Selection
 from vitviz.vocabulary import Point
 
@@ -57,6 +60,8 @@ def test_heads_and_rollout_follow_the_explorer_and_it_follows_them(site, models)
     heads, rollout = page.go("heads").export().view, page.go("rollout").export().view
     assert (heads.layer, heads.query, heads.display.cmap) == (1, EYE, "magma")
     assert (rollout.layers, rollout.display.cmap) == ((0, 1), "magma")
+    expected = vitviz.rollout(models["Three"].trace(ASSETS / "cat.jpg"), query=EYE, layers=(0, 1))
+    np.testing.assert_allclose(page.exported.figure.numbers["map_0_0"], expected, atol=1e-6)
     page.set("Layers", (0, 0)).set("Opacity", 0.3)
     shown = page.explored()
     assert (shown["layer"], shown["display"]["opacity"]) == (0, 0.3)
@@ -65,7 +70,10 @@ def test_heads_and_rollout_follow_the_explorer_and_it_follows_them(site, models)
 @pytest.mark.parametrize(
     ("path", "changes"),
     [
-        ("heads", {"Layer": 1, "Log scale": True, "Colour map": "Cividis"}),
+        (
+            "heads",
+            {"Layer": 1, "Log scale": True, "Colour map": "Cividis", "Weighted by value": True, "Highest value": 0.2},
+        ),
         ("rollout", {"Layers": (1, 1), "Join heads by": "Max", "Opacity": 0.4}),
         ("distance", {"Statistic": "Entropy", "Depth as a fraction": True}),
         ("explain", {"Class": "eel", "Method": "Gradient"}),
@@ -145,6 +153,21 @@ def test_a_value_that_an_option_refuses_is_explained_and_changes_nothing(site):
     assert page.export().view.display.vmax == 0.1
 
 
+def test_a_colour_range_belongs_to_its_page_and_its_scale(site):
+    page = site.open("heads").set("Lowest value", 0.0)
+    assert page.go("rollout").set("Log scale", True).export().view.display.vmin is None
+    assert page.go("heads").export().view.display.vmin is None
+    assert page.set("Log scale", False).export().view.display.vmin == 0
+
+
+def test_a_decoder_has_one_name_and_a_link_opens_on_it(site, monkeypatch):
+    trace = random_trace(2, 2, (3, 3))
+    cross = CrossLayer(trace.layers[0].keys, trace.layers[0].attention)
+    monkeypatch.setattr(CachedSources, "traces", [[replace(trace, cross_layers=(cross, cross))]])
+    page = site.open("heads", options={"kind": "cross", "layer": 0})
+    assert (page["Part"].value, page.export().view.kind, page.exported.view.layer) == ("Decoder", "cross", 0)
+
+
 def test_the_rows_of_starred_heads_are_this_pictures(site):
     page = site.open()
     page.visit.own.restar("Three", [], [(1, 1)])
@@ -154,7 +177,7 @@ def test_the_rows_of_starred_heads_are_this_pictures(site):
     assert page.set("Picture", "cat").export("Export starred (1)").sources.picture.file.name == "cat.jpg"
 
 
-def test_starred_heads_of_a_wide_and_a_tall_picture_show_the_same_part_of_each(site, models):
+def test_starred_heads_of_a_wide_and_a_tall_picture_show_the_same_part_of_each(site, models, tmp_path):
     tall = as_bytes(noise_picture(100, 300))
     page = site.open(size="long:224").upload("Upload pictures", {"tall.png": tall}).set("Picture", "cat")
     page.visit.choose(Selection, query=Point(0.9 * 451, 0.25 * 300))
@@ -163,6 +186,8 @@ def test_starred_heads_of_a_wide_and_a_tall_picture_show_the_same_part_of_each(s
     numbers = page.set("A row for each picture", ["cat.jpg", "tall.png"]).exported.figure.numbers
     expected = models["Three"].trace(tall, size="long:224").maps(1, Point(90, 75))[1]
     np.testing.assert_allclose(numbers["map_1_0"], expected, atol=1e-5)
+    (tmp_path / "heads.zip").write_bytes(page.exported.zipped("heads"))
+    np.testing.assert_allclose(vitviz.redo(tmp_path / "heads.zip").numbers["map_1_0"], expected, atol=1e-5)
 
 
 def test_a_cleared_list_of_models_stays_empty(site):

@@ -48,7 +48,12 @@ class Point(Options):
     y: float
 
 
-Query = str | tuple[int, int] | Point | None
+class RelativePoint(Options):
+    across: float
+    down: float
+
+
+Query = str | tuple[int, int] | Point | RelativePoint | None
 
 
 class OfAQuery(Stored):

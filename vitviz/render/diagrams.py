@@ -46,16 +46,6 @@ def patch_picture(pixels: np.ndarray, mean: tuple[float, ...], std: tuple[float,
     return np.rint(255 * colours.clip(0, 1)).astype(np.uint8)
 
 
-def cut_sheet(trace: Trace, patch: tuple[int, int]) -> Sheet:
-    rows, cols = trace.grid
-    lines = [[(0, y), (cols, y)] for y in range(rows + 1)] + [[(x, 0), (x, rows)] for x in range(cols + 1)]
-    marks = (
-        (overlays.on_picture(np.array(lines, float), trace.tokens.grid, trace.scene), WHITE),
-        *query_marks(trace, 0, patch),
-    )
-    return Sheet([[Panel(trace, f"{rows} × {cols} patches", marks=marks)]])
-
-
 def field_sheet(trace: Trace, patch: tuple[int, int]) -> Sheet:
     """For each layer, the patch's attention and a ring at its mean distance: a circle on the model's input."""
     finest = trace.tokens.grid

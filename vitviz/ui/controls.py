@@ -112,7 +112,7 @@ def display(shown: Display, *, signed: bool = False) -> None:
         option(shown, "scale", {"each": "Each map its own", "shared": "Shared"})
         for name in ("smooth", "clip") if signed else ("smooth", "clip", "log", "outline"):
             option(shown, name)
-        with st.expander("More"):
+        with st.expander("More", expanded=shown.vmin is not None or shown.vmax is not None):
             option(shown, "frame", {"tile": "Equal tiles", "whole": "Whole photos"})
             option(shown, "grey")
             option(shown, "notes")

@@ -37,6 +37,10 @@ def query(trace: Trace) -> str | Point | None:
     return session.current().chosen(Selection, wants_readout=True).fitted(trace).query
 
 
+def is_weighted(trace: Trace) -> bool:
+    return session.current().chosen(Selection).weighted and trace.has_values
+
+
 def for_every_picture(trace: Trace, query: Query) -> Query:
     """A pin, as the same part of any picture."""
     if not isinstance(query, Point):

@@ -42,5 +42,6 @@ def _check(allowed: server.Settings) -> None:
         usable(allowed.device)
     for choice in reversed(owners_models().values()):
         with suppress(AmbiguousError):  # the page asks
-            model = caches.models.get(choice.key, partial(load, choice))
+            bare = choice.given(prompts=())
+            model = caches.models.get(bare.key, partial(load, bare)).with_prompts(choice.options.get("prompts", ()))
             model.feed(caches.picture(next(iter(samples().values()))), allowed.size)

@@ -58,7 +58,7 @@ def run() -> None:
             return  # the browser's answer runs this again
         link.arrive(session.start(*keys))
     page = session.page()
-    page.pages = pages
+    page.pages, page.visit.page = pages, opened.title
     page.begin_run()
     with st.sidebar:
         picture_picker.show()

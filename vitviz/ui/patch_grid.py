@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import streamlit as st
 
-from vitviz.render.maps import QUERY_COLOUR
+from vitviz.render.panels import QUERY_COLOUR
 from vitviz.ui.gallery import png_url
 
 SCRIPT = """

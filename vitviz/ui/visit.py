@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar
 from vitviz.declaration import Options
 from vitviz.files import InputFile
 from vitviz.models.choice import ModelChoice
+from vitviz.options import Display
 from vitviz.ui import server
 from vitviz.ui.belongings import Belongings, listed_models, samples
 
@@ -19,6 +20,7 @@ SHARED: dict[str, tuple[str, ...]] = {
     "targets": ("model", "picture"),
     **dict.fromkeys(("title", "text", "bare", "label"), ("figure", "model", "picture")),
     "variant": ("figure",),
+    **dict.fromkeys(("vmin", "vmax"), ("page", "is_log")),
 }
 """Options that are one choice wherever they are declared, each with the fields of `Visit` that it belongs to: every
 model has its own layer. Any other option belongs to the class that declares it."""
@@ -43,6 +45,8 @@ class Visit:
     studied: str = ""
     """The model last chosen in the sidebar. A click on another model's head leaves it."""
     last_good_model: str = ""
+    page: str = ""
+    """The one that is open."""
     figure: str = ""
     """The one last opened in Export."""
     options: dict[Hashable, Any] = field(default_factory=dict)
@@ -86,6 +90,11 @@ class Visit:
         )
         for name in changes:
             self.options[self.slot(declared, name)] = getattr(checked, name) if name in given else None
+
+    @property
+    def is_log(self) -> bool:
+        """A colour range from zero would be no range on a log scale, so each scale keeps its own."""
+        return bool(self.options.get(self.slot(Display, "log")))
 
     @property
     def file(self) -> InputFile:

@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from vitviz.core.trace import Trace
 from vitviz.options import Display
 from vitviz.ui import controls, focus, gallery, link, session, widgets
 from vitviz.ui.export_dialog import export_button
@@ -10,6 +11,9 @@ from vitviz.views.cross import Cross
 from vitviz.views.heads import Heads
 from vitviz.views.sources import Sources
 from vitviz.vocabulary import Point
+
+LOOKS = {"heatmap": "Heatmaps", "masks": "Masks", "colors": "One picture"}
+MEANINGS = {"heatmap": "bright is more", "masks": "a mask holds its top 60%", "colors": "each has a colour"}
 
 
 @controls.reruns_alone
@@ -23,27 +27,32 @@ def show(sources: Sources) -> None:
         if cross:
             _cross(sources)
             return
-    view = visit.chosen(Heads, layer=focus.layer(trace), query=focus.query(trace))
-    layer, query, readout = view.layer, view.query, trace.readout.name
+    view = visit.chosen(Heads, layer=focus.layer(trace), query=focus.query(trace), weighted=focus.is_weighted(trace))
     with controls.toolbar():
-        focus.layer_slider(trace, layer)
+        focus.layer_slider(trace, view.layer)
         focus.query_control(trace)
-        if query is not None or view.direction == "to":
-            controls.option(view, "direction", {"from": "Looks at", "to": "Looked at by"})
         st.space("stretch")
+        with st.popover("Method"):
+            controls.option(view, "direction", {"from": "Looks at", "to": "Looked at by"})
+            controls.option(view, "weighted", disabled=not trace.has_values)
+            controls.option(view, "look", LOOKS)
         controls.display(view.display)
         export_button("heads", lambda: (view, sources))
     link.carry(view)
-    extra = " Extra is the share that stayed on tokens that are not patches." if trace.layers[layer].keys.extras else ""
-    who = "the pinned patch" if isinstance(query, Point) else str(query or readout)
-    if view.direction == "to":
-        st.caption(f"Which patches look at {who} in each head: bright is more.")
-    else:
-        looks = "the patches look, on average," if who.startswith("mean of p") else f"{who} looks"
-        st.caption(f"Where {looks} in each head: bright is more.{extra}")
-    sheet = view.sheet(sources)
-    narrow = trace.image.width < 1.2 * trace.image.height and trace.heads[layer] > 8
-    gallery.show_sheet(sheet, flow=140 if narrow else 200, tallest=32)
+    st.caption(_caption(view, trace))
+    narrow = trace.image.width < 1.2 * trace.image.height and trace.heads[view.layer] > 8
+    tallest = 60 if view.look == "colors" else 32
+    gallery.show_sheet(view.sheet(sources), flow=140 if narrow else 200, tallest=tallest)
+
+
+def _caption(view: Heads, trace: Trace) -> str:
+    who = "the pinned patch" if isinstance(view.query, Point) else str(view.query or trace.readout.name)
+    looks = "the patches look, on average," if who.startswith("mean of p") else f"{who} looks"
+    what = f"Where {looks}" if view.direction == "from" else f"Which patches look at {who}"
+    words = f"{what} in each head{', weighted by value' if view.weighted else ''}: {MEANINGS[view.look]}."
+    if view.display.notes and view.direction == "from" and trace.layers[view.layer].keys.extras:
+        words += " Extra is the share that stayed on tokens that are not patches."
+    return words
 
 
 def _choose_part(cross: bool) -> None:
@@ -52,9 +61,11 @@ def _choose_part(cross: bool) -> None:
 
 def _cross(sources: Sources) -> None:
     trace = sources.traces[0][0]
-    view = Cross(layer=focus.layer(trace, cross=True), display=session.current().chosen(Display))
+    display = session.current().chosen(Display)
+    view = Cross(layer=focus.layer(trace, cross=True), weighted=focus.is_weighted(trace), display=display)
     with controls.toolbar():
         focus.layer_slider(trace, view.layer, cross=True)
+        controls.option(view, "weighted", disabled=not trace.has_values)
         st.space("stretch")
         controls.display(view.display)
         export_button("cross", lambda: (view, sources))

@@ -17,7 +17,7 @@ def show(sources: Sources) -> None:
         focus.choose_layer(linked.layers[1])
     last = focus.layer(trace)
     first = min(focus.within(visit.chosen(Rollout).layers[0], trace.depth), last)
-    heatmap = visit.chosen(Rollout, layers=(first, last), look="heatmap", by_depth=False)
+    heatmap = visit.chosen(Rollout, layers=(first, last), query=focus.query(trace), look="heatmap", by_depth=False)
     views = {
         "Heatmap": heatmap,
         "Brightness": heatmap.changed(look="brightness"),
@@ -25,6 +25,7 @@ def show(sources: Sources) -> None:
     }
     with controls.toolbar():
         widgets.slider("Layers", trace.depth, (first, last), _choose_layers, visit.model)
+        focus.query_control(trace)
         st.space("stretch")
         with st.popover("Method"):
             controls.option(heatmap, "fusion")
@@ -33,10 +34,8 @@ def show(sources: Sources) -> None:
         controls.display(heatmap.display)
         export_button("rollout", lambda: (views[variant({name: name for name in views})], sources))
     through = "all layers" if (first, last) == (0, trace.depth - 1) else f"layers {first} to {last}"
-    st.caption(
-        f"How much of the readout ({trace.readout.name}) comes from each patch, "
-        f"with attention followed through {through}."
-    )
+    what = "the pinned token" if heatmap.query else f"the readout ({trace.readout.name})"
+    st.caption(f"How much of {what} comes from each patch, with attention followed through {through}.")
     link.carry(heatmap)
     sheet, bright = heatmap.sheet(sources), views["Brightness"].sheet(sources)
     gallery.show_sheet(

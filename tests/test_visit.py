@@ -177,7 +177,7 @@ def test_the_rows_of_starred_heads_are_this_pictures(site):
     assert page.set("Picture", "cat").export("Export starred (1)").sources.picture.file.name == "cat.jpg"
 
 
-def test_starred_heads_of_a_wide_and_a_tall_picture_show_the_same_part_of_each(site, models, tmp_path):
+def test_starred_heads_of_a_wide_and_a_tall_picture_show_the_same_part_of_each(site, models, folders, tmp_path):
     tall = as_bytes(noise_picture(100, 300))
     page = site.open(size="long:224").upload("Upload pictures", {"tall.png": tall}).set("Picture", "cat")
     page.visit.choose(Selection, query=Point(0.9 * 451, 0.25 * 300))
@@ -187,7 +187,8 @@ def test_starred_heads_of_a_wide_and_a_tall_picture_show_the_same_part_of_each(s
     expected = models["Three"].trace(tall, size="long:224").maps(1, Point(90, 75))[1]
     np.testing.assert_allclose(numbers["map_1_0"], expected, atol=1e-5)
     (tmp_path / "heads.zip").write_bytes(page.exported.zipped("heads"))
-    np.testing.assert_allclose(vitviz.redo(tmp_path / "heads.zip").numbers["map_1_0"], expected, atol=1e-5)
+    redone = vitviz.redo(tmp_path / "heads.zip", weights=folders["Three"])
+    np.testing.assert_allclose(redone.numbers["map_1_0"], expected, atol=1e-5)
 
 
 def test_a_cleared_list_of_models_stays_empty(site):

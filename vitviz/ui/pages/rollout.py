@@ -38,12 +38,8 @@ def show(sources: Sources) -> None:
     st.caption(f"How much of {what} comes from each patch, with attention followed through {through}.")
     link.carry(heatmap)
     sheet, bright = heatmap.sheet(sources), views["Brightness"].sheet(sources)
-    gallery.show_sheet(
-        sheet,
-        flow=220,
-        tallest=44,
-        more=[(bright, replace(bright.maps[0], title="As brightness, the paper's look"))],
-    )
+    bright = replace(bright, rows=[[replace(bright.maps[0], title="As brightness, the paper's look")]])
+    gallery.show_sheet(sheet, flow=220, tallest=44, more=[(bright, bright.maps[0])])
     if any(layer.placement.windows for layer in trace.layers):
         st.caption(
             "In windowed models such as Swin, rollout often ends in the corners, which are sinks. That is the model's "

@@ -32,7 +32,12 @@ def test_a_columns_head_outlives_a_model_that_lacks_it(site):
 def test_a_label_and_a_query_stay_with_their_picture(site):
     page = site.open("heads", picture="coffee.jpg", options={"kind": "heads", "query": {"x": 300, "y": 200}})
     page.go("compare").set("Pictures", ["cat.jpg", "coffee.jpg"]).set("Map 1", "Head")
-    export = page.set("2\\. coffee\\.jpg", "Cup").set("Query 2", "300, 200").set("Pictures", ["coffee.jpg", "rocket.jpg"]).export()
+    export = (
+        page.set("2\\. coffee\\.jpg", "Cup")
+        .set("Query 2", "300, 200")
+        .set("Pictures", ["coffee.jpg", "rocket.jpg"])
+        .export()
+    )
     assert export.view.row_labels == ["Cup", ""] and export.view.queries == [vitviz.Point(300, 200), None]
     expected = export.sources.model.trace(ASSETS / "coffee.jpg").maps(-1, vitviz.Point(300, 200)).mean(0)
     np.testing.assert_allclose(export.figure.numbers["map_0_0"], expected, atol=1e-7)

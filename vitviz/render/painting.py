@@ -56,12 +56,12 @@ def _with_sinks_as_dots(cells: np.ndarray, sinks: np.ndarray, side: int) -> np.n
     others = np.ones_like(cells)
     others[*sinks.T] = 0
     around = cv2.GaussianBlur(cells * others, (0, 0), 1) / cv2.GaussianBlur(others, (0, 0), 1).clip(min=1e-6)
-    smoothed = overlays.resampled(np.where(others, cells, around), side, smooth=True).copy()
+    smoothed = overlays.resampled(np.where(others, cells, around), max(side, *cells.shape), smooth=True)
     factor = len(smoothed) // len(cells)
-    for row, col in sinks.tolist():
-        centre = col * factor + factor // 2, row * factor + factor // 2
-        cv2.circle(smoothed, centre, int(RING * factor), float(cells[row, col]), cv2.FILLED)
-    return smoothed
+    offsets = np.arange(factor) - factor // 2
+    dot = (RING * factor - np.hypot(*np.meshgrid(offsets, offsets))).clip(0, 1)
+    share = np.kron(1 - others, dot)
+    return share * cells.repeat(factor, 0).repeat(factor, 1) + (1 - share) * smoothed
 
 
 def _rgba(colours: np.ndarray, alpha: np.ndarray) -> np.ndarray:

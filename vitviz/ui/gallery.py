@@ -29,12 +29,9 @@ def colour_bar(bar: Bar) -> str:
     return f'<div class="bar"><b>{_text(bar.label)}</b>{low}<img alt="" src="{colours}">{high}</div>'
 
 
-def show_sheet(
-    sheet: Sheet, *, flow: int | None = None, tallest: int = 52, more: Sequence[tuple[Sheet, Panel]] = ()
-) -> None:
+def show_sheet(sheet: Sheet, *, flow: int | None = None, tallest: int = 52) -> None:
     """As a table, or wrapped at `flow` pixels a panel. `tallest` is in percent of the window's height."""
-    owners = dict.fromkeys(sheet.panels, sheet) | {panel: owner for owner, panel in more}
-    jpegs = {panel: overlays.photo_jpeg(panel.source, owner.tiles.windows[panel]) for panel, owner in owners.items()}
+    jpegs = {panel: overlays.photo_jpeg(panel.source, window) for panel, window in sheet.tiles.windows.items()}
     # On its own, so that the browser is not sent the photos again when only the maps change.
     photos = (
         f".{_photo_class(jpeg)}::before{{background-image:url({overlays.data_url(jpeg, 'jpeg')})}}"
@@ -42,7 +39,7 @@ def show_sheet(
     )
     greyed = f".photo.greyed::before{{filter:grayscale(1) brightness({overlays.DIMMED})}}"
     st.html(f"<style>{greyed}{''.join(photos)}</style>")
-    tiles = {panel: _tile(owner, panel, jpegs[panel], 4 * tallest) for panel, owner in owners.items()}
+    tiles = {panel: _tile(sheet, panel, jpegs[panel], 5 * tallest) for panel in sheet.panels}
     widest = f"{tallest / sheet.tiles.shape:.4g}vh"
     if flow:
         cells = [

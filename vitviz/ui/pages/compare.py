@@ -32,7 +32,7 @@ class ComparePage(Options):
     labels: dict[str, str] = Field({})
     places: dict[str, Point | None] = Field({})
     """Each picture's label and query, by its digest."""
-    transpose: bool = Field(False, title="Pictures side by side")
+    transpose: bool = Field(True, title="Pictures side by side")
     show_input: bool = Field(True, title="Show the input")
     display: Display = Display()
 
@@ -41,7 +41,7 @@ def show(sources: Sources) -> None:
     visit = session.current()
     link.follow(ComparePage)
     page = visit.chosen(ComparePage)
-    first = list(dict.fromkeys([visit.picture, *reversed(visit.own.pictures)]))[:3]
+    first = list(dict.fromkeys([visit.picture, *reversed(visit.own.pictures)]))[:4]
     pictures = controls.pictures(page, "pictures", first, MOST_PICTURES)
     columns = [listed for listed in page.columns or () if listed.model in visit.own.models] or [
         ListedColumn(model=name, column=Column(show="rollout")) for name in visit.models_to_compare() or [visit.model]

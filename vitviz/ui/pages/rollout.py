@@ -37,9 +37,9 @@ def show(sources: Sources) -> None:
     what = "the pinned token" if heatmap.query else f"the readout ({trace.readout.name})"
     st.caption(f"How much of {what} comes from each patch, with attention followed through {through}.")
     link.carry(heatmap)
-    sheet, bright = heatmap.sheet(sources), views["Brightness"].sheet(sources)
-    bright = replace(bright, rows=[[replace(bright.maps[0], title="As brightness, the paper's look")]])
-    gallery.show_sheet(sheet, flow=220, tallest=44, more=[(bright, bright.maps[0])])
+    sheet, (bright,) = heatmap.sheet(sources), views["Brightness"].sheet(sources).maps
+    both = [*sheet.panels, replace(bright, title="As brightness, the paper's look")]
+    gallery.show_sheet(replace(sheet, rows=[both]), flow=220, tallest=44)
     if any(layer.placement.windows for layer in trace.layers):
         st.caption(
             "In windowed models such as Swin, rollout often ends in the corners, which are sinks. That is the model's "

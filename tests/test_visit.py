@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import ASSETS, as_bytes, noise_picture, random_trace
+import timm
+from support import ASSETS, SMALL, as_bytes, noise_picture, random_trace, small_vit
 
 import vitviz
 from vitviz.core.layer import CrossLayer
+from vitviz.models.choice import ModelChoice
 from vitviz.ui.cached_sources import CachedSources
 from vitviz.viewer.selection import Selection
 from vitviz.vocabulary import Point
@@ -26,8 +28,8 @@ def test_a_pin_is_the_same_place_for_every_model_and_input(site, models):
     page.visit.choose(Selection, query=EYE)
     page.go("heads")
     for model, size, words in [("Three", None, "As"), ("Two", None, "As"), ("Two", "long:224", "Whole picture, 224")]:
-        numbers = page.set("Model", model).set("Input", words).export().figure.numbers
-        expected = models[model].trace(ASSETS / "cat.jpg", size=size).maps(-1, EYE)
+        numbers = page.set("Model", model).set("Input", words).set("Layer", 1).export().figure.numbers
+        expected = models[model].trace(ASSETS / "cat.jpg", size=size).maps(1, EYE)
         np.testing.assert_allclose(numbers["map_0_2"], expected[1], atol=1e-5)
         assert page.explored()["query"] == {"x": 170, "y": 115}
         page.go("heads")
@@ -97,7 +99,7 @@ def test_a_copied_url_opens_that_view(site, path, changes):
     ("path", "options", "expected"),
     [
         ("heads", {"kind": "heads", "layer": 99}, {"layer": 2}),
-        ("heads", {"kind": "heads", "layer": "<b>"}, {"layer": 2}),
+        ("heads", {"kind": "heads", "look": "<b>"}, {"look": "heatmap"}),
         ("heads", {"kind": "heads", "query": [99, 0]}, {"query": None}),
         ("heads", {"kind": "heads", "query": [[1], "x"]}, {"query": None}),
         ("rollout", {"kind": "rollout", "layers": [1, -2]}, {"layers": [1, 1]}),
@@ -189,6 +191,22 @@ def test_starred_heads_of_a_wide_and_a_tall_picture_show_the_same_part_of_each(s
     (tmp_path / "heads.zip").write_bytes(page.exported.zipped("heads"))
     redone = vitviz.redo(tmp_path / "heads.zip", weights=folders["Three"])
     np.testing.assert_allclose(redone.numbers["map_1_0"], expected, atol=1e-5)
+
+
+def test_heads_opens_on_the_explorers_layer_and_rollout_on_all(site, monkeypatch):
+    monkeypatch.setattr(Selection, "_opened", lambda self, trace: self.changed(layer=1))
+    page = site.open("heads")
+    assert page["Layer"].value == 1 and page.go("rollout")["Layers"].value == (0, 2)
+
+
+def test_the_steps_of_a_backbone_name_its_layer_scale_and_no_head(site, tmp_path):
+    shape = SMALL | {"num_classes": 0, "init_values": 1}
+    timm.models._hub.save_for_hf(small_vit(**shape), tmp_path, model_args=shape, safe_serialization=True)
+    page = site.open("how-it-works")
+    page.visit.study(page.visit.own.add_model(ModelChoice(str(tmp_path)), "Backbone"))
+    assert "Projected, after LayerScale" in " ".join(one.value for one in page.set("Step", "3").app.get("html"))
+    assert "no classifier. It ends in one vector, from CLS" in page.set("Step", "5").words
+    assert "The head reads" not in page.words
 
 
 def test_a_cleared_list_of_models_stays_empty(site):

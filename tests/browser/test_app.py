@@ -32,7 +32,8 @@ def test_upload_a_photo_visit_every_view_and_download_it(visit, app, default_mod
         tab.go(page)
         exports[page] = tab.export()
         assert exports[page].files["pdf"].startswith(b"%PDF")
-    np.testing.assert_allclose(exports["Heads"].numbers["map_0_3"], trace.maps(11)[2], atol=1e-5)
+    layer = exports["Heads"].recipe["figure"]["layer"]
+    np.testing.assert_allclose(exports["Heads"].numbers["map_0_3"], trace.maps(layer)[2], atol=1e-5)
     np.testing.assert_allclose(exports["Rollout"].numbers["map_0_0"], vitviz.rollout(trace), atol=1e-6)
     for page in ("Rollout", "Embeddings"):
         exports[page].archive.extractall(tmp_path)

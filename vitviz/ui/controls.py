@@ -14,6 +14,7 @@ from vitviz.views.settings import RunSettings
 
 MOST_BUTTONS = 3
 MOST_COMPARED = 6
+POPOVER_WIDTH = 290  # px: the maps stay in sight
 SLIDER_STEP = 0.05
 TYPING = "0ms"  # every key reaches the figure at once, so Download never gives the one before
 PLOT = {"displayModeBar": False}
@@ -26,6 +27,12 @@ def reruns_alone(view: Callable[..., None]) -> Callable[..., None]:
 
 def toolbar() -> Any:
     return st.container(horizontal=True, vertical_alignment="bottom")
+
+
+def toolbar_end() -> Any:
+    """For buttons at the right, which wrap together on a phone."""
+    st.space("stretch")
+    return st.container(horizontal=True, width="content")
 
 
 def binding(shown: Options, name: str) -> dict[str, Any]:
@@ -106,7 +113,7 @@ def same_part(models: Sequence[str]) -> bool:
 
 def display(shown: Display, *, signed: bool = False) -> None:
     """A signed map has no log scale and no outline."""
-    with st.popover("Display"):
+    with st.popover("Display"), st.container(width=POPOVER_WIDTH):
         typed_option(shown, "cmap", {None: "Default"} | {name: name.capitalize() for name in COLORMAPS})
         option(shown, "opacity")
         option(shown, "scale", {"each": "Each map its own", "shared": "Shared"})
@@ -116,9 +123,8 @@ def display(shown: Display, *, signed: bool = False) -> None:
             option(shown, "frame", {"tile": "Equal tiles", "whole": "Whole photos"})
             option(shown, "grey")
             option(shown, "notes")
-            for column, name in zip(st.columns(2), ("vmin", "vmax"), strict=True):
-                with column:
-                    option(shown, name)
+            option(shown, "vmin")
+            option(shown, "vmax")
 
 
 def clicked_head(key: str) -> tuple[str, int, int] | None:

@@ -37,7 +37,8 @@ def export_button(
 ) -> None:
     if st.button(label, icon=":material/download:", key=f"export_{stem}", type=type, disabled=disabled):
         session.current().figure = stem
-        _dialog(stem, subject)
+        page = session.current().chosen(Page)
+        _dialog(stem, subject, is_reworded=bool(page.title or page.text or page.bare))
 
 
 def variant(names: Mapping[str, str]) -> str:
@@ -49,14 +50,14 @@ def variant(names: Mapping[str, str]) -> str:
 
 
 @st.dialog("Export", width="large")
-def _dialog(stem: str, subject: Subject) -> None:
+def _dialog(stem: str, subject: Subject, *, is_reworded: bool) -> None:
     side, preview = st.columns([1, 2.2], gap="medium")
     with side, explained():
         view, sources = subject()
         form, page = session.current().chosen(ExportForm), session.current().chosen(Page)
         controls.option(form, "format", FORMATS)
         _sizes(page)
-        with (wording := st.expander("Title and labels", key=f"wording_{stem}", expanded=_is_reworded(page))):
+        with (wording := st.expander("Title and labels", expanded=is_reworded)):
             controls.option(page, "title", max_chars=200)
             controls.typed_option(page, "font", FONTS)
             controls.option(page, "bare")
@@ -69,10 +70,6 @@ def _dialog(stem: str, subject: Subject) -> None:
         with wording:
             _edit_words(list(export.figure.words), form, page)
         _downloads(export, stem)
-
-
-def _is_reworded(page: Page) -> bool:
-    return bool(page.title or page.text or page.bare)
 
 
 def _sizes(page: Page) -> None:

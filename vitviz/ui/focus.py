@@ -20,7 +20,7 @@ def selection(trace: Trace) -> Selection:
 
 def place_linked_cell(trace: Trace) -> None:
     """A link may give a (row, col). It is kept as a place, which any grid can show."""
-    linked = session.page().linked
+    linked = session.current().linked
     match linked.get("query"):
         case [int(row), int(col)]:
             linked["query"] = None
@@ -49,10 +49,12 @@ def for_every_picture(trace: Trace, query: Query) -> Query:
     return RelativePoint((query.x - left) / (right - left), (query.y - top) / (bottom - top))
 
 
-def layer(trace: Trace, default: int = -1, *, cross: bool = False) -> int:
-    """Among the encoder's layers, or with `cross` among the decoder's."""
-    chosen, count = session.current().chosen(Selection), len(trace.cross_layers) if cross else trace.depth
-    return within(chosen.layer if chosen.layer is not None and chosen.cross == cross else default, count)
+def layer(trace: Trace, *, cross: bool = False) -> int:
+    """The explorer's, if that is among the encoder's layers, or with `cross` the decoder's. Or else the last."""
+    shown = session.current().chosen(Selection).fitted(trace)
+    if shown.layer is not None and shown.cross == cross:
+        return shown.layer
+    return (len(trace.cross_layers) if cross else trace.depth) - 1
 
 
 def within(index: int, count: int) -> int:

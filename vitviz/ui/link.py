@@ -43,17 +43,17 @@ def arrive(page: session.Session) -> None:
     if crop := re.fullmatch(r"(\d{1,6})_(\d{1,6})_(\d{1,6})_(\d{1,6})", asked.get("crop", "")):
         visit.crops[visit.picture] = int(crop[1]), int(crop[2]), int(crop[3]), int(crop[4])
     with contextlib.suppress(ValueError, TypeError, RecursionError):
-        page.linked = dict(json.loads(asked.get("view") or asked.get("options", "")))
+        visit.linked = dict(json.loads(asked.get("view") or asked.get("options", "")))
 
 
 def follow(*views: type[Options]) -> Any:
     """If the page was opened by a link to one of these views, its options become the visitor's. Returns it, once."""
-    page = session.page()
-    options, page.linked = page.linked, {}
+    visit = session.current()
+    options, visit.linked = visit.linked, {}
     for view in views if options else ():
         with contextlib.suppress(VitvizError):
             linked = view.checked(options)
-            page.visit.choose(view, **linked.model_dump(exclude_unset=True))
+            visit.choose(view, **linked.model_dump(exclude_unset=True))
             return linked
     return None
 

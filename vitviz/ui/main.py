@@ -79,4 +79,4 @@ def _page(name: str, waiting: DeltaGenerator) -> None:
         focus.place_linked_cell(sources.traces[0][0])
         opening.finish(sources)
         import_module(f"vitviz.ui.pages.{name}").show(sources)
-    session.page().linked = {}
+    session.current().linked = {}

@@ -39,8 +39,6 @@ class Session:
     tab: str
     visitor: Visitor
     visit: Visit
-    linked: dict[str, Any] = field(default_factory=dict)
-    """The options in the link that the visitor came by, until its page has taken them."""
     opened_from: "Sources | None" = None
     """What was plotted, from the click on one of its heads until the explorer shows that head."""
     pages: dict[str, Any] = field(default_factory=dict)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
 from vitviz.declaration import Options
+from vitviz.errors import VitvizError
 from vitviz.files import InputFile
 from vitviz.models.choice import ModelChoice
 from vitviz.options import Display
@@ -13,6 +14,7 @@ from vitviz.ui.belongings import Belongings, listed_models, samples
 
 Declared = TypeVar("Declared", bound=Options)
 
+PICTURE_IS_GONE = "The picture that was shown here is no longer in the list; upload it again to see it."
 SHARED: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("direction", "weighted", "method"), ()),
     **dict.fromkeys(("layer", "head", "cross", "cross_query", "wants_readout", "layers", "heads_off"), ("model",)),
@@ -51,6 +53,8 @@ class Visit:
     """The one last opened in Export."""
     options: dict[Hashable, Any] = field(default_factory=dict)
     """What the visitor has set, by `slot`. It stays as it was set, even where the model or the size cannot show it."""
+    linked: dict[str, Any] = field(default_factory=dict)
+    """The options in the link that the visitor came by, until its page has taken them."""
     address: dict[str, str] = field(default_factory=dict)
     """The parameters last written to the URL."""
 
@@ -98,7 +102,9 @@ class Visit:
 
     @property
     def file(self) -> InputFile:
-        return self.own.pictures[self.picture]
+        if file := self.own.pictures.get(self.picture):
+            return file
+        raise VitvizError(PICTURE_IS_GONE)
 
     @property
     def choice(self) -> ModelChoice:
@@ -139,7 +145,7 @@ class Visit:
         notes, fresh = [], self.fresh(self.own)
         if self.picture not in self.own.pictures:
             self.picture = fresh.picture
-            notes.append("The picture that was shown here is no longer in the list; upload it again to see it.")
+            notes.append(PICTURE_IS_GONE)
         if self.model not in self.own.models:
             notes.append(f"{self.model} is no longer in the list; add it again to see it.")
             self.study(fresh.model)

@@ -31,7 +31,8 @@ def show(sources: Sources) -> None:
     with controls.toolbar():
         focus.layer_slider(trace, view.layer)
         focus.query_control(trace)
-        st.space("stretch")
+        right = controls.toolbar_end()
+    with right:
         with st.popover("Method"):
             controls.option(view, "direction", {"from": "Looks at", "to": "Looked at by"})
             controls.option(view, "weighted", disabled=not trace.has_values)

@@ -55,7 +55,7 @@ def show(sources: Sources) -> None:
         controls.switch(page, "step", STEPS)
     else:
         st.info("This model's layers have windows or grids of their own. Choose a plain ViT to see the other steps.")
-    patch, layer = _pinned_patch(trace), focus.layer(trace, default=trace.depth // 3)
+    patch, layer = _pinned_patch(trace), focus.layer(trace)
     head = focus.within(visit.chosen(Selection).head or 0, trace.heads[layer])
     with st.container(horizontal=True, gap="medium"):
         if step != "readout":

@@ -6,6 +6,7 @@ import streamlit as st
 
 from vitviz.ui import controls, focus, gallery, link, session, widgets
 from vitviz.ui.export_dialog import export_button, variant
+from vitviz.viewer.selection import Selection
 from vitviz.views.rollout import Rollout
 from vitviz.views.sources import Sources
 
@@ -15,7 +16,8 @@ def show(sources: Sources) -> None:
     visit, trace = session.current(), sources.traces[0][0]
     if (linked := link.follow(Rollout)) and "layers" in linked.model_fields_set:
         focus.choose_layer(linked.layers[1])
-    last = focus.layer(trace)
+    is_chosen = visit.chosen(Selection).layer is not None
+    last = focus.layer(trace) if is_chosen else trace.depth - 1
     first = min(focus.within(visit.chosen(Rollout).layers[0], trace.depth), last)
     heatmap = visit.chosen(Rollout, layers=(first, last), query=focus.query(trace), look="heatmap", by_depth=False)
     views = {
@@ -26,7 +28,8 @@ def show(sources: Sources) -> None:
     with controls.toolbar():
         widgets.slider("Layers", trace.depth, (first, last), _choose_layers, visit.model)
         focus.query_control(trace)
-        st.space("stretch")
+        right = controls.toolbar_end()
+    with right:
         with st.popover("Method"):
             controls.option(heatmap, "fusion")
             controls.option(heatmap, "discard", format="percent")

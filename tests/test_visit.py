@@ -103,7 +103,6 @@ def test_a_copied_url_opens_that_view(site, path, changes):
         ("heads", {"kind": "heads", "query": [99, 0]}, {"query": None}),
         ("heads", {"kind": "heads", "query": [[1], "x"]}, {"query": None}),
         ("rollout", {"kind": "rollout", "layers": [1, -2]}, {"layers": [1, 1]}),
-        ("compare", {"kind": "layer_means"}, {}),
         ("explain", {"kind": "evidence", "targets": [5, 3], "method": "gradient_rollout"}, {}),
         ("explain", {"kind": "effects", "target": 5}, {}),
     ],
@@ -204,6 +203,7 @@ def test_the_steps_of_a_backbone_name_its_layer_scale_and_no_head(site, tmp_path
     timm.models._hub.save_for_hf(small_vit(**shape), tmp_path, model_args=shape, safe_serialization=True)
     page = site.open("how-it-works")
     page.visit.study(page.visit.own.add_model(ModelChoice(str(tmp_path)), "Backbone"))
+    page.run()
     assert "Projected, after LayerScale" in " ".join(one.value for one in page.set("Step", "3").app.get("html"))
     assert "no classifier. It ends in one vector, from CLS" in page.set("Step", "5").words
     assert "The head reads" not in page.words

@@ -245,7 +245,8 @@ def _readout(walk: Walkthrough, model: Model, at: Place) -> None:
     linear = f" A linear layer gives {gives}." if walk.head_inputs else ""
     st.caption(f"The head reads the tokens through {readout}.{linear}")
     names = ["What the head reads"] if len(walk.head_inputs) < 2 else ["What one head reads", "What the other reads"]
-    _strips([*rows, *zip(names, walk.head_inputs or [None], strict=True), ("The head's scores", trace.logits)])
+    rows += zip(names, walk.head_inputs, strict=True) if walk.head_inputs else [(names[0], None)]
+    _strips([*rows, ("The head's scores", trace.logits)])
     left, right = st.columns(2, gap="large")
     with left:
         st.markdown(f"**From {trace.tokens.readout_name}**, as it was trained")

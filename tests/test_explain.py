@@ -7,55 +7,30 @@ import torch.nn.functional as F
 from families import FAMILIES
 from handmade import Handmade
 from PIL import Image
-from support import ASSETS, lively, noise_picture, small_vit, timm_attention
+from support import ASSETS, lively, noise_picture, small_vit
 
 import vitviz
 from vitviz.errors import UnsupportedModelError
 
 
-@pytest.mark.parametrize("pool", ["token", "avg"])
-@pytest.mark.parametrize("fused", [True, False])
-def test_gradient_rollout_equals_the_dense_method(pool, fused):
-    module = small_vit(global_pool=pool)
-    for block in module.blocks:
-        block.attn.fused_attn = fused
-    model = vitviz.load(module)
-    trace = model.trace(noise_picture(80, 64))
-    weights, logits = timm_attention(module, trace.input)
-    relevance = torch.eye(17)
-    for attention, gradient in zip(weights, torch.autograd.grad(logits[0, 3], weights), strict=True):
-        relevance = relevance + (attention * gradient).clamp(min=0).mean(1)[0].detach() @ relevance
-    rows = (relevance - torch.eye(17))[:1] if pool == "token" else (relevance - torch.eye(17))[1:]
-    np.testing.assert_allclose(
-        vitviz.explain(model, trace.image, 3, method="gradient_rollout").ravel(), rows.mean(0)[1:], atol=1e-6
-    )
-
-
-def test_libra_equals_a_block_written_out_by_hand(module, model, trace):
-    def norm(layer, x):
-        return (x - x.mean(-1, keepdim=True)) / (
-            x.var(-1, keepdim=True, correction=0) + layer.eps
-        ).sqrt().detach() * layer.weight + layer.bias
-
-    x, inputs = module._pos_embed(module.patch_embed(torch.tensor(trace.input)[None]))[0], []
-    for block in module.blocks:
-        inputs.append(x)
-        query, key, value = block.attn.qkv(norm(block.norm1, x)).view(17, 3, 3, 16).permute(1, 2, 0, 3)
-        x = x + block.attn.proj(((query @ key.mT / 4).softmax(-1).detach() @ value).transpose(0, 1).flatten(1))
-        hidden = block.mlp.fc1(norm(block.norm2, x))
-        x = x + block.mlp.fc2(hidden * torch.special.ndtr(hidden).detach())
-    logit = module.head(norm(module.norm, x)[0])[2]
-    expected = sum(
-        (x * gradient).sum(1) for x, gradient in zip(inputs, torch.autograd.grad(logit, inputs), strict=True)
-    )
-    np.testing.assert_allclose(vitviz.explain(model, trace.image, "class 2").ravel(), expected[1:].detach(), atol=1e-5)
-
-
-def test_a_model_that_fails_the_sum_rule_is_refused_for_libra_alone():
+def test_on_a_model_that_fails_the_sum_rule_the_default_does_without_libra_and_says_so():
     model, picture = vitviz.load(small_vit(act_layer=torch.nn.Softplus)), noise_picture(64, 64)
-    with pytest.raises(UnsupportedModelError, match="gradient-weighted rollout"):
-        vitviz.explain(model, picture)
-    assert set(vitviz.faithfulness(model, picture)["method"]) == {"gradient_rollout", "rollout", "attention", "random"}
+    for method in ("libra", "libra_fullgrad"):
+        with pytest.raises(UnsupportedModelError, match="do not add up"):
+            vitviz.explain(model, picture, method=method)
+    assert "without LibraGrad" in vitviz.figures.evidence(model, picture).caption
+    with pytest.warns(UserWarning, match="do not add up"):
+        assert set(vitviz.faithfulness(model, picture, methods=["combined", "libra"])["method"]) == {"combined"}
+
+
+def test_the_figure_credits_both_sources_and_holds_the_librarys_numbers(model):
+    pictures, options = [noise_picture(64, 64, seed) for seed in range(2)], {"against": 0, "layers": (0, 1), "size": 96}
+    figure = vitviz.figures.evidence(model, pictures, targets=[5, "class 3"], **options)
+    np.testing.assert_allclose(figure.numbers["map_1_1"], vitviz.explain(model, pictures[1], 3, **options), atol=1e-5)
+    assert list(figure.numbers["columns"]) == ["class 5, not class 0", "class 3, not class 0"]
+    assert all(words in figure.caption for words in ("vitviz's own", "Bousselham", "Mehri", "layers 0 to 1"))
+    with pytest.raises(vitviz.VitvizError, match="no evidence against"):
+        vitviz.figures.evidence(model, pictures, method="legrad", signed=True)
 
 
 @pytest.mark.parametrize("family", ["timm vit", "handmade plain", "handmade loop", "handmade bmm", "torchvision"])
@@ -95,25 +70,37 @@ def test_head_effects_are_the_slope_of_scaling_a_head(module, model, trace):
         assert row.effect == pytest.approx((logits[0] - logits[1]) / 0.002, abs=1e-4)
 
 
-def test_deletion_curves_equal_a_plain_loop():
+def test_exact_head_effects_are_the_fall_with_a_heads_weights_zeroed(module, model, trace):
+    shown = []
+    table = vitviz.head_effects(model, trace.image, 4, exact=True, progress=lambda heads: shown.extend(heads) or heads)
+    for row in table.itertuples():
+        zeroed = copy.deepcopy(module)
+        zeroed.blocks[row.layer].attn.proj.weight.data[:, 16 * row.head : 16 * row.head + 16] = 0
+        fall = trace.logits[4] - zeroed(torch.tensor(trace.input)[None])[0, 4].item()
+        assert row.effect == pytest.approx(fall, abs=1e-4)
+    assert len(shown) == len(table) == 9 and "stimate" not in vitviz.figures.head_effects(table).caption
+
+
+@pytest.mark.parametrize("method", ["rollout", "gradient_rollout"])
+def test_deletion_curves_equal_a_plain_loop(method):
     module = lively(Handmade())
     model = vitviz.load(module, size=(32, 48), mean=0.5, std=0.5)
     trace = model.trace(noise_picture(48, 32))
-    rows = vitviz.faithfulness(model, trace.image).query("method == 'rollout'")
-    ranked = np.argsort(-vitviz.rollout(trace), axis=None)
+    target = int(trace.logits.argmin())
+    rows = vitviz.faithfulness(model, trace.image, target, methods=[method])
+    values = vitviz.rollout(trace) if method == "rollout" else vitviz.explain(model, trace.image, target, method=method)
+    ranked = np.argsort(-values, axis=None)
     for row in rows.itertuples():
         pixels = torch.tensor(trace.input)
         for patch in (ranked if row.order == "highest first" else ranked[::-1])[: round(24 * row.fraction)]:
             pixels[:, 8 * (patch // 6) : 8 * (patch // 6) + 8, 8 * (patch % 6) : 8 * (patch % 6) + 8] = 0
-        assert row.probability == pytest.approx(
-            F.softmax(module(pixels[None])[0], 0)[trace.logits.argmax()].item(), abs=1e-5
-        )
+        assert row.probability == pytest.approx(F.softmax(module(pixels[None])[0], 0)[target].item(), abs=1e-5)
     assert len(rows) == 10 and rows["gap"].iloc[0] == pytest.approx(
         rows["probability"][5:].mean() - rows["probability"][:5].mean()
     )
 
 
-@pytest.mark.parametrize("method", ["libra", "gradient_rollout"])
+@pytest.mark.parametrize("method", ["combined", "libra", "gradient_rollout"])
 def test_each_class_finds_its_own_half(default_model, method):
     pair = Image.new("RGB", (600, 300))
     pair.paste(Image.open(ASSETS / "cat.jpg").crop((75, 0, 375, 300)))

@@ -1,18 +1,23 @@
 import copy
+from typing import get_args
 
 import numpy as np
 import pytest
 import torch
 from families import FAMILIES
+from handmade import Handmade
 from PIL import Image
 from support import noise_picture
 
 import vitviz
 from vitviz.capture import interventions
 from vitviz.capture.observers import EachCall
-from vitviz.experiments.libra import Libra
+from vitviz.experiments.evidence.gradients import GradientPass
+from vitviz.experiments.evidence.libra import scores
+from vitviz.experiments.evidence.libra_rules import LibraRules
 from vitviz.fast import kernels
 from vitviz.fast.fast_linear import FastLinear
+from vitviz.vocabulary import Method
 
 
 @pytest.fixture(scope="module", params=FAMILIES)
@@ -126,9 +131,11 @@ def test_libra_adds_up_to_the_logit(loaded):
             weight.data.zero_()
     unbiased = vitviz.load(unbiased, **family.options)
     trace = unbiased.trace(picture)
-    libra = Libra(unbiased, torch.tensor(trace.input)[None])
-    np.testing.assert_allclose([scores.sum() for scores in libra.scores(libra.logits[1])], trace.logits[1], atol=2e-4)
-    for method in ("libra", "gradient_rollout"):
+    run = GradientPass(unbiased, torch.tensor(trace.input)[None], LibraRules())
+    totals = [one.sum() for one in scores(run, run.output[1], range(trace.depth))]
+    np.testing.assert_allclose(totals, trace.logits[1], atol=2e-4)
+    has_mlps = not isinstance(module, Handmade)
+    for method in set(get_args(Method)) - (set() if has_mlps else {"legrad"}):
         assert vitviz.explain(model, picture, 1, method=method).shape == family.grid
     assert len(vitviz.head_effects(model, picture)) == sum(trace.heads)
     assert all(weight.grad is None for weight in [*module.parameters(), *model.network.module.parameters()])

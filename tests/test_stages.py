@@ -205,7 +205,8 @@ def test_libra_puts_each_blocks_scores_on_its_own_grid():
         weight.data *= "bias" not in name and "attn.proj" not in name
     model, picture = vitviz.load(module, mean=0, std=1), np.zeros((64, 64, 3), np.uint8)
     picture[32:40, 8:16] = noise_picture(8, 8)
-    evidence, logit = vitviz.explain(model, picture, 1, size=64), model.trace(picture, size=64).logits[1]
+    evidence = vitviz.explain(model, picture, 1, method="libra", size=64)
+    logit = model.trace(picture, size=64).logits[1]
     assert evidence.sum() == pytest.approx(4 * logit, rel=1e-3)
     assert not evidence[:4].any() and not evidence[:, 8:].any() and evidence[8:10, 2:4].all()
 

@@ -142,7 +142,8 @@ def embeddings(_, ours):
 
 
 def deletion(tiny, _):
-    return on(vitviz.faithfulness, tiny, picture=CAT, size=(128, 160))
+    methods = ["libra", "gradient_rollout", "rollout", "attention", "random"]
+    return on(vitviz.faithfulness, tiny, picture=CAT, size=(128, 160), methods=methods)
 
 
 def effects(tiny, _):
@@ -152,5 +153,5 @@ def effects(tiny, _):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_stored_numbers_are_the_librarys(name, tiny, ours):
     found, expected = globals()[name](tiny, ours), stored(name)
-    later = {"model", "task", "image", "target", "input_height", "input_width"} - set(expected)
+    later = {"exact", "model", "task", "image", "target", "input_height", "input_width"} - set(expected)
     assert_equal_numbers({column: found[column] for column in found if column not in later}, expected)

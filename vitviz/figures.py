@@ -14,6 +14,7 @@ from vitviz.views.effects import head_effects as head_effects
 from vitviz.views.embeddings import embedding_filters as embedding_filters
 from vitviz.views.embeddings import inspection as inspection
 from vitviz.views.embeddings import position_similarity as position_similarity
+from vitviz.views.evidence import evidence as evidence
 from vitviz.views.grid import Column as Column
 from vitviz.views.heads import heads as heads
 from vitviz.views.rollout import buildup as buildup

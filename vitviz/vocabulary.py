@@ -38,9 +38,25 @@ Direction = Literal["from", "to"]
 Task = Literal["classes", "labels", "regression", "features"]
 """What the output is: a score for one of several classes, for any number of them, values, or nothing to show."""
 Fusion = Literal["mean", "max", "min"]
-Method = Literal["libra", "gradient_rollout"]
+Method = Literal["combined", "legrad", "gradcam", "gradient_rollout", "libra_fullgrad", "libra"]
+Ranking = Literal[Method, "rollout", "attention", "random"]
+"""What can order the patches for deletion."""
 Precision = Literal["float32", "bfloat16"]
 Look = Literal["heatmap", "brightness"]
 HeadLook = Literal["heatmap", "masks", "colors"]
 Layout = Literal["shared", "panels", "heatmap", "lines", "sorted", "steps"]
 Part = Literal["filters", "positions"]
+
+MAP_NAMES: dict[Ranking, str] = {
+    "combined": "combined (vitviz)",
+    "legrad": "LeGrad",
+    "libra_fullgrad": "Libra FullGrad+",
+    "gradient_rollout": "gradient-weighted rollout",
+    "rollout": "rollout",
+    "gradcam": "Grad-CAM",
+    "random": "random order",
+    "libra": "Libra Input×Gradient",
+    "attention": "last-layer attention",
+}
+COMPARED: tuple[Ranking, ...] = ("combined", "legrad", "libra_fullgrad", "gradient_rollout", "rollout", "random")
+"""The deletion curves drawn by default."""

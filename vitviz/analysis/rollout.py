@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vitviz.core.trace import Trace
+from vitviz.core.trace import Trace, layer_range
 from vitviz.errors import VitvizError
 from vitviz.precision import full_precision
 from vitviz.vocabulary import Fusion, Query
@@ -59,16 +59,12 @@ def _on_finest_grid(trace: Trace, first: int, vectors: np.ndarray) -> np.ndarray
 
 
 def _checked(trace: Trace, layers: tuple[int, int], fusion: Fusion, discard: float) -> tuple[int, int]:
-    if np.shape(layers) != (2,):
-        raise VitvizError(f"The layers are a range, (first, last); got {layers!r}.")
-    first, last = map(trace.layer_index, layers)
-    if first > last:
-        raise VitvizError(f"The layer range runs backwards, from {first} to {last}; give the earlier layer first.")
+    chosen = layer_range(layers, trace.depth)
     if fusion not in FUSE:
         raise VitvizError(f"Heads are fused by mean, max or min; got {fusion!r}.")
     if not 0 <= discard < 1:
         raise VitvizError(f"The share to discard is at least 0 and below 1; got {discard}.")
-    return first, last
+    return chosen[0], chosen[-1]
 
 
 @full_precision()

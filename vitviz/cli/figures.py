@@ -12,6 +12,7 @@ from vitviz.cli.writing import Job, make, make_distance, make_from_tables, make_
 from vitviz.errors import VitvizError
 from vitviz.files import InputFile
 from vitviz.options import Page
+from vitviz.views.ablation import Ablation
 from vitviz.views.catalog import view_of_kind
 from vitviz.views.chosen_heads import ChosenHeads
 from vitviz.views.deletion import Deletion
@@ -23,6 +24,7 @@ from vitviz.views.grid import Column, Grid
 from vitviz.views.heads import Heads
 from vitviz.views.rollout import Rollout
 from vitviz.views.view import View
+from vitviz.vocabulary import COMPARED
 
 Pictures = Annotated[list[Path], Argument(metavar="IMAGE...", help="Pictures, or folders of them.")]
 Output = Annotated[
@@ -119,16 +121,26 @@ def explain(
     page: Page,
     output: Output = None,
     show: Annotated[
-        Literal["evidence", "faithfulness", "heads"],
-        Option(help="The patches' evidence, each method's deletion curves, or each head's estimated effect."),
+        Literal["evidence", "faithfulness", "heads", "exact-heads", "ablation"],
+        Option(
+            help="The patches' evidence; each method's deletion curves; each head's effect, estimated or from a pass "
+            "without it; or the evidence before and after --off."
+        ),
     ] = "evidence",
 ) -> None:
     """Why this class: the patches and the heads that decide it."""
-    if show == "faithfulness" and (settings.heads_off or view.targets):
-        raise VitvizError("--show faithfulness takes no --off, and no --target; leave the rest out.")
-    if show == "heads" and (settings.heads_off or len(view.targets) > 1):
-        raise VitvizError("--show heads takes no --off, and one --target; leave the rest out.")
-    views = {"evidence": view, "faithfulness": Deletion(), "heads": Effects(target=next(iter(view.targets), None))}
+    if show != "evidence" and (len(view.targets) > 1 or view.against is not None or view.layers or view.signed):
+        raise VitvizError(f"--show {show} takes one --target, and no --against, --layers or --signed; leave those out.")
+    if show not in ("evidence", "ablation") and settings.heads_off:
+        raise VitvizError(f"--show {show} takes no --off; leave it out.")
+    target = next(iter(view.targets), None)
+    views: dict[str, View] = {
+        "evidence": view,
+        "faithfulness": Deletion(target=target, methods=tuple(dict.fromkeys([*COMPARED, view.method]))),
+        "heads": Effects(target=target),
+        "exact-heads": Effects(target=target, exact=True),
+        "ablation": Ablation(target=target, method=view.method, display=view.display),
+    }
     make(Job.of(views[show], page, output, "why.pdf"), _files(images), models, settings)
 
 

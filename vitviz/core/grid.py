@@ -39,6 +39,14 @@ class Grid:
         cell = np.floor(np.subtract(place, self.origin) / self.pitch)
         return tuple(cell.astype(int).tolist()) if ((cell >= 0) & (cell < self.shape)).all() else None
 
+    def on_pixels(self, values: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+        """[*shape] → [*size]: each input pixel takes the value of its cell, or of the nearest."""
+        cells = (
+            np.clip((np.arange(side) - origin) // pitch, 0, count - 1).astype(int)
+            for side, origin, pitch, count in zip(size, self.origin, self.pitch, self.shape, strict=True)
+        )
+        return values[np.ix_(*cells)]
+
     def within(self, extent: tuple[float, ...]) -> Self:
         """Without the cells that start past `extent`."""
         reach = np.ceil(np.subtract(extent, self.origin) / self.pitch - 1e-6).astype(int)

@@ -290,3 +290,13 @@ def checked_index(index: int, count: int, what: str) -> int:
     if not isinstance(index, Integral) or not -count <= index < count:
         raise VitvizError(f"{what} {index!r} is out of range; choose 0 to {count - 1}, or -1 for the last.")
     return int(index) % count
+
+
+def layer_range(layers: tuple[int, int], depth: int) -> range:
+    """From the first and the last layer, both included."""
+    if np.shape(layers) != (2,):
+        raise VitvizError(f"The layers are a range, (first, last); got {layers!r}.")
+    first, last = (checked_index(layer, depth, "Layer") for layer in layers)
+    if first > last:
+        raise VitvizError(f"The layer range runs backwards, from {first} to {last}; give the earlier layer first.")
+    return range(first, last + 1)

@@ -1,75 +1,88 @@
 """Can a map be trusted? Delete patches in its order and watch the prediction."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import torch
 
 from vitviz.analysis.rollout import rollout
 from vitviz.core.trace import Trace
-from vitviz.errors import UnsupportedModelError, tell
-from vitviz.experiments.explain import METHOD_NAMES, explain
+from vitviz.errors import UnsupportedModelError, VitvizError, tell
+from vitviz.experiments.evidence.targets import Class
+from vitviz.experiments.explain import explain
 from vitviz.experiments.run_columns import run_columns
 from vitviz.images import Box, PictureSource, open_picture
+from vitviz.models.labels import class_index
 from vitviz.models.model import Model, uses_device
-from vitviz.vocabulary import Size
+from vitviz.vocabulary import COMPARED, MAP_NAMES, Ranking, Size
 
 FRACTIONS = (0.1, 0.3, 0.5, 0.7, 0.9)
 ORDERS = ("highest first", "lowest first")
-MAP_NAMES = METHOD_NAMES | {
-    "rollout": "rollout",
-    "attention": "last-layer attention",
-    "random": "random order",
-}
 
 
 @uses_device
 def faithfulness(
     model: Model,
     image: PictureSource,
+    target: Class = None,
     *,
+    methods: Sequence[Ranking] = COMPARED,
     size: Size = None,
     crop: Box | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """method, order, fraction, probability, gap: deletion curves for the predicted class.
+    """method, order, fraction, probability, gap: deletion curves for a class, by default the predicted one.
 
     A method's gap is its mean probability with the lowest-scored patches deleted first, less that with the
     highest-scored first. Higher is better, and chance is 0. A regression has `value` in place of `probability`.
     Further columns name the model, image, target and input size, so the tables of many pictures can be joined.
     """
-    model.require_labels()
+    labels = model.require_labels()
+    if not methods or not set(methods) <= MAP_NAMES.keys():
+        raise VitvizError(f"The methods are a list of some of {', '.join(MAP_NAMES)}; got {methods!r}.")
     picture = open_picture(image)
     trace = model.trace(picture, size=size, crop=crop)
-    maps = {}
-    try:
-        maps["libra"] = explain(model, picture, size=size, crop=crop)
-    except UnsupportedModelError as error:
-        tell(str(error))
-    maps["gradient_rollout"] = explain(model, picture, method="gradient_rollout", size=size, crop=crop)
-    maps["rollout"] = rollout(trace)
-    maps["attention"] = trace.layers[-1].keys.grid.spread(trace.maps(-1).mean(0), trace.tokens.grid)
-    maps["random"] = np.random.default_rng(seed).random(trace.grid)
+    index = trace.predicted if target is None else class_index(target, labels)
+
+    def map_of(method: Ranking) -> np.ndarray:
+        if method == "rollout":
+            return rollout(trace)
+        if method == "attention":
+            return trace.layers[-1].keys.grid.spread(trace.maps(-1).mean(0), trace.tokens.grid)
+        if method == "random":
+            return np.random.default_rng(seed).random(trace.grid)
+        return explain(model, picture, index, method=method, size=size, crop=crop)
+
     rows = []
-    for method, scores in maps.items():
-        lowest_first = scores.argsort(axis=None, kind="stable")
-        curves = [_curve(model, trace, order) for order in (lowest_first[::-1], lowest_first)]
-        gap = curves[1].mean() - curves[0].mean()
+    for method in dict.fromkeys(methods):
+        try:
+            curves = deletion_curves(model, trace, map_of(method), index)
+        except UnsupportedModelError as error:
+            if len(set(methods)) == 1:
+                raise
+            tell(str(error))
+            continue
         for order, curve in zip(ORDERS, curves, strict=True):
-            rows += [(method, order, *point, gap) for point in zip(FRACTIONS, curve, strict=True)]
+            rows += [(method, order, *point, gap_of(curves)) for point in zip(FRACTIONS, curve, strict=True)]
     score = "probability" if trace.has_probabilities else "value"
     table = pd.DataFrame(rows, columns=["method", "order", "fraction", score, "gap"])
-    return table.assign(**run_columns(model, picture, trace.predicted, trace.input.shape[1:]))
+    return table.assign(**run_columns(model, picture, index, trace.input.shape[1:]))
 
 
-def _curve(model: Model, trace: Trace, order: np.ndarray) -> np.ndarray:
-    """The predicted class's probability, or a regression's value, with each fraction of the patches zeroed."""
-    grid = trace.tokens.grid
-    row, col = (
-        np.clip((np.arange(side) - origin) // pitch, 0, cells - 1).astype(int)
-        for side, origin, pitch, cells in zip(trace.input.shape[1:], grid.origin, grid.pitch, grid.shape, strict=True)
-    )
-    turn = order.argsort().reshape(trace.grid)[row[:, None], col]
+def deletion_curves(model: Model, trace: Trace, values: np.ndarray, target: int) -> np.ndarray:
+    """[order, fraction]: a class's probability, or a regression's value, with that share of the patches zeroed."""
+    lowest_first = values.argsort(axis=None, kind="stable")
+    return np.stack([_curve(model, trace, order, target) for order in (lowest_first[::-1], lowest_first)])
+
+
+def gap_of(curves: np.ndarray) -> float:
+    return float(curves[1].mean() - curves[0].mean())
+
+
+def _curve(model: Model, trace: Trace, order: np.ndarray, target: int) -> np.ndarray:
+    turn = trace.tokens.grid.on_pixels(order.argsort().reshape(trace.grid), trace.input.shape[1:])
     inputs = torch.from_numpy(np.stack([trace.input * (turn >= round(share * len(order))) for share in FRACTIONS]))
     together = len(inputs) if model.structure.batches and trace.tokens.count < 600 else 1
     logits = torch.cat([model.output(batch) for batch in inputs.split(together)])
-    return trace.scores(logits.cpu().numpy())[:, trace.predicted].astype(float)
+    return trace.scores(logits.cpu().numpy())[:, target].astype(float)

@@ -1,64 +1,31 @@
-"""Evidence for a class, patch by patch."""
+"""Evidence for a class, or for any other output, patch by patch."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from vitviz.capture.calls import Call
-from vitviz.capture.interventions import Gradients
-from vitviz.capture.mode import Intervention
-from vitviz.capture.observers import EachCall
-from vitviz.core.attention import ALL, Attention, Heads, join_heads
-from vitviz.core.layer import feeding
-from vitviz.core.trace import Readout
+from vitviz.core.trace import layer_range
 from vitviz.errors import VitvizError
-from vitviz.experiments.libra import Libra, check_sum_rule
+from vitviz.experiments.evidence.combined import combined
+from vitviz.experiments.evidence.fullgrad import libra_fullgrad
+from vitviz.experiments.evidence.gradcam import gradcam
+from vitviz.experiments.evidence.gradient_rollout import gradient_rollout
+from vitviz.experiments.evidence.legrad import legrad
+from vitviz.experiments.evidence.libra import libra
+from vitviz.experiments.evidence.request import Explanation, Request
+from vitviz.experiments.evidence.targets import Question, Target
 from vitviz.images import Box, PictureSource, open_picture
-from vitviz.models.labels import class_index
 from vitviz.models.model import Model, uses_device
 from vitviz.vocabulary import Method, Size
 
-Target = int | str | None
-"""A class by number or name; None is the one predicted, or a regression's first value."""
-
-METHOD_NAMES = {"libra": "Libra FullGrad+", "gradient_rollout": "gradient-weighted rollout"}
-
-
-class AttentionGradients:
-    """One forward pass that keeps each attention operation, and any logit's gradient at their results."""
-
-    def __init__(self, model: Model, pixels: Tensor, *more: Intervention) -> None:
-        self.calls: list[Call] = []
-        self.logits = model.output(pixels, Gradients(), EachCall(self.calls.append), *more)[0]
-        self.layout = model.layout_at((pixels.shape[2], pixels.shape[3]))
-
-    def by_layer(self, logit: Tensor) -> list[list[tuple[Call, Tensor]]]:
-        results = [self.calls[call].result for calls in self.layout.calls for call in calls]
-        gradients = iter(torch.autograd.grad(logit, results, retain_graph=True, materialize_grads=True))
-        return [[(self.calls[call], next(gradients)) for call in calls] for calls in self.layout.calls]
-
-
-@dataclass(frozen=True, eq=False)
-class _Relevance(Attention):
-    """max(0, A ⊙ ∂logit/∂A), in the place of A."""
-
-    call: Call
-    gradient: Tensor
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        return self.call.shape
-
-    @property
-    def device(self) -> torch.device:
-        return self.gradient.device
-
-    def weights(self, rows: slice = ALL, heads: Heads = ALL) -> Tensor:
-        weights = self.call.attention.weights(rows, heads)
-        return weights.mul_(self.call.weight_gradient(self.gradient, heads, rows)).clamp_min_(0)
+METHODS: dict[Method, Callable[[Request], Explanation]] = {
+    "combined": combined,
+    "legrad": legrad,
+    "gradcam": gradcam,
+    "gradient_rollout": gradient_rollout,
+    "libra_fullgrad": libra_fullgrad,
+    "libra": libra,
+}
 
 
 def explain(
@@ -66,13 +33,22 @@ def explain(
     image: PictureSource,
     target: Target = None,
     *,
-    method: Method = "libra",
+    against: Target = None,
+    method: Method = "combined",
+    layers: tuple[int, int] | None = None,
     size: Size = None,
     crop: Box | None = None,
     heads_off: Iterable[tuple[int, int]] = (),
 ) -> np.ndarray:
-    """[row, col]: evidence for a class. Libra FullGrad+ is signed; gradient-weighted rollout is not."""
-    return explain_each(model, image, [target], method=method, size=size, crop=crop, heads_off=heads_off)[0]
+    """[row, col] on the trace's grid: evidence for `target`, or for it and not `against`.
+
+    Each is a class, one of `trace.detections`, or a function from what the module returns to one number. `layers`
+    is the first and last layer, both included; by default the method's own.
+    """
+    found = explain_each(
+        model, image, [target], against=against, method=method, layers=layers, size=size, crop=crop, heads_off=heads_off
+    )
+    return found.values[0]
 
 
 @uses_device
@@ -81,45 +57,18 @@ def explain_each(
     image: PictureSource,
     targets: Sequence[Target],
     *,
-    method: Method = "libra",
+    against: Target = None,
+    method: Method = "combined",
+    layers: tuple[int, int] | None = None,
     size: Size = None,
     crop: Box | None = None,
     heads_off: Iterable[tuple[int, int]] = (),
-) -> np.ndarray:
-    """[target, row, col], from one forward pass."""
-    model.require_labels()
-    if method not in METHOD_NAMES:
-        raise VitvizError(f"There is no method {method!r}; choose {' or '.join(METHOD_NAMES)}.")
+) -> Explanation:
+    """A map for each target, with the passes shared where the method allows."""
+    if method not in METHODS:
+        raise VitvizError(f"There is no method {method!r}; choose {', '.join(METHODS)}.")
+    questions = [Question(model, target, against) for target in targets]
+    chosen = None if layers is None else layer_range(layers, len(model.heads))
     feed = model.feed(open_picture(image), size, crop)
     off = model.switched_off(model.layout_at(feed.size), heads_off)
-    if method == "libra":
-        check_sum_rule(model)
-        libra = Libra(model, feed.batch, off)
-        return np.stack([libra.evidence(logit_of(model, libra.logits, target)) for target in targets])
-    passed = AttentionGradients(model, feed.batch, off)
-    readout = model.readout(passed.layout, lambda call: passed.calls[call].attention)
-    return np.stack([_rolled_out(passed, logit_of(model, passed.logits, target), readout) for target in targets])
-
-
-def logit_of(model: Model, logits: Tensor, target: Target) -> Tensor:
-    return logits[target_index(model, logits, target)]
-
-
-def target_index(model: Model, logits: Tensor, target: Target) -> int:
-    if target is None:
-        return 0 if model.task == "regression" else int(logits.argmax())
-    return class_index(target, model.require_labels())
-
-
-def _rolled_out(passed: AttentionGradients, logit: Tensor, readout: Readout) -> np.ndarray:
-    """readout · (R − I), for R = (I + Ā_last) ⋯ (I + Ā_0) and Ā = mean_head(max(0, A ⊙ ∂logit/∂A))."""
-    layers = passed.layout.layers
-    tokens = layers[-1].queries
-    start, gained = tokens.received(readout.weights, readout.tokens), np.zeros(tokens.count, np.float32)
-    for index, calls in reversed(list(enumerate(passed.by_layer(logit)))):
-        layer, tokens = layers[index], feeding(layers, index)
-        relevance = layer.placed(join_heads([_Relevance(call, gradient) for call, gradient in calls]))
-        moved = relevance.looks_at(torch.from_numpy(start + gained)).mean(0).cpu().numpy()
-        start = tokens.received(start, layer.queries)
-        gained = tokens.received(gained, layer.queries) + tokens.received(moved, layer.keys)
-    return tokens.grid.spread(tokens.on_grid(gained), passed.layout.finest.grid)
+    return METHODS[method](Request(model, feed.batch, questions, chosen, off))

@@ -126,6 +126,10 @@ class Network:
         )
         return Passed(output[:, None] if output.shape == (len(pixels),) else output, returned, undone, capture.shapes)
 
+    @property
+    def detector_labels(self) -> tuple[str, ...]:
+        return ()
+
     def detections(self, returned: Any, scene: Scene) -> tuple[Detection, ...]:
         return ()
 

@@ -96,6 +96,6 @@ def replace_weight(module: nn.Module, name: str, value: Tensor) -> None:
 
 def zero_weights(module: nn.Module, names: Collection[str]) -> None:
     """Also for a head that a checkpoint lacks: left at random, it would give the model a new digest at each load."""
-    for name, weight in dict(module.named_parameters()).items():
+    for name, weight in [*module.named_parameters(), *module.named_buffers()]:
         if name in names:
             replace_weight(module, name, torch.zeros_like(weight))

@@ -5,6 +5,7 @@ from typing import Any
 
 DISPLAY = {"opacity": 0.6, "cmap": "inferno", "clip": False}
 DEPTH = {"layout": "shared", "relative_distance": False}
+DELETION = {"methods": ["libra", "gradient_rollout", "rollout", "attention", "random"]}
 """The defaults that format 2 changed."""
 PEAK_OPACITY = 1.5  # a map had one opacity all over, and 0.6 of it stands for 0.9 at the peak
 SHEETS = ("heads", "chosen_heads", "layer_means", "rollout", "evidence", "cross")
@@ -15,6 +16,7 @@ REWORDED = {
     r"Evidence against \(blue\).*": "Evidence against and for",
     r"Evidence for the class.*": "Evidence",
     r"Mean distance \(÷ input side\)": "Mean distance / image side",
+    r"Libra FullGrad\+(, gap .*)": r"Libra Input×Gradient\1",
     r"Deleted \(%\)": "Patches deleted (%)",
     r"(.*\d) picture(s?)": r"\1 image\2",
 }
@@ -31,6 +33,10 @@ def _figure(figure: dict[str, Any], models: list[str]) -> dict[str, Any]:
     kind, given = figure["kind"], figure.get("display")
     if kind == "depth":
         return DEPTH | figure
+    if kind == "deletion":
+        return DELETION | figure
+    if kind == "evidence":
+        figure = {"method": "libra", "signed": figure.get("method", "libra") == "libra"} | figure
     if kind == "embeddings" and isinstance(figure.get("depth"), dict):
         return figure | {"depth": DEPTH | figure["depth"]}
     if kind not in SHEETS or not isinstance(given, dict | None):
@@ -38,7 +44,7 @@ def _figure(figure: dict[str, Any], models: list[str]) -> dict[str, Any]:
     display = DISPLAY | {"clip": kind == "evidence" and given is None} | (given or {})
     if isinstance(display["opacity"], int | float):
         display["opacity"] = round(min(1, PEAK_OPACITY * display["opacity"]), 4)
-    if kind == "evidence" and figure.get("method", "libra") == "libra":  # a signed map ignored these
+    if kind == "evidence" and figure["signed"]:  # a signed map ignored these
         display |= {"cmap": None, "log": False}
     if kind == "layer_means":
         layer = figure.get("layer", -1)

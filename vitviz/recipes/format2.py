@@ -94,7 +94,7 @@ class Column(Stored):
     direction: str = "from"
     weighted: bool = False
     target: int | str | None = None
-    method: str = "libra"
+    method: str = "combined"
 
 
 class Grid(Stored):
@@ -122,7 +122,17 @@ class Evidence(Stored):
     kind: Literal["evidence"] = "evidence"
     display: Display = Display()
     targets: list[int | str] = []
-    method: str = "libra"
+    against: int | str | None = None
+    method: str = "combined"
+    layers: tuple[int, int] | None = None
+    signed: bool = False
+
+
+class Ablation(Stored):
+    kind: Literal["ablation"] = "ablation"
+    display: Display = Display()
+    target: int | str | None = None
+    method: str = "combined"
 
 
 class Depth(Stored):
@@ -144,15 +154,18 @@ class Embeddings(Stored):
 
 class Deletion(Stored):
     kind: Literal["deletion"] = "deletion"
+    target: int | str | None = None
+    methods: list[str] = ["combined", "legrad", "libra_fullgrad", "gradient_rollout", "rollout", "random"]
 
 
 class Effects(Stored):
     kind: Literal["effects"] = "effects"
     target: int | str | None = None
+    exact: bool = False
 
 
 Kind = Annotated[
-    Heads | ChosenHeads | Cross | Grid | Rollout | Evidence | Depth | Embeddings | Deletion | Effects,
+    Heads | ChosenHeads | Cross | Grid | Rollout | Evidence | Ablation | Depth | Embeddings | Deletion | Effects,
     Field(discriminator="kind"),
 ]
 

@@ -9,11 +9,13 @@ import pandas as pd
 from vitviz.analysis.columns import check_statistic, check_table
 from vitviz.analysis.summary import mean_with_interval
 from vitviz.errors import VitvizError, listed
-from vitviz.experiments.deletion import MAP_NAMES, ORDERS
+from vitviz.experiments.deletion import ORDERS
+from vitviz.render.canvas import COLOURS
 from vitviz.render.depth_lines import padded
 from vitviz.render.formulas import typed
 from vitviz.render.plot_words import input_size
 from vitviz.render.sheets import counted
+from vitviz.vocabulary import MAP_NAMES
 
 Namer = Callable[[str], str]
 """Gives a name as the author wants it."""
@@ -76,9 +78,10 @@ class Curves(OfOneModel):
 
     @property
     def methods(self) -> dict[str, int]:
-        """Each with its number among the colours, which for vitviz's own is the same in every figure."""
+        """Each with its number among the colours, the same in every figure as long as the colours suffice."""
         present = self.table["method"].unique()
-        return {method: at for at, method in enumerate(dict.fromkeys([*MAP_NAMES, *present])) if method in present}
+        fixed = {method: at for at, method in enumerate(dict.fromkeys([*MAP_NAMES, *present])) if method in present}
+        return fixed if max(fixed.values()) < len(COLOURS) else {method: at for at, method in enumerate(fixed)}
 
     @property
     def y_range(self) -> tuple[float, float]:
@@ -139,14 +142,19 @@ class HeadEffects(OfOneModel):
         return "value" if self._all("task") == ["regression"] else "logit"
 
     @property
+    def _is_exact(self) -> bool:
+        return self._all("exact") == ["True"]
+
+    @property
     def quantity(self) -> str:
-        return f"Fall in {self._output} (estimate)"
+        return f"Fall in {self._output}" if self._is_exact else f"Fall in {self._output} (estimate)"
 
     def caption(self, name: Namer) -> str:
         pictures = int(self.heads["count"].max())
         target = name(self.one_target) or ("each image's target class" if pictures > 1 else "the target class")
         mean = ", averaged over images" if pictures > 1 else ""
+        how = "How" if self._is_exact else "First-order estimate, from one backward pass, of how"
         return (
-            f"First-order estimate, from one backward pass, of how far the {self._output} of {target} falls when "
-            f"each head is switched off{mean}. {self.subject(pictures, name)}"
+            f"{how} far the {self._output} of {target} falls when each head is switched off{mean}. "
+            f"{self.subject(pictures, name)}"
         )

@@ -31,7 +31,7 @@ def cross_sheet(
     chosen = [checked_index(query, count, "Query") for query in queries] or (sure or list(range(count)))[
         :MOST_BY_DEFAULT
     ]
-    boxes = {query: (_outline(trace, found[query]),) if query in found else () for query in chosen}
+    boxes = {query: (box_of(trace, found[query]),) if query in found else () for query in chosen}
     panels = [
         Panel(
             trace,
@@ -51,6 +51,6 @@ def cross_sheet(
     )
 
 
-def _outline(trace: Trace, detection: Detection) -> Lines:
+def box_of(trace: Trace, detection: Detection) -> Lines:
     left, top, right, bottom = np.clip(trace.scene.fractions(detection.box), 0, 1)
     return outline_of(np.ones((1, 1), bool)) * (right - left, bottom - top) + (left, top), QUERY_COLOUR

@@ -108,7 +108,8 @@ def head_axis(table: pd.DataFrame) -> dict[str, Any]:
 def deletion_figure(table: pd.DataFrame) -> go.Figure:
     curves, data = Curves(table), []
     for method, number in curves.methods.items():
-        style = {"line": {"color": SCREEN_COLOURS[number]}, "marker": {"symbol": SYMBOLS[number], "size": 8}}
+        colour, symbol = SCREEN_COLOURS[number % len(SCREEN_COLOURS)], SYMBOLS[number % len(SYMBOLS)]
+        style = {"line": {"color": colour}, "marker": {"symbol": symbol, "size": 8}}
         for order, on in zip(ORDERS, ("x", "x2"), strict=True):
             x, y = curves.curve(method, order)[["fraction", "value"]].to_numpy().T
             named = {"name": curves.legend(method), "legendgroup": method, "showlegend": on == "x"}

@@ -125,11 +125,6 @@ def rollout_words(
     return f"{words}; where the grid changes, a token's share is spread evenly over its area" if has_stages else words
 
 
-def evidence_panel(trace: Trace, values: np.ndarray, title: str, *, signed: bool) -> Panel:
-    quantity = Quantity("Evidence against and for" if signed else "Evidence", signed)
-    return Panel(trace, title, trace.placed(values), quantity, sinks=sinks_of(trace, (0, -1)))
-
-
 def difference_panel(panel: Panel, less: Panel) -> Panel:
     assert panel.map and less.map
     if not grids_agree(panel.scene, panel.map.grid, less.scene, less.map.grid):

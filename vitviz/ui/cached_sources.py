@@ -19,7 +19,7 @@ from vitviz.views.sources import ChosenPicture, Sources
 WAITING = {
     "trace": "Running the model…",
     "reduced_trace": "Running the model…",
-    "faithfulness": "Deleting patches: 50 passes of the model…",
+    "faithfulness": "Deleting patches: about 70 passes of the model…",
     "walk_through": "Following the picture through the model…",
 }
 

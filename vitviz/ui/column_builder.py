@@ -7,10 +7,10 @@ from typing import Any
 import streamlit as st
 
 from vitviz.declaration import Options
-from vitviz.experiments.explain import METHOD_NAMES
 from vitviz.models.labels import short_label
 from vitviz.models.model import Model
 from vitviz.ui import focus, session, widgets
+from vitviz.ui.words import METHODS
 from vitviz.views.grid import LOOKS_OF, Column
 
 MOST_COLUMNS = 12
@@ -84,6 +84,6 @@ def _edit(number: int, listed: ListedColumn, model: Model, keep: Callable[[Liste
         menu("weighted", "Weights", {False: "Plain", True: "By value"}, 115)
     if shown.show == "evidence":
         menu("target", "Class", {None: "Predicted class"} | dict(enumerate(map(short_label, model.labels or ()))), 180)
-        menu("method", "Method", {key: name[0].upper() + name[1:] for key, name in METHOD_NAMES.items()}, 180)
+        menu("method", "Method", METHODS, 180)
     else:
         menu("look", "Look", {look: LOOKS[look] for look in LOOKS_OF[shown.show]}, 130)

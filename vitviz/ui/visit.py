@@ -19,7 +19,7 @@ SHARED: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("direction", "weighted", "method"), ()),
     **dict.fromkeys(("layer", "head", "cross", "cross_query", "wants_readout", "layers", "heads_off"), ("model",)),
     **dict.fromkeys(("query", "region", "starred_rows"), ("picture",)),
-    "targets": ("model", "picture"),
+    **dict.fromkeys(("targets", "against"), ("model", "picture")),
     **dict.fromkeys(("title", "text", "bare", "label"), ("figure", "model", "picture")),
     "variant": ("figure",),
     **dict.fromkeys(("vmin", "vmax"), ("page", "is_log")),

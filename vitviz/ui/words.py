@@ -4,16 +4,18 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import streamlit as st
 
 from vitviz.errors import VitvizError
+from vitviz.vocabulary import MAP_NAMES, Method
 
 if TYPE_CHECKING:
     from vitviz.core.trace import Trace
 
 SHOWN_CLASSES = 5
+METHODS = {method: MAP_NAMES[method][0].upper() + MAP_NAMES[method][1:] for method in get_args(Method)}
 
 
 def plain(text: str) -> str:

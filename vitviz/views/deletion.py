@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Unpack, overload
 from vitviz.options import Page, PageKeywords
 from vitviz.views.plot import OwnAxes, plotted
 from vitviz.views.view import View
+from vitviz.vocabulary import COMPARED, Ranking
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,11 +19,15 @@ if TYPE_CHECKING:
 class Deletion(View):
     kind: Literal["deletion"] = "deletion"
     numbers_suffix: ClassVar[str] = ".csv"
+    target: int | str | None = None
+    """None is the predicted class."""
+    methods: tuple[Ranking, ...] = COMPARED
 
     def curves(self, sources: Sources) -> pd.DataFrame:
         from vitviz.experiments.deletion import faithfulness
 
-        return sources.run(faithfulness, sources.model, sources.picture, size=sources.settings.size)
+        options = {"target": self.target, "methods": self.methods, "size": sources.settings.size}
+        return sources.run(faithfulness, sources.model, sources.picture, **options)
 
     def draw(self, sources: Sources, page: Page) -> PrintFigure:
         from vitviz.render.class_plots import Curves

@@ -1,7 +1,8 @@
-"""Each head's estimated effect on a class."""
+"""Each head's effect on a class."""
 
 from __future__ import annotations
 
+from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Unpack, overload
 
 from vitviz.options import Page, PageKeywords
@@ -20,11 +21,16 @@ class Effects(View):
     numbers_suffix: ClassVar[str] = ".csv"
     target: int | str | None = None
     """None is the predicted class."""
+    exact: bool = False
+    """From a pass without each head, in place of an estimate."""
 
     def table(self, sources: Sources) -> pd.DataFrame:
         from vitviz.experiments.head_effects import head_effects
 
-        return sources.run(head_effects, sources.model, sources.picture, target=self.target, size=sources.settings.size)
+        # A run is remembered by its function's name and its options, and the progress bar is neither.
+        with_progress = update_wrapper(partial(head_effects, progress=sources.progress), head_effects)
+        options = {"target": self.target, "exact": self.exact, "size": sources.settings.size}
+        return sources.run(with_progress, sources.model, sources.picture, **options)
 
     def draw(self, sources: Sources, page: Page) -> PrintFigure:
         from vitviz.render.class_plots import HeadEffects

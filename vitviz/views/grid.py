@@ -38,7 +38,7 @@ class Column(Options):
     direction: Direction = DIRECTION
     weighted: bool = WEIGHTED
     target: int | str | None = Field(None, title="Class", description="By default each picture's predicted class.")
-    method: Method = Field("libra", title="Method", description="Of the evidence.")
+    method: Method = Field("combined", title="Method", description="Of the evidence.")
 
     def __init__(self, **values: Any) -> None:
         with self.problems_explained():

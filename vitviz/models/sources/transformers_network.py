@@ -51,6 +51,11 @@ class TransformersNetwork(Network):
             options["noise"] = torch.arange(count, device=pixels.device).float().expand(len(pixels), -1)
         return self.module(pixel_values=pixels, return_dict=True, **options)
 
+    @property
+    def detector_labels(self) -> tuple[str, ...]:
+        config: Any = self.module.config
+        return tuple(name for _, name in sorted(config.id2label.items()))
+
     def detections(self, returned: Any, scene: Scene) -> tuple[Detection, ...]:
         if isinstance(returned, Tensor) or returned.get("pred_boxes") is None:
             return ()

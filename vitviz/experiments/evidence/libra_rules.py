@@ -1,21 +1,14 @@
-"""Libra FullGrad+ (Mehri et al. 2025): a backward pass in which gates, norms and attention are constants."""
+"""LibraGrad (Mehri et al. 2025, arXiv 2411.16760): gradients with gates, norms and attention held constant."""
 
-import re
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from vitviz.capture.calls import Call, Scores
-from vitviz.capture.interventions import Gradients
 from vitviz.capture.mode import Intervention, Operation
-from vitviz.capture.observers import BlockInputs
-from vitviz.errors import UnsupportedModelError
-from vitviz.models.layout import Layout
-from vitviz.models.model import Model
 
 GATED_ACTIVATIONS = {F.gelu, F.silu, F.mish, F.hardswish}
 # What hand-written gates and norms are made of.
@@ -33,6 +26,8 @@ class LibraRules(Intervention):
             return _layer_norm
         if operation in (F.rms_norm, torch.rms_norm):
             return _rms_norm
+        if operation is F.normalize:
+            return _normalize
         if operation in GATED_ACTIVATIONS:
             return partial(_with_constant_gate, operation)
         if operation in CONSTANTS:
@@ -46,55 +41,9 @@ class LibraRules(Intervention):
         elif call.weights is not None:
             call.weights = call.weights.detach()
 
-
-class Libra:
-    """One forward pass, from which any logit can be explained."""
-
-    def __init__(self, model: Model, pixels: Tensor, *more: Intervention) -> None:
-        self._inputs: list[Tensor] = []
-        inputs = BlockInputs(lambda stream, *_: self._inputs.append(stream))
-        self.logits = model.output(pixels, LibraRules(), Gradients(), inputs, *more)[0]
-        self._layout: Layout = model.layout_at((pixels.shape[2], pixels.shape[3]))
-
-    def scores(self, logit: Tensor) -> list[Tensor]:
-        """For each layer, [token]: Σ_channel x ⊙ ∂logit/∂x at its block's input."""
-        inputs = self._inputs[: len(self._layout.layers)]
-        if len(inputs) < len(self._layout.layers) or not logit.requires_grad:
-            raise _refused()
-        gradients = torch.autograd.grad(logit, inputs, retain_graph=True, materialize_grads=True)
-        return [(x.detach() * gradient).sum(-1).flatten().cpu() for x, gradient in zip(inputs, gradients, strict=True)]
-
-    def evidence(self, logit: Tensor) -> np.ndarray:
-        """[row, col] on the finest grid."""
-        finest = self._layout.finest.grid
-        total = np.zeros(finest.shape, np.float32)
-        for tokens, scores in zip(self._layout.block_inputs, self.scores(logit), strict=True):
-            if tokens is None:
-                raise _refused()
-            total += tokens.grid.spread(tokens.on_grid(scores.numpy()), finest)
-        return total
-
-
-def check_sum_rule(model: Model) -> None:
-    """With every bias zeroed, each block's scores must add up to the logit, or some operation was missed."""
-    if model.obeys_sum_rule:
-        return
-    unbiased = model.with_prompts([]).with_zeros(
-        name for name, _ in model.network.module.named_parameters() if re.search(r"bias|beta$", name)
-    )
-    libra = Libra(unbiased, model.network.noise())
-    logit = libra.logits[libra.logits.abs().argmax()]
-    totals = torch.stack([scores.sum() for scores in libra.scores(logit)])
-    if not torch.allclose(totals, logit.detach().cpu(), rtol=5e-3, atol=1e-6):
-        raise _refused()
-    model.obeys_sum_rule = True
-
-
-def _refused() -> UnsupportedModelError:
-    return UnsupportedModelError(
-        "Libra FullGrad+ does not add up to the logit on this model, so its map would be wrong; "
-        "use gradient-weighted rollout."
-    )
+    def outcome(self, call: Call, result: Tensor) -> Tensor:
+        """A constant passes no gradient on, but may be asked for its own."""
+        return result.requires_grad_()
 
 
 def _with_constant_gate(activation: Operation, input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
@@ -129,3 +78,7 @@ def _rms_norm(input: Tensor, normalized_shape: Any, weight: Tensor | None = None
     power = input.detach().square().mean(tuple(range(-len(normalized_shape), 0)), keepdim=True)
     normed = input * (power + (torch.finfo().eps if eps is None else eps)).rsqrt()
     return normed if weight is None else normed * weight
+
+
+def _normalize(input: Tensor, p: float = 2.0, dim: int = 1, eps: float = 1e-12, out: None = None) -> Tensor:
+    return input / input.detach().norm(p, dim, keepdim=True).clamp_min(eps)

@@ -1,0 +1,1 @@
+"""The methods behind `vitviz.explain`, one to a file."""

@@ -1,0 +1,37 @@
+"""The panel of an explanation, and the words that credit its method."""
+
+import numpy as np
+
+from vitviz.core.trace import Detection, Trace
+from vitviz.experiments.evidence.request import Explanation
+from vitviz.render.cross_maps import box_of
+from vitviz.render.maps import sinks_of
+from vitviz.render.panels import Panel, Quantity
+from vitviz.vocabulary import Method
+
+LEGRAD, LIBRA = "Bousselham et al., 2024", "Mehri et al., 2025"
+CITED: dict[Method, str] = {
+    "combined": f"vitviz's own combination of LeGrad's attention gradients ({LEGRAD}) and LibraGrad ({LIBRA})",
+    "legrad": f"LeGrad ({LEGRAD})",
+    "gradcam": "Grad-CAM (Selvaraju et al., 2017)",
+    "gradient_rollout": "gradient-weighted rollout (Chefer et al., 2021)",
+    "libra_fullgrad": f"Libra FullGrad+ ({LIBRA})",
+    "libra": f"layer-wise Input×Gradient with LibraGrad's rules ({LIBRA})",
+}
+WITHOUT_LIBRA = (
+    f"vitviz's own sum of attention gradients, after LeGrad ({LEGRAD}) and without LibraGrad, which does not cover "
+    "this model"
+)
+
+
+def evidence_panel(trace: Trace, values: np.ndarray, title: str, target: int | Detection, *, signed: bool) -> Panel:
+    quantity = Quantity("Evidence against and for" if signed else "Evidence", signed)
+    marks = (box_of(trace, target),) if isinstance(target, Detection) else ()
+    return Panel(trace, title, trace.placed(values), quantity, sinks=sinks_of(trace, (0, -1)), marks=marks)
+
+
+def evidence_words(method: Method, found: Explanation) -> str:
+    first, last = found.layers[0], found.layers[-1]
+    layers = f"layer {first}" if first == last else f"layers {first} to {last}"
+    words = f"{WITHOUT_LIBRA if found.without_libra else CITED[method]}, in {layers}"
+    return f"{words}; values are relative to the image's typical patch" if method == "combined" else words

@@ -55,7 +55,7 @@ def test_side_files_hold_the_librarys_numbers(run, saved_model):
     Path("photos/empty.jpg").touch()
     assert run("distance", "photos") == (0, "note: Skipped: empty.jpg is empty; copy or save it again.\n")
     assert vitviz.read_table("distance.csv").equals(vitviz.survey(model, "photos"))
-    assert all(words in Path("distance.tex").read_text() for words in ("small, 6 pictures", "without renormalising"))
+    assert all(words in Path("distance.tex").read_text() for words in ("small; 6 images", "without renormalising"))
     assert vitviz.redo("distance.json").to_bytes("pdf") == Path("distance.pdf").read_bytes()
 
 

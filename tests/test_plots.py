@@ -278,3 +278,16 @@ def test_the_page_draws_the_lines_that_print_does(layout):
 def test_the_deletion_axes_titles_fit_half_a_phone(curves):
     layout = deletion_figure(curves[0]).to_dict()["layout"]
     assert max(len(line) for name in ("xaxis", "xaxis2") for line in layout[name]["title"]["text"].split("<br>")) < 16
+
+
+def test_several_runs_get_a_panel_each_and_crowded_steps_a_log_axis(trace):
+    one, steps = table_of(trace), [0, 100, 300, 1000, 20_000]
+    table = pd.concat(one.assign(model=name, step=step) for name in ("Ours", "Base") for step in steps)
+    figure = figures.distance(table)
+    assert [(axes.get_title(), axes.get_xscale()) for axes in figure.axes] == [("Ours", "symlog"), ("Base", "symlog")]
+    assert figure.axes[0].lines[0].get_xdata().tolist() == steps
+
+
+def test_the_start_that_checkpoints_share_is_renamed_in_the_caption_too(trace):
+    table = pd.concat(table_of(trace).assign(model=f"vit_tiny_patch16_224@ep{epoch}") for epoch in range(5))
+    assert "Ours (ep0, " in figures.distance(table, text={"vit_tiny_patch16_224": "Ours"}).caption

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from support import noise_picture, small_vit
 
 import vitviz
@@ -30,7 +31,17 @@ def test_a_figure_of_files_gets_a_recipe_that_makes_it_again(loaded, saved_model
     options = {"size": (48, 80), "crop": (5, 5, 55, 60), "heads_off": [(0, 1)]}
     rows = [[model.trace(f"photos/a/{n}.png", **options) for model in (loaded, tuned)] for n in (0, 2)]
     columns = {r"$\alpha$ 100%": Column(layer=1, head=0), "Change": Column(show="rollout", model=1, minus=0)}
-    figure = figures.grid(rows, columns, queries=[vitviz.Point(20, 30), "cls"], row_labels=["x", "y"], font="serif")
+    np.save("ours.npy", np.arange(15.0).reshape(3, 5))
+    Image.fromarray(np.eye(48, 80, dtype=bool)).save("mask.png")
+    columns |= {"Truth": ["mask.png"] * 2, "Ours": [Path("ours.npy")] * 2}
+    figure = figures.grid(
+        rows,
+        columns,
+        colors={"Ours": {"vmax": 20}},
+        queries=[vitviz.Point(20, 30), "cls"],
+        row_labels=["x", "y"],
+        font="serif",
+    )
     assert suffixes(vitviz.save(figure, "out/grid.pdf")) == {".pdf", ".npz", ".tex", ".json"}
     assert vitviz.redo("out/grid.json").to_bytes("pdf") == Path("out/grid.pdf").read_bytes()
     np.testing.assert_array_equal(np.load("out/grid.npz")["map_1_0"], rows[1][0].maps(1, "cls")[0])

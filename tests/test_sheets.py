@@ -89,6 +89,34 @@ def test_a_row_shares_its_trim_and_shows_peaks_at_either_end():
     assert [has(tile, HOTTEST).mean() for tile in tiles(apart, "pdf")] == pytest.approx([0.25] * 4, abs=0.02)
 
 
+@pytest.mark.parametrize(("sink", "left", "says"), [((0, 11), 0, True), ((0, 3), 0, False)])
+def test_a_sink_never_pushes_the_peak_out(sink, left, says):
+    weights = np.full((1, 49, 49), 0.3 / 49)
+    weights[:, :, 1 + sink[1]] += 0.6
+    weights[:, 0, 1 + 2 * 12] += 0.1
+    wide = made_trace([weights], (4, 12))
+    figure = figures.grid([wide, plain(50, 50)], {"a": Column()})
+    assert figure.axes[0].get_xlim() == figure.axes[1].get_xlim() == (left, left + 64)
+    assert ("Some sinks lie outside" in figure.caption) == says
+
+
+def test_a_column_can_have_its_own_range_and_colours():
+    trace, columns = plain(64, 64, "black"), {"a": spot(0, 0), "b": spot(0, 0), "c": 5 + 0.3 * spot(0, 0)}
+    own = {"a": {"vmax": 2, "cmap": "gray"}}
+    figure = figures.grid(trace, columns, colors=own, label={"c": "Score"}, show_input=False, smooth=False, opacity=1)
+    a, b, c = tiles(figure)
+    assert has(a[9, 9], 128 * 0.5**0.7, 2) and has(b[9, 9], HOTTEST) and has(c[9, 9], HOTTEST) and c[-9, -9].max() == 0
+    assert words(figure)[3:] == ["Value (a)", "0", "2", "Value (b)", "0", "1", "Score", "5", "5.3"]
+
+
+def test_each_class_of_a_mask_has_one_colour_in_every_row():
+    classes = np.kron([[0, 3], [17, 255]], np.ones((32, 32), int))
+    figure = figures.grid([plain(64, 64, "black")] * 2, {"Truth": [classes, classes.T]}, show_input=False)
+    one, other = tiles(figure)
+    assert one[9, -9].tolist() == other[-9, 9].tolist() != one[-9, 9].tolist() and one[9, -9].max() > 100
+    assert one[9, 9].max() == one[-9, -9].max() == 0 and set(words(figure)) == {"Truth"}
+
+
 def test_a_crop_enlarges_its_subject(model):
     picture = Image.new("RGB", (600, 400), "blue")
     picture.paste("red", (500, 300, 560, 360))
@@ -127,7 +155,7 @@ def test_a_sink_is_ringed_and_does_not_set_the_scale():
     weights[:, :, 9] += 0.5
     trace = made_trace([weights], (6, 6))
     usual, unclipped = figures.chosen_heads(trace, [(0, 0)]), figures.chosen_heads(trace, [(0, 0)], clip=False)
-    assert {"≥ 0.0135", "Sink, above the scale"} & set(words(usual)) and "they reach 0.51" in usual.caption
+    assert "Sink, above the scale" in words(usual) and "they reach 0.51" in usual.caption
     assert "≥ 0.0135" in words(usual) and "0.51" in words(unclipped) and not unclipped.axes[0].collections
     ring = np.array(usual.axes[0].collections[0].get_segments())
     assert ring.mean((0, 1)) == pytest.approx((2.5 * 16, 1.5 * 16), abs=0.1)
@@ -189,8 +217,11 @@ def test_another_models_map_lies_where_that_model_saw(tiny, model):
 
 def test_a_map_that_could_lie_in_two_places_is_a_question(tiny):
     trace, values = tiny.trace(noise_picture(224, 224)), np.random.rand(224, 224)
-    with pytest.raises(vitviz.VitvizError, match='on="input" or on="picture"'):
-        figures.grid(trace, {"a": values})
+    for unsure in (values, values[:99, :99] > 0.5, values[:50]):
+        with pytest.raises(vitviz.VitvizError, match='on="input" or on="picture"'):
+            figures.grid(trace, {"a": unsure})
+    with pytest.warns(UserWarning, match="drawn on the model's input"):
+        figures.grid(trace, {"a": values[:64, :64]})
     numbers = figures.grid(trace, {"a": values, "b": values}, on={"a": "input", "b": "picture"}).numbers
     assert numbers["box_0_0"] == pytest.approx(trace.box) and numbers["box_0_1"].tolist() == [0, 0, 224, 224]
 

@@ -69,6 +69,10 @@ class Display(Options):
         description="Outline the highest part of a map, which holds 60% of it.",
     )
 
+    @property
+    def shares_a_scale(self) -> bool:
+        return self.scale == "shared" or self.vmin is not None or self.vmax is not None
+
     @field_validator("cmap", mode="before")
     @classmethod
     def _is_a_colour_map(cls, cmap: Any) -> Any:

@@ -43,6 +43,8 @@ Ranking = Literal[Method, "rollout", "attention", "random"]
 """What can order the patches for deletion."""
 Precision = Literal["float32", "bfloat16"]
 Look = Literal["heatmap", "brightness"]
+On = Literal["input", "picture"]
+"""What a map of the user's covers."""
 HeadLook = Literal["heatmap", "masks", "colors"]
 Layout = Literal["shared", "panels", "heatmap", "lines", "sorted", "steps"]
 Part = Literal["filters", "positions"]

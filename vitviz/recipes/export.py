@@ -57,7 +57,7 @@ class Export:
         table = held.get(output.with_suffix(".csv"))  # a table of the library's, whose recipe names this very file
         own_table = {"csv": table} if isinstance(table, bytes) else {}
         files, recipe = self._files(output.name, _beside(output), written_with(output), own_table)
-        check_recipe_is_free(output, recipe, {"figure", "models", "pictures", "tables"})
+        check_recipe_is_free(output, recipe, {"figure", "models", "pictures", "tables", "maps"})
         return write_beside(output, files, self.inputs(), named=named)
 
     def zipped(self, stem: str) -> bytes:
@@ -81,7 +81,11 @@ class Export:
         return [*self._carried(), *(choice.weights for choice, _ in self.sources.models if choice.weights)]
 
     def _carried(self) -> list[InputFile]:
-        return [*(picture.file for picture in self.sources.pictures), *self.sources.table_files]
+        return [
+            *(picture.file for picture in self.sources.pictures),
+            *self.sources.table_files,
+            *self.sources.map_files,
+        ]
 
     def _files(
         self, name: str, locate: Locate, earlier: dict[str, str], more: Mapping[str, Content]
@@ -103,6 +107,7 @@ class Export:
             models=[_model_entry(choice, model, locate) for choice, model in sources.models],
             pictures=[_file_entry(picture.file, locate, crop=picture.crop) for picture in sources.pictures],
             tables=[_file_entry(file, locate) for file in sources.table_files],
+            maps=[_file_entry(file, locate) for file in sources.map_files],
             wrote=wrote,
         )
 

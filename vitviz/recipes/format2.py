@@ -95,6 +95,12 @@ class Column(Stored):
     weighted: bool = False
     target: int | str | None = None
     method: str = "combined"
+    vmin: float | None = None
+    vmax: float | None = None
+    cmap: str | list[str] | None = None
+    files: list[int] = []
+    label: str = "Value"
+    on: str | None = None
 
 
 class Grid(Stored):
@@ -218,6 +224,7 @@ class Recipe(Stored):
     models: list[ModelEntry] = Field([], max_length=64)
     pictures: list[FileEntry] = []
     tables: list[FileEntry] = []
+    maps: list[FileEntry] = []
     size: str | tuple[int, int] | None = None
     same_part: bool = True
     precision: str = "float32"

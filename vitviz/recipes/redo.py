@@ -64,7 +64,9 @@ def rebuilt(
     pictures = [ChosenPicture(inputs.find(entry), entry.crop) for entry in recipe.pictures]
     tables = [inputs.find(entry) for entry in recipe.tables]
     models = [_model(entry, checkpoints, code, device, recipe.vitviz_version) for entry in recipe.models]
-    sources = Sources(models, pictures, settings, tables, progress=progress)
+    sources = Sources(
+        models, pictures, settings, tables, progress=progress, map_files=list(map(inputs.find, recipe.maps))
+    )
     export = Export(view, sources, page, format or recipe.format)
     if recipe.vitviz_recipe < FORMAT_VERSION:
         tell(f"{path.name} is from an earlier vitviz; its numbers are drawn in the present look.")

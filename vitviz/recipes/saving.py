@@ -79,7 +79,12 @@ def _sources(origin: Origin, table_path: Path) -> Sources:
             raise VitvizError(f"{row[0].name} is not a file.")
         pictures.append(ChosenPicture(InputFile(row[0].name, file), row[0].request.crop))
     settings = RunSettings(size=first[0].request.size, same_part=False, heads_off=tuple(sorted(first[0].heads_off)))
-    return Sources([_loaded(trace.request.model, trace.model_name) for trace in first], pictures, settings)
+    return Sources(
+        [_loaded(trace.request.model, trace.model_name) for trace in first],
+        pictures,
+        settings,
+        map_files=list(origin.map_files),
+    )
 
 
 def _loaded(arguments: dict[str, Any] | None, name: str) -> tuple[ModelChoice, Model]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from vitviz.analysis.masks import DINO_MASS
 from vitviz.render.panels import Naming, Panel, Quantity
+from vitviz.render.plot_words import in_a_list
 from vitviz.render.scales import LOG_DECADES, Scale, short_number
 from vitviz.render.sheets import Sheet, counted
 
@@ -52,8 +53,11 @@ def _models(sheet: Sheet, name: Naming) -> str:
     sizes: dict[str, set[tuple[int, ...]]] = {}
     for trace in (panel.trace for panel in sheet.panels if panel.trace):
         sizes.setdefault(trace.model_name, set()).add(trace.input.shape[1:])
-    models = " and ".join(f"{name(model)} at {_sizes(own)} px" for model, own in sizes.items())
-    return "; ".join(filter(None, [models, counted(len(sheet.rows), "image")])) + "."
+    alike: dict[str, list[str]] = {}
+    for model, own in sizes.items():
+        alike.setdefault(_sizes(own), []).append(name(model))
+    models = (f"{in_a_list(names)} at {size} px" for size, names in alike.items())
+    return "; ".join([*models, counted(len(sheet.rows), "image")]) + "."
 
 
 def _sizes(sizes: set[tuple[int, ...]]) -> str:
@@ -64,13 +68,12 @@ def _sizes(sizes: set[tuple[int, ...]]) -> str:
 
 def _scale(sheet: Sheet, quantity: Quantity, scales: list[Scale]) -> str:
     scale = scales[0]
-    kind = f"{quantity.name}: " if len(sheet.scales_by_quantity()) > 1 else "Colour: "
-    kind += "{} log scale" if scale.log else "{} linear scale"
+    subject = sheet.label_of(quantity) if len(sheet.scales_by_quantity()) > 1 else "Colour"
+    kind = "log scale" if scale.log else "linear scale"
     if len(scales) == 1:
         low, high = scale.ends()
-        if sheet.shared_top and sheet.display.vmax is None:
-            return f"{kind.replace('{}', 'a')} from {low} to {high}, shared with all heads of the model."
-        return f"{kind.replace('{}', 'one' if len(sheet.coloured) > 1 else 'a')} from {low} to {high}."
+        shared = ", shared with all heads of the model" if sheet.shared_top and sheet.display.vmax is None else ""
+        return f"{subject}: {'one' if len(sheet.coloured) > 1 else 'a'} {kind} from {low} to {high}{shared}."
     tops = f"({_span([short_number(own.top) for own in sorted(scales, key=lambda own: own.top)])})"
     if scale.signed:
         extent = "symmetric about 0 up to its largest magnitude"
@@ -79,7 +82,7 @@ def _scale(sheet: Sheet, quantity: Quantity, scales: list[Scale]) -> str:
     else:
         extent = f"from {'0' if scale.floor is None else 'its minimum'} to its maximum"
     hidden = not (scale.signed or scale.log) and any(own.clipped_below for own in scales)
-    return f"{kind.replace('{}', 'each map has its own')}, {extent} {tops}" + (
+    return f"{subject}: each map has its own {kind}, {extent} {tops}" + (
         "; negative values are not shown." if hidden else "."
     )
 
@@ -102,11 +105,17 @@ def _extra_tokens(sheet: Sheet) -> str:
 
 def _framing(sheet: Sheet) -> str:
     tiles = sheet.tiles
-    if tiles.hides_unseen:
-        trimmed = ", trimmed to equal tiles" if tiles.trims else ""
-        return f"Images are cropped to what the model saw{trimmed}."
-    parts = ["Images are trimmed to equal tiles."] if tiles.trims else []
-    return " ".join(parts + (["The model did not see the greyed border."] if tiles.shows_unseen else []))
+    facts = {
+        "cropped to what the model saw": tiles.hides_unseen,
+        "trimmed to equal tiles": tiles.trims,
+    }
+    parts = {
+        f"Images are {' and '.join(fact for fact in facts if facts[fact])}.": any(facts.values()),
+        "Some tiles are shifted to keep their map's peak.": tiles.slides,
+        "Some sinks lie outside the tiles.": tiles.hides_a_sink,
+        "The model did not see the greyed border.": tiles.shows_unseen,
+    }
+    return " ".join(words for words, holds in parts.items() if holds)
 
 
 def _span(ordered: Sequence[str]) -> str:

@@ -1,5 +1,6 @@
 """A statistic of heads as data: its series, its range and its layout. Nothing is drawn here."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -54,7 +55,9 @@ class DepthPlot:
 
     @property
     def usual_layout(self) -> Layout:
-        if self.steps:
+        steps_of = Counter(name for name, _ in {(model.series.model, model.series.step) for model in self.models})
+        several_runs = len(steps_of) > 1 and min(steps_of.values()) > 1  # one ramp of colours could not tell them apart
+        if self.steps or (several_runs and not self.relative_depth):
             return "steps"
         return "shared" if len(self.models) <= MOST_DOTTED else "lines"
 

@@ -131,7 +131,7 @@ class DepthWords:
         for facts, models in alike.items():
             every = [model.series for model in models]
             names = in_a_list(list(dict.fromkeys(self._end(series.model) or "One model" for series in every)))
-            subject = f"{self._start[:-1]} ({names})" if self._start else names
+            subject = f"{self.name(self._start[:-1])} ({names})" if self._start else names
             steps = list(dict.fromkeys(_step(series.step) for series in every if series.step is not None))
             if steps and all(series.step is not None for series in every):
                 subject += f", at {'steps' if len(steps) > 1 else 'step'} {in_a_list(steps)}"

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.font_manager import FontProperties, get_font_names
 from matplotlib.textpath import text_to_path
 
-from vitviz.errors import VitvizError, did_you_mean, listed
+from vitviz.errors import VitvizError, did_you_mean
 from vitviz.options import Page
 from vitviz.render.formulas import FORMULA, as_read, for_latex, for_matplotlib, formulas_in, typed
 
@@ -131,7 +131,7 @@ class Lettering:
 def check_replacements(page: Page, words: Sequence[str]) -> None:
     for key in page.text:
         if key not in words:
-            known = did_you_mean(key, words) or f" It has {listed([repr(one) for one in words]) or 'none'}."
+            known = did_you_mean(key, words) or f" It has {', '.join(map(repr, dict.fromkeys(words))) or 'none'}."
             raise VitvizError(f"The figure has no label {key!r} to replace.{known}")
 
 

@@ -115,7 +115,7 @@ def rollout_panel(
 def rollout_words(
     traces: Sequence[Trace], layers: tuple[int, int], fusion: Fusion, discard: float, query: Query = None
 ) -> str:
-    starts = " or ".join(dict.fromkeys(trace.query_name(query, trace.layers[layers[1]].queries) for trace in traces))
+    starts = " or ".join(dict.fromkeys(trace.query_name(query, trace.ends(layers[1], "from")[0]) for trace in traces))
     first, last = map(traces[0].layer_index, layers)
     span = "all layers" if (first, last) == (0, traces[0].depth - 1) else f"layers {first} to {last}"
     words = f"Attention rollout (Abnar and Zuidema, 2020) from {starts} over {span}, by the {fusion} of heads"

@@ -4,7 +4,7 @@ import contourpy
 import cv2
 import numpy as np
 from einops import einsum
-from matplotlib.colors import to_rgb
+from matplotlib.colors import hsv_to_rgb, to_rgb
 
 from vitviz.analysis.masks import DINO_MASS, mass_mask
 from vitviz.render import overlays
@@ -14,6 +14,7 @@ from vitviz.render.sheets import Sheet
 MASS_COLOUR, REGION_COLOUR, FILL = "#ff2d2d", "#2dd4ff", 0.62
 LEADS_BY = 4  # the power that lets the highest head's colour win where heads overlap
 OUTLINE_BLUR, OUTLINE_STEPS = 0.8, 6  # in patches; to a patch
+GOLDEN_TURN = 0.618  # of the circle of hues, which keeps neighbouring numbers far apart
 RING = 0.4  # a sink's radius, in patches
 
 
@@ -34,6 +35,9 @@ def overlay_of(sheet: Sheet, panel: Panel, side: int) -> np.ndarray:
     match panel.look:
         case "brightness":
             return overlays.shadow(sheet.scale(panel).fraction(values))
+        case "region" if values.dtype != bool:
+            colours = _class_colours(values)
+            return overlays.resampled(_rgba(colours, FILL * display.opacity * colours.any(-1)), side, smooth=False)
         case "masks" | "region":
             colour, mask = (MASS_COLOUR, mass_mask(values)) if panel.look == "masks" else (REGION_COLOUR, values)
             cover = overlays.resampled(mask.astype(np.float32), side, smooth=False)
@@ -46,9 +50,8 @@ def overlay_of(sheet: Sheet, panel: Panel, side: int) -> np.ndarray:
             weights = fractions**LEADS_BY + 1e-12
             colours = np.array([to_rgb(colour) for colour in overlays.HEAD_COLOURS[: len(weights)]])
             mixed = einsum(weights / weights.sum(0), colours, "head y x, head rgb -> y x rgb")
-            return _rgba(mixed, display.opacity * fractions.max(0) ** overlays.OPACITY_POWER)
-    table = overlays.rgba_table(display.cmap, display.opacity, signed=sheet.scale(panel).signed)
-    return overlays.looked_up(table, fractions_of(panel))
+            return _rgba(mixed, display.opacity * fractions.max(0))
+    return overlays.looked_up(sheet.colours(panel.quantity, sheet.scale(panel)), fractions_of(panel))
 
 
 def _with_sinks_as_dots(cells: np.ndarray, sinks: np.ndarray, side: int) -> np.ndarray:
@@ -62,6 +65,15 @@ def _with_sinks_as_dots(cells: np.ndarray, sinks: np.ndarray, side: int) -> np.n
     dot = (RING * factor - np.hypot(*np.meshgrid(offsets, offsets))).clip(0, 1)
     share = np.kron(1 - others, dot)
     return share * cells.repeat(factor, 0).repeat(factor, 1) + (1 - share) * smoothed
+
+
+def _class_colours(classes: np.ndarray) -> np.ndarray:
+    """[y, x, rgb]. A class has one colour in every figure; 0 and 255, which data sets leave unlabelled, have none."""
+    numbers = np.arange(256)
+    hues = numbers * GOLDEN_TURN % 1
+    colours = hsv_to_rgb(np.stack([hues, np.where(numbers // 8 % 2, 0.6, 1), np.ones(256)], 1))
+    colours[[0, 255]] = 0
+    return colours.astype(np.float32)[classes]
 
 
 def _rgba(colours: np.ndarray, alpha: np.ndarray) -> np.ndarray:

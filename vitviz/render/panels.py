@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,7 +18,7 @@ Lines = tuple[np.ndarray, str]
 Naming = Callable[[str], str]
 """Gives a model's name as the author wants it."""
 PanelLook = Literal["heatmap", "brightness", "masks", "colors", "region", "rgb"]
-"""`masks` fills the top 60% of a map, and `region` is a mask as it was given."""
+"""`masks` fills the top 60% of a map, and `region` is a mask as it was given: booleans, or class numbers."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Quantity:
     signed: bool = False
     from_minimum: bool = False
     """Rollout gives every patch a large share; a scale from zero would spend half its colours on that."""
+    own_display: tuple[tuple[str, Any], ...] = ()
+    """Options of `Display` in which its column differs from the sheet."""
 
 
 ATTENTION = Quantity("Attention")
@@ -51,6 +53,8 @@ class Panel:
     """Whose map it is: one model's, or the difference of two."""
     names_models: bool = False
     """In its heading, before the title."""
+    is_own: bool = False
+    """The user brought its values."""
     saved_as: str = ""
     """Its column's name in the numbers, where the heading would not tell what they are."""
     about: str = ""

@@ -79,13 +79,22 @@ class Lines(Plot):
         axes.yaxis.set_major_locator(
             MaxNLocator(int(np.clip(frame.height / frame.letters.page.em / 2, 4, 7)), steps=[1, 2, 2.5, 5, 10])
         )
-        if panel.x_range[1] >= 10_000:
+        if self.chart.layout == "steps" and _are_crowded(steps := panel.lines[0].x):
+            first = steps[steps > 0][0]
+            axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(first)), linscale=0.5)
+            axes.set_xlim(steps[0] / 1.3 or -first / 20, steps[-1] * 1.3)
+        if panel.x_range[1] >= 10_000 or axes.get_xscale() == "symlog":
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
     def _dot_size(self, frame: Frame, panel: Panel) -> float:
         """In points: smaller where layers or models crowd."""
         usual, lanes = rcParams["lines.markersize"], len(panel.models) ** 0.5 * max(len(line.x) for line in panel.lines)
         return float(np.clip(0.24 * 72 * frame.width / lanes, 0.55 * usual, usual))
+
+
+def _are_crowded(steps: np.ndarray) -> bool:
+    """Checkpoints saved at ever longer intervals need a log axis."""
+    return len(steps) > 3 and steps[0] >= 0 and np.median(steps) < steps[-1] / 10
 
 
 def _dots(frame: Frame, dots: pd.DataFrame, style: dict[str, Any], size: float) -> None:

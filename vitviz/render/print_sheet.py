@@ -59,8 +59,8 @@ class _Typesetter:
         way = arranged(len(sheet.rows), len(headings), shape, self.page.inches / em, widths, sheet.transpose)
         labels = sheet.row_labels or [""] * len(sheet.rows)
         above, beside = (labels, headings) if way.transposed else (headings, labels)
-        # Labels beside the rows take room from the tiles, and so from themselves; two lines is the most that they take.
-        sides = figure.say_apart(beside, max(1, way.tile(self.page.inches / em, 2.7)) * em * shape, 2)
+        # Labels beside the rows take room from the tiles, and so from themselves; they are wrapped as if for two lines.
+        sides = figure.say_apart(beside, max(1, way.tile(self.page.inches / em, 2.7) * shape - SPACE) * em)
         margin = max(map(figure.height_of, sides)) / em + (GAP if any(sides) else 0)
         if (tile := way.tile(self.page.inches / em, margin) * em) <= 0:
             raise VitvizError(f"{self.page.font_size:g} pt type leaves no room for the maps; widen the figure.")

@@ -56,12 +56,20 @@ class Sheet:
 
     @cached_property
     def tiles(self) -> Tiles:
-        return tiles_of(self.rows, whole=self.display.frame == "whole")
+        return tiles_of(self.rows, whole=self.display.frame == "whole", clip=self.display.clip)
 
-    @property
-    def is_shared(self) -> bool:
-        display = self.display
-        return display.scale == "shared" or display.vmin is not None or display.vmax is not None
+    def display_of(self, quantity: Quantity) -> Display:
+        return self.display.changed(**dict(quantity.own_display)) if quantity.own_display else self.display
+
+    def label_of(self, quantity: Quantity) -> str:
+        """With its columns' headings, where another colour bar has the same name."""
+        if len({panel.quantity for panel in self.coloured if panel.quantity.name == quantity.name}) == 1:
+            return quantity.name
+        headings = dict.fromkeys(panel.heading() for panel in self.coloured if panel.quantity == quantity)
+        return f"{quantity.name} ({', '.join(headings)})"
+
+    def _is_shared(self, quantity: Quantity) -> bool:
+        return self.display_of(quantity).shares_a_scale
 
     def scale(self, panel: Panel) -> Scale:
         if panel.look != "brightness":
@@ -74,11 +82,11 @@ class Sheet:
     def _scales(self) -> dict[Panel, Scale]:
         groups: dict[Quantity | Panel, list[Panel]] = {}
         for panel in self.coloured:
-            groups.setdefault(panel.quantity if self.is_shared else panel, []).append(panel)
+            groups.setdefault(panel.quantity if self._is_shared(panel.quantity) else panel, []).append(panel)
         return {panel: scale for panels in groups.values() for scale in [self._scale_of(panels)] for panel in panels}
 
     def _scale_of(self, panels: list[Panel]) -> Scale:
-        display, signed = self.display, self._is_signed(panels[0])
+        display, signed = self.display_of(panels[0].quantity), self._is_signed(panels[0])
         lowest, highest = min(panel.values.min() for panel in panels), max(panel.values.max() for panel in panels)
         log, floor = display.log and not signed, display.vmin
         top = max(self.shared_top or 0, floor or 0, *(panel.top(clip=display.clip) for panel in panels))
@@ -89,7 +97,8 @@ class Sheet:
         return replace(scale, clipped_below=bool(lowest < scale.bottom))
 
     def _is_signed(self, panel: Panel) -> bool:
-        vmin, vmax = self.display.vmin, self.display.vmax
+        display = self.display_of(panel.quantity)
+        vmin, vmax = display.vmin, display.vmax
         return panel.quantity.signed if vmin is None else vmin < 0 and (vmax is None or vmax > 0)
 
     def ringed(self, panel: Panel) -> np.ndarray:
@@ -109,7 +118,10 @@ class Sheet:
         scales: dict[Quantity, list[Scale]] = {}
         for panel in self.coloured:
             scales.setdefault(panel.quantity, []).append(self.scale(panel))
-        return {quantity: own[:1] if self.is_shared else own for quantity, own in scales.items()}
+        return {quantity: own[:1] if self._is_shared(quantity) else own for quantity, own in scales.items()}
+
+    def colours(self, quantity: Quantity, scale: Scale) -> np.ndarray:
+        return overlays.rgba_table(self.display_of(quantity).cmap, self.display.opacity, signed=scale.signed)
 
     def bars(self) -> list[Bar]:
         shown = {panel.quantity for panel in self.maps if panel.look == "heatmap"}
@@ -117,11 +129,11 @@ class Sheet:
 
     def _bar(self, quantity: Quantity, scales: list[Scale]) -> Bar:
         scale, is_one = scales[0], len(scales) == 1
-        table = overlays.rgba_table(self.display.cmap, self.display.opacity, signed=scale.signed)
+        table = self.colours(quantity, scale)
         if is_one and scale.signed:  # a fixed range may reach farther one way
             low, high = scale.fraction(np.array([scale.bottom, scale.top]))
             table = overlays.looked_up(table, np.linspace(low, high, len(table)))
-        label = f"{quantity.name} (log scale)" if scale.log else quantity.name
+        label = f"{self.label_of(quantity)}, log scale" if scale.log else self.label_of(quantity)
         return Bar(
             label, scale.ends() if is_one else (_own_bottom(scales), "each map's max"), overlays.over_grey(table)
         )
@@ -140,7 +152,7 @@ class Sheet:
             [f"min {short_number(panel.values.min())}"] if panel.quantity.from_minimum or panel.values.min() < 0 else []
         )
         notes.append(f"max {short_number(panel.values.max())}")
-        if len(self.ringed(panel)) and not self.is_shared:
+        if len(self.ringed(panel)) and not self._is_shared(panel.quantity):
             notes.append(f"scale to {short_number(self.scale(panel).top)}")
         return notes + ([f"extra {panel.extra_share:.0%}"] if panel.extra_share is not None else [])
 

@@ -10,6 +10,7 @@ from vitviz.render.overlays import seen_box
 from vitviz.render.panels import Panel
 
 TALLEST = 2  # times its width
+SURROUNDINGS = 0.12  # of a tile's side
 SLACK = 5e-3  # of a side; less than this is rounding
 
 
@@ -19,6 +20,15 @@ class Tiles:
     """Height ÷ width."""
     windows: dict[Panel, Box]
     """In pixels of each panel's picture."""
+    slides: bool
+    """Some tiles show another part of the picture than their neighbours do."""
+
+    @property
+    def hides_a_sink(self) -> bool:
+        """One that is its map's highest patch."""
+        return not all(
+            _overlap(window, peak) for panel, window in self.windows.items() for peak in _peaks([panel], clip=False)
+        )
 
     @property
     def trims(self) -> bool:
@@ -35,15 +45,14 @@ class Tiles:
         )
 
 
-def tiles_of(rows: Sequence[Sequence[Panel]], *, whole: bool) -> Tiles:
+def tiles_of(rows: Sequence[Sequence[Panel]], *, whole: bool, clip: bool) -> Tiles:
     """The tile is as near to a square as the pictures' own shapes span, so pictures of one shape are not trimmed."""
     groups = [group for row in rows for group in _by_bounds(row, whole=whole).items()]
     shapes = [shape_of(bounds) for bounds, _ in groups]
     shape = min(float(np.clip(1, min(shapes), max(shapes))), TALLEST)
-    windows: dict[Panel, Box] = {}
-    for bounds, panels in groups:
-        windows |= dict.fromkeys(panels, bounds) if whole else _trimmed(panels, bounds, shape)
-    return Tiles(shape, windows)
+    trims = [dict.fromkeys(own, bounds) if whole else _trimmed(own, bounds, shape, clip=clip) for bounds, own in groups]
+    windows = {panel: window for trim in trims for panel, window in trim.items()}
+    return Tiles(shape, windows, any(len(set(trim.values())) > 1 for trim in trims))
 
 
 def shape_of(box: Box) -> float:
@@ -61,7 +70,7 @@ def _by_bounds(row: Sequence[Panel], *, whole: bool) -> dict[Box, list[Panel]]:
     return groups
 
 
-def _trimmed(panels: Sequence[Panel], bounds: Box, shape: float) -> dict[Panel, Box]:
+def _trimmed(panels: Sequence[Panel], bounds: Box, shape: float, *, clip: bool) -> dict[Panel, Box]:
     """The middle, moved as little as keeps the peaks. A row shares one window unless its peaks lie too far apart."""
     start, end = np.reshape(bounds, (2, 2))
     width = min(end[0] - start[0], (end[1] - start[1]) / shape)
@@ -69,26 +78,36 @@ def _trimmed(panels: Sequence[Panel], bounds: Box, shape: float) -> dict[Panel, 
     if np.allclose(size, end - start):
         return dict.fromkeys(panels, bounds)
 
-    def holding(corner: np.ndarray, kept: Iterable[Box]) -> np.ndarray:
+    def holding(window: Box, kept: Iterable[Box]) -> Box:
+        """Where it cannot hold all, the later wins."""
+        corner = np.array(window[:2])
         for box in kept:
             ends = np.sort([np.subtract(box[2:], size), box[:2]], axis=0)
             corner = corner.clip(*ends).clip(start, np.maximum(start, end - size))
-        return corner
+        left, top, right, bottom = np.r_[corner, corner + size].tolist()
+        return left, top, right, bottom
 
-    shared = holding((start + end - size) / 2, _kept(panels))
-    corners = {panel: holding(shared, _kept([panel])).tolist() for panel in panels}
-    return {panel: (x, y, x + size.item(0), y + size.item(1)) for panel, (x, y) in corners.items()}
+    middle, peaks = (start + end - size) / 2, _peaks(panels, clip=clip)
+    kept = [*_marked(panels), *(_with_surroundings(peak, SURROUNDINGS * size) for peak in peaks), *peaks]
+    shared = holding((*middle, *middle + size), kept)
+    # A sink is not the subject: it moves the window only where that costs no peak its surroundings.
+    highest = _peaks(panels, clip=False)
+    with_sinks = holding(shared, [*highest, *kept])
+    shared = with_sinks if all(_holds(with_sinks, box) for box in highest) else shared
+    return {panel: holding(shared, _peaks([panel], clip=clip)) for panel in panels}
 
 
-def _kept(panels: Sequence[Panel]) -> list[Box]:
-    """What a window should hold. Where it cannot hold all, the later wins."""
-    maps = [part for panel in panels if panel.is_scalar for part in panel.maps]
+def _peaks(panels: Sequence[Panel], *, clip: bool) -> list[Box]:
+    return [part.peak(clip=clip) for panel in panels if panel.is_scalar for part in panel.maps]
+
+
+def _marked(panels: Sequence[Panel]) -> list[Box]:
     points = [segments.reshape(-1, 2) * panel.scene.size for panel in panels for segments, _ in panel.marks]
-    return [
-        *(part.peak(clip=True) for part in maps),
-        *((*own.min(0), *own.max(0)) for own in points if own.size),
-        *(part.peak(clip=False) for part in maps),
-    ]
+    return [(*own.min(0), *own.max(0)) for own in points if own.size]
+
+
+def _with_surroundings(box: Box, reach: np.ndarray) -> Box:
+    return box[0] - reach[0], box[1] - reach[1], box[2] + reach[0], box[3] + reach[1]
 
 
 def _holds(outer: Box, inner: Box) -> bool:

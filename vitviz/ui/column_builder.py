@@ -25,7 +25,7 @@ class ListedColumn(Options):
 
     def fitted(self, model: Model) -> Column:
         """As that model can show it."""
-        column = self.column
+        column = self.column if self.column.show in MAPS else Column()
         if column.show != "head":
             return column
         layer = focus.within(column.layer, len(model.heads))

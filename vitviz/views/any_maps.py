@@ -1,25 +1,34 @@
-"""`figures.grid` and `figures.overlay`, which also take the user's own maps. No recipe could make those again."""
+"""`figures.grid` and `figures.overlay`, which also take the user's own maps."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Unpack, overload
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
 from vitviz.errors import VitvizError, did_you_mean
+from vitviz.files import InputFile
 from vitviz.options import Display
-from vitviz.views.grid import Column, Grid
+from vitviz.views.grid import COLOURING, Column, Grid
 from vitviz.views.sheet import SheetKeywords, Traces, drawn, trace_rows
 from vitviz.views.view import Origin, with_page
-from vitviz.vocabulary import Query
+from vitviz.vocabulary import On, Query
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.colors import Colormap
 
     from vitviz.core.grid import Scene
     from vitviz.core.trace import Trace
     from vitviz.images import PictureSource
     from vitviz.render.canvas import PrintFigure
-    from vitviz.render.own_maps import On
+
+
+class ColumnColours(TypedDict, total=False):
+    vmin: float
+    vmax: float
+    cmap: str | Colormap
 
 
 class GridKeywords(SheetKeywords, total=False):
@@ -35,35 +44,51 @@ def grid(
     *,
     label: str | Mapping[str, str] = "Value",
     on: On | Mapping[str, On] | None = None,
+    colors: Mapping[str, ColumnColours] | None = None,
     **options: Unpack[GridKeywords],
 ) -> PrintFigure:
     """A row for each trace or picture, and a column for each name in `columns`.
 
     A column is a `Column`, a function of the row's trace, or one map for each row: an array or a tensor at any
-    resolution, signed or not, RGB, a mask, or an image file. Another model's map is a pair, (its trace, the map).
+    resolution, signed or not, RGB, a mask, or a file. Another model's map is a pair, (its trace, the map).
     `label` names the values on the colour bar, and `on` says where a map lies if its shape does not tell.
-    Either is for all columns, or by name.
+    Either is for all columns, or by name. `colors` gives columns, by name, a vmin, vmax or cmap of their own.
     """
+    from vitviz.core.trace import Trace
     from vitviz.render.formulas import typed
     from vitviz.render.own_maps import own_column
 
     if not isinstance(columns, Mapping) or not columns:
         raise VitvizError('The columns are a dict of one or more, as in {"Ours": maps}.')
     view, page = with_page(Grid, options)
-    rows, names = _rows(pictures), [str(name) for name in columns]
+    rows, files = _rows(pictures), list[InputFile]()
     labels, places = _by_column(label, columns, "Value"), _by_column(on, columns, None)
-    panels = [
-        view.panels(column, trace_rows(rows))
-        if isinstance(column, Column)
-        else own_column(_cells(name, column, rows), typed(str(labels[name])), _checked_place(places[name]))
-        for name, column in columns.items()
-    ]
-    sheet = view.assembled([row[0] for row in rows], names, panels)
-    origin = None
-    if all(isinstance(column, Column) for column in columns.values()):
-        declared = [column.changed(name=str(name)) for name, column in columns.items()]
-        origin = Origin(view.changed(columns=declared), trace_rows(rows))
+    declared, panels = [], []
+    for name, own_colours in _by_column(colors or {}, columns, {}).items():
+        if isinstance(column := columns[name], Column):
+            panels.append(view.panels(column, trace_rows(rows)))
+        else:
+            cells = _cells(name, column, rows)
+            paths = [
+                InputFile.of(Path(one).expanduser().absolute()) for _, one in cells if isinstance(one, str | PathLike)
+            ]
+            listed = range(len(files), len(files) + len(paths))
+            column = Column(show="files", files=list(listed), label=labels[name], on=places[name])
+            panels.append(own_column(cells, typed(column.label), column.on))
+            files += paths
+        declared.append(column.changed(name=str(name), **_checked_colours(own_colours)))
+    sheet = view.assembled([row[0] for row in rows], declared, panels)
+    has_recipe = all(isinstance(row[0], Trace) for row in rows) and all(
+        len(column.files) == len(rows) for column in declared if column.show == "files"
+    )
+    origin = Origin(view.changed(columns=declared), rows, map_files=files) if has_recipe else None
     return drawn(sheet, page, options, None, origin)
+
+
+def _checked_colours(options: Any) -> dict[str, Any]:
+    if not isinstance(options, Mapping) or not options.keys() <= set(COLOURING):
+        raise VitvizError('A column\'s colors are its vmin, vmax or cmap, as in colors={"Ours": {"vmax": 0.1}}.')
+    return Display.checked(options).model_dump(include=set(options))
 
 
 @overload
@@ -90,12 +115,18 @@ def overlay(
 ) -> Any:
     """One map of any kind that `grid` takes, on a trace's picture or on any picture."""
     from vitviz.render.formulas import typed
-    from vitviz.render.own_maps import own_column
+    from vitviz.render.own_maps import own_column, ranged_alike
     from vitviz.render.sheets import Sheet
 
     display, page = with_page(Display, options)
-    panels = own_column([(_rows([trace])[0][0], values)], typed(label), _checked_place(on))
-    return drawn(Sheet([panels], f"{typed(label)}." if panels[0].is_scalar else "", display), page, options, ax, None)
+    panels = own_column([(_rows([trace])[0][0], values)], typed(label), Column(show="files", on=on).on)
+    return drawn(
+        Sheet([ranged_alike(panels, shared=False)], f"{typed(label)}." if panels[0].is_scalar else "", display),
+        page,
+        options,
+        ax,
+        None,
+    )
 
 
 def _rows(pictures: Any) -> list[list[Any]]:
@@ -135,9 +166,3 @@ def _by_column(given: Any, columns: Mapping[str, Any], usual: Any) -> dict[str, 
     for name in given.keys() - columns.keys():
         raise VitvizError(f"There is no column {name!r}.{did_you_mean(str(name), list(map(str, columns)))}")
     return dict.fromkeys(columns, usual) | dict(given)
-
-
-def _checked_place(on: Any) -> On | None:
-    if on not in (None, "input", "picture"):
-        raise VitvizError(f'A map lies on the "input" or on the "picture"; got {on!r}.')
-    return on

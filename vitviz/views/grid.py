@@ -4,31 +4,47 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from vitviz.declaration import Options
 from vitviz.errors import VitvizError
 from vitviz.views.heads import DIRECTION, LAST_LAYER, WEIGHTED
 from vitviz.views.sheet import SheetView, TraceRows
-from vitviz.vocabulary import Direction, Method, Query
+from vitviz.vocabulary import Direction, Method, On, Query
 
 if TYPE_CHECKING:
     from vitviz.core.trace import Trace
+    from vitviz.files import InputFile
     from vitviz.render.panels import Panel
     from vitviz.render.sheets import Sheet
     from vitviz.views.sources import Sources
 
 MOST_COLUMNS = 64
-OPTIONS_OF = {"head": {"layer", "head", "direction", "weighted"}, "rollout": set(), "evidence": {"target", "method"}}
-LOOKS_OF = {"head": ("heatmap", "masks"), "rollout": ("heatmap", "masks", "brightness"), "evidence": ("heatmap",)}
+OPTIONS_OF = {
+    "head": {"layer", "head", "direction", "weighted"},
+    "rollout": set(),
+    "evidence": {"target", "method"},
+    "files": {"files", "label", "on"},
+}
+LOOKS_OF = {
+    "head": ("heatmap", "masks"),
+    "rollout": ("heatmap", "masks", "brightness"),
+    "evidence": ("heatmap",),
+    "files": ("heatmap",),
+}
+COLOURING = ("vmin", "vmax", "cmap")
+"""The options of `Display` that a column may have of its own."""
 
 
 class Column(Options):
     """One of vitviz's own maps, as a column of `figures.grid`."""
 
-    show: Literal["head", "rollout", "evidence"] = Field("head", title="Map", description="What the column shows.")
+    show: Literal["head", "rollout", "evidence", "files"] = Field(
+        "head", title="Map", description="What the column shows."
+    )
     name: str = Field("", max_length=200, title="Name", description="Its heading. $…$ is math.")
     model: int = Field(0, ge=0, description="Its place in each picture's list of traces.")
     minus: int | None = Field(None, ge=0, description="Another model's place: the difference from that one is shown.")
@@ -39,10 +55,24 @@ class Column(Options):
     weighted: bool = WEIGHTED
     target: int | str | None = Field(None, title="Class", description="By default each picture's predicted class.")
     method: Method = Field("combined", title="Method", description="Of the evidence.")
+    vmin: float | None = None
+    vmax: float | None = None
+    cmap: str | tuple[str, ...] | None = None
+    files: list[int] = Field([])
+    """For each picture, the place of the user's own map among the sources' `map_files`."""
+    label: str = "Value"
+    on: On | None = None
 
     def __init__(self, **values: Any) -> None:
         with self.problems_explained():
             super().__init__(**values)
+
+    @field_validator("model", "minus", mode="before")
+    @classmethod
+    def _is_a_place(cls, place: Any) -> Any:
+        if not isinstance(place, Integral | None):
+            raise VitvizError("A column's model is its place in each picture's list of traces, as in model=1.")
+        return place
 
     @model_validator(mode="after")
     def _options_apply(self) -> Self:
@@ -111,15 +141,18 @@ class Grid(SheetView):
 
     def sheet_of(self, traces: TraceRows, *, bare: bool, sources: Sources | None = None) -> Sheet:
         columns = [self.panels(column, traces, sources) for column in self.columns]
-        return self.assembled([row[0] for row in traces], [column.name for column in self.columns], columns)
+        return self.assembled([row[0] for row in traces], self.columns, columns)
 
     def panels(self, column: Column, traces: TraceRows, sources: Sources | None = None) -> list[Panel]:
+        if column.show == "files":
+            return _of_files(column, traces, sources.map_files if sources else [])
         queries = _one_each(self.queries, len(traces), "queries") or [None] * len(traces)
         return [column.panel(own, queries[row], sources, row) for row, own in enumerate(traces)]
 
-    def assembled(self, pictures: Sequence[Any], names: Sequence[str], columns: list[list[Panel]]) -> Sheet:
+    def assembled(self, pictures: Sequence[Any], declared: Sequence[Column], columns: list[list[Panel]]) -> Sheet:
         """A column without a name is headed by what tells it from the others: its model, its map, or both."""
         from vitviz.render.formulas import typed
+        from vitviz.render.own_maps import ranged_alike
         from vitviz.render.panels import Panel
         from vitviz.render.sheets import Sheet
 
@@ -127,11 +160,15 @@ class Grid(SheetView):
         models_differ = len({top.models for top in tops}) > 1 or len(tops[0].models) > 1
         maps_differ = len({top.title for top in tops}) > 1 or not models_differ
 
-        def headed(panel: Panel, name: str) -> Panel:
-            title = typed(name) or (panel.title if maps_differ else "")
-            return replace(panel, title=title, names_models=models_differ and not name)
+        def headed(panel: Panel, column: Column) -> Panel:
+            title = typed(column.name) or (panel.title if maps_differ else "")
+            own = tuple((option, value) for option in COLOURING if (value := getattr(column, option)) is not None)
+            quantity = replace(panel.quantity, own_display=own)
+            return replace(panel, title=title, names_models=models_differ and not column.name, quantity=quantity)
 
-        rows = [list(map(headed, row, names)) for row in zip(*columns, strict=True)]
+        panels = [panel for row in zip(*columns, strict=True) for panel in map(headed, row, declared)]
+        panels = ranged_alike(panels, shared=self.display.shares_a_scale)
+        rows = [panels[at : at + len(columns)] for at in range(0, len(panels), len(columns))]
         if self.show_input:
             rows = [
                 [Panel(picture, "Input", marks=row[0].marks[-1:]), *row]
@@ -139,6 +176,16 @@ class Grid(SheetView):
             ]
         labels = tuple(map(typed, _one_each(self.row_labels, len(rows), "row_labels")))
         return Sheet(rows, display=self.display, row_labels=labels, transpose=self.transpose)
+
+
+def _of_files(column: Column, traces: TraceRows, files: Sequence[InputFile]) -> list[Panel]:
+    from vitviz.render.formulas import typed
+    from vitviz.render.own_maps import own_column
+
+    if len(column.files) != len(traces) or not set(column.files) <= set(range(len(files))):
+        raise VitvizError(f"The column {column.name!r} lacks a file for each picture; give the files as the column.")
+    cells: list[Any] = [(row[0], files[place]) for row, place in zip(traces, column.files, strict=True)]
+    return own_column(cells, typed(column.label), column.on)
 
 
 def _one_each(values: list[Any], pictures: int, option: str) -> list[Any]:

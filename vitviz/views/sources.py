@@ -50,6 +50,8 @@ class Sources:
     surveyed: pd.DataFrame | None = None
     progress: Callable[[Sequence[Any]], Iterable[Any]] = iter
     """Wraps a list of pictures, as tqdm does."""
+    map_files: list[InputFile] = field(default_factory=list)
+    """The user's own maps and masks, for a grid."""
 
     def with_settings(self, **changes: Any) -> Self:
         return replace(self, settings=self.settings.changed(**changes))

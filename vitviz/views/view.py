@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from vitviz.core.trace import Trace
+    from vitviz.files import InputFile
     from vitviz.models.model import Model
     from vitviz.render.canvas import PrintFigure
     from vitviz.views.sources import Sources
@@ -40,6 +41,7 @@ class Origin:
     traces: Sequence[Sequence[Trace]] = ()
     model: Model | None = None
     table: pd.DataFrame | None = None
+    map_files: Sequence[InputFile] = ()
 
 
 def handed_out(figure: PrintFigure, origin: Origin | None = None) -> PrintFigure:

@@ -44,7 +44,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(b"" if server.breaks and not file.endswith(".json") else data)
+            self.wfile.write(data[: len(data) // 2] if server.breaks and not file.endswith(".json") else data)
 
     do_HEAD = do_GET
 

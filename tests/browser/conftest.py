@@ -14,14 +14,24 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="package")
-def browser():
-    with sync_playwright() as playwright:
-        path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-        path = path or playwright.chromium.executable_path
-        if not Path(path).exists():
-            give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-            give_up("needs a browser: apt-get install chromium, or .venv/bin/playwright install chromium")
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+def playwright():
+    with sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="package")
+def chromium(playwright):
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    path = path or playwright.chromium.executable_path
+    if not Path(path).exists():
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("needs a browser: apt-get install chromium, or .venv/bin/playwright install chromium")
+    return path
+
+
+@pytest.fixture(scope="package")
+def browser(playwright, chromium):
+    return playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
 
 @pytest.fixture(scope="package")

@@ -20,7 +20,6 @@ from PIL import Image, ImageOps
 import vitviz
 from vitviz.experiments.deletion import deletion_curves, gap_of
 from vitviz.experiments.explain import explain_each
-from vitviz.folders import pictures_in
 from vitviz.models.catalog import DEFAULT_MODEL
 from vitviz.models.labels import class_index
 from vitviz.vocabulary import Method, Size
@@ -35,7 +34,7 @@ FALSE_FRIENDS = {"kite"}  # ImageNet's is a bird
 
 def held_out(folder: Path) -> list[Path]:
     """Every second picture. The default method was tuned on the others."""
-    return sorted(pictures_in(folder))[1::2]
+    return sorted(folder.iterdir())[1::2]
 
 
 def maps_of(model: vitviz.Model, trace: vitviz.Trace, targets: list[int], method: Any, size: Size = None) -> np.ndarray:
@@ -88,7 +87,7 @@ def pairs(model: vitviz.Model, data: Path) -> Items:
     """Two photos side by side. Each one's class is that predicted for it alone."""
 
     def joined(paths: list[Path]) -> tuple[vitviz.Trace, list[int]]:
-        halves = [ImageOps.fit(Image.open(path).convert("RGB"), (336, 448)) for path in paths]
+        halves = [np.array(ImageOps.fit(Image.open(path).convert("RGB"), (336, 448))) for path in paths]
         return model.trace(np.hstack(halves), size=model.size), [model.trace(half).predicted for half in halves]
 
     def measure(traced: Callable[[], tuple[vitviz.Trace, list[int]]], method: str) -> dict[str, float]:
@@ -96,7 +95,7 @@ def pairs(model: vitviz.Model, data: Path) -> Items:
         on_the_left = [
             one.argmax() % one.shape[1] < one.shape[1] / 2 for one in maps_of(model, trace, classes, method, model.size)
         ]
-        return {"own half": np.mean(np.equal(on_the_left, [True, False]))}
+        return {"own half": float(np.equal(on_the_left, [True, False]).mean())}
 
     paths = held_out(data / "photos")
     for pair in np.random.default_rng(0).permutation(len(paths))[: len(paths) // 2 * 2].reshape(-1, 2):
@@ -114,7 +113,7 @@ def scenes(model: vitviz.Model, data: Path) -> Items:
     for value, name in pd.read_csv(data / "scenes" / "classes.csv").query("name not in @FALSE_FRIENDS").to_numpy():
         with contextlib.suppress(vitviz.VitvizError):
             classes[value] = class_index(name, model.require_labels())
-    for path in sorted(pictures_in(data / "scenes" / "images")):
+    for path in sorted((data / "scenes" / "images").iterdir()):
         values, traced = mask_of(path), cache(partial(model.trace, path, size=model.size))
         for value, target in classes.items():
             if (values == value).mean() >= SMALLEST_OBJECT:

@@ -49,7 +49,7 @@ HeadLook = Literal["heatmap", "masks", "colors"]
 Layout = Literal["shared", "panels", "heatmap", "lines", "sorted", "steps"]
 Part = Literal["filters", "positions"]
 
-MAP_NAMES: dict[Ranking, str] = {
+MAP_NAMES: dict[str, str] = {
     "combined": "combined (vitviz)",
     "legrad": "LeGrad",
     "libra_fullgrad": "Libra FullGrad+",

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from vitviz.views.sources import Sources
 
 SIGNED_METHODS = ("combined", "libra_fullgrad", "libra")
-METHOD = Field("combined", title="Method", description="combined is vitviz's own; the others are published.")
+METHOD: Any = Field("combined", title="Method", description="combined is vitviz's own; the others are published.")
 
 
 class Evidence(SheetView):

@@ -117,7 +117,7 @@ class Page:
         assert not self.app.error, self.words
         return self.site.exports[-1]
 
-    def explored(self):
+    def explored(self, model=0):
         """The selection that the explorer's script is sent."""
         data = self.go("explore").site.explorer["data"]
-        return json.loads(data[4 : 4 + int(np.frombuffer(data[:4], "<u4")[0])])["selection"]
+        return json.loads(data[4 : 4 + int(np.frombuffer(data[:4], "<u4")[0])])["sides"][model]["selection"]

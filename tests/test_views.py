@@ -66,7 +66,8 @@ def test_the_typed_keywords_are_the_declared_options(keywords, view):
 
 
 def test_the_explorers_typed_keywords_are_its_selection():
-    assert get_type_hints(SelectionKeywords, localns={"Colormap": Colormap}).keys() == Selection.model_fields.keys()
+    typed = get_type_hints(SelectionKeywords, localns={"Colormap": Colormap}).keys()
+    assert typed - {"beside"} == Selection.model_fields.keys() - {"wants_readout", "linked"}  # they follow from others
 
 
 def test_importing_the_figures_loads_no_heavy_library():

@@ -140,14 +140,18 @@ class Trace:
         """Whether its attention can be weighted by value."""
         return all(layer.value_norms is not None for layer in self._all_layers)
 
-    def attention_of(self, layer: Layer | CrossLayer, *, weighted: bool) -> Attention:
-        if not weighted:
-            return layer.attention
-        if layer.value_norms is None:
+    def require_values(self) -> None:
+        if not self.has_values:
             raise VitvizError(
                 f"vitviz cannot see one value for each of {self.model_name}'s tokens, so it cannot weight its "
                 "attention by value; show the plain attention."
             )
+
+    def attention_of(self, layer: Layer | CrossLayer, *, weighted: bool) -> Attention:
+        if not weighted:
+            return layer.attention
+        self.require_values()
+        assert layer.value_norms is not None
         return layer.attention.weighted_by(layer.value_norms)
 
     def layer_index(self, layer: int) -> int:

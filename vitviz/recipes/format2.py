@@ -88,6 +88,7 @@ class Column(Stored):
     name: str = ""
     model: int = 0
     minus: int | None = None
+    minus_head: tuple[int, int | None] | None = None
     look: str = "heatmap"
     layer: int = -1
     head: int | None = None

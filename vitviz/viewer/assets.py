@@ -1,4 +1,4 @@
-"""The explorer's script and style, as text."""
+"""The explorer's script and style, as text, and the page that holds both in one file."""
 
 import re
 from importlib.resources import files
@@ -18,3 +18,22 @@ def _joined_modules() -> str:
 
 SCRIPT = _joined_modules()
 STYLE = (_HERE / "viewer.css").read_text("utf-8")
+PAGE = (
+    f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,">
+<style>{STYLE}</style>
+<body class="standalone">
+<h1></h1>
+<script type="text/plain" id="payload">""",
+    f"""</script>
+<script type="module">
+{SCRIPT}
+mountInFile();
+</script>
+</html>
+""",
+)
+"""What stands before and after a payload in base64."""

@@ -1,11 +1,12 @@
 """What a user has chosen in the explorer, and what that shows on a given trace."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
 from pydantic import Field
 
+from vitviz.analysis.changes import heads_correspond
 from vitviz.analysis.masks import sink_patches
 from vitviz.core.grid import Grid
 from vitviz.core.trace import Trace
@@ -33,6 +34,8 @@ class SharedChoice(Choice):
 
     query: str | Point | None = None
     """The readout, an extra token's name, or a place on the picture."""
+    wants_readout: bool = False
+    """Until the user asks for the readout, the picture's centre stands in for it: its map reads at a glance."""
     direction: Direction = "from"
     weighted: bool = False
     display: Display = Display()
@@ -40,6 +43,8 @@ class SharedChoice(Choice):
     """Of each layer's thumbnails."""
     region: Box | None = None
     """Brushed on the picture, in its pixels."""
+    linked: bool = True
+    """Whether two models whose heads correspond show the same one."""
 
 
 class ModelChoice(Choice):
@@ -54,8 +59,6 @@ class ModelChoice(Choice):
     cross_query: int | None = None
     """None is the surest detection, or else the first query."""
     starred: list[Head] = Field([], max_length=64)
-    wants_readout: bool = False
-    """Until the user asks for its readout, a model in stages shows the picture's centre in its place."""
 
 
 class Selection(SharedChoice, ModelChoice):
@@ -75,7 +78,7 @@ class Selection(SharedChoice, ModelChoice):
         return self.changed(
             layer=layer,
             head=self.head if _exists((layer, self.head), heads) else None,
-            query=centre(trace) if query is None and is_in_stages(trace) and not self.wants_readout else query,
+            query=centre(trace) if query is None and not self.wants_readout else query,
             weighted=self.weighted and trace.has_values,
             cross_query=self.cross_query if self.cross_query in choices else next(iter(choices), None),
             starred=[head for head in self.starred if _exists(head, trace.heads)],
@@ -90,7 +93,7 @@ class Selection(SharedChoice, ModelChoice):
         is_detector = bool(trace.detections and trace.cross_layers)
         if self.cross or (is_detector and self.query is None):
             return self.changed(cross=True, layer=-1)
-        if is_in_stages(trace):
+        if _is_in_stages(trace):
             return self.changed(layer=remembered(_widest_layer, trace))
         # Sink patches begin to show a layer before they count as such.
         layers = range(trace.depth)
@@ -98,8 +101,20 @@ class Selection(SharedChoice, ModelChoice):
         return self.changed(layer=max((at for at in layers if not any(sunk[at : at + 2])), default=trace.depth - 1))
 
 
-def is_in_stages(trace: Trace) -> bool:
-    """Such a model mostly reads the mean of its patches, whose map shows little but the windows' edges."""
+def fitted_together(selections: Sequence[Selection], traces: Sequence[Trace]) -> list[Selection]:
+    """Each to its own trace, but with one query, which a model may then lack."""
+    fitted = [selection.fitted(trace) for selection, trace in zip(selections, traces, strict=True)]
+    held = [query for trace in traces if (query := _held(trace, selections[0].query)) is not None]
+    shared: dict[str, Any] = {
+        "query": held[0] if held else fitted[0].query,
+        "weighted": all(one.weighted for one in fitted),
+    }
+    if len(traces) == 2 and fitted[0].linked and not fitted[0].cross and heads_correspond(*traces):
+        shared |= {"cross": False, "layer": fitted[0].layer, "head": fitted[0].head}
+    return [one.changed(**shared) for one in fitted]
+
+
+def _is_in_stages(trace: Trace) -> bool:
     grids = {tokens.grid for layer in trace.layers for tokens in (layer.queries, layer.keys)}
     return len(grids) > 1 or any(layer.placement.windows for layer in trace.layers)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from einops import einsum
 from torch import Tensor
 
 from vitviz.core.attention import ALL
@@ -30,9 +31,12 @@ class SentTokens:
     @cached_property
     def order(self) -> np.ndarray:
         """The model's index of each."""
-        rows, cols = self.grid.shape
-        patches = self.tokens.on_grid(np.arange(self.tokens.count))[:rows, :cols]
-        return np.array([*patches.ravel(), *self.tokens.extras.values()])
+        return np.array([*self.tokens.patches_within(self.scene.filled), *self.tokens.extras.values()])
+
+    @property
+    def place(self) -> str:
+        """Tells this grid from the trace's others."""
+        return repr(self.grid)
 
     def renumbered(self, slots: Tensor) -> np.ndarray:
         """The model's indices as ours, with PADDING for a token that is not sent."""
@@ -43,6 +47,7 @@ class SentTokens:
     def described(self) -> dict[str, Any]:
         return {
             "name": str(self.tokens.grid),
+            "place": self.place,
             "shape": self.grid.shape,
             "pitch": np.asarray(self.grid.pitch).tolist(),
             "origin": np.asarray(self.grid.origin).tolist(),
@@ -55,7 +60,7 @@ class SentLayer:
     """A layer without windows is sent as one window that holds every token."""
 
     def __init__(self, layer: Layer, scene: Scene) -> None:
-        self.attention = layer.attention
+        self.layer, self.attention = layer, layer.attention
         self.queries, self.keys = SentTokens(layer.queries, scene), SentTokens(layer.keys, scene)
         if windows := layer.placement.windows:
             self.query_slots = self.queries.renumbered(windows.queries)
@@ -69,9 +74,16 @@ class SentLayer:
         """Of one head, in float16."""
         return 2 * self.query_slots.size * self.key_slots.shape[1]
 
-    def matrices(self) -> np.ndarray:
-        """[head, window, query slot, key slot]"""
-        return self._trimmed(self._computed(ALL))
+    @full_precision()
+    def matrices(self) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray] | None]:
+        """[head, window, query slot, key slot], and their `value_factors` if the values were seen."""
+        computed = self._computed(ALL)
+        if self.layer.value_norms is None:
+            return self._trimmed(computed), None
+        norms, totals = value_factors(computed, self.layer.value_norms[self.layer.placement.folded])
+        if not isinstance(self.attention, Windowed):
+            norms, totals = norms[..., self.keys.order], totals[..., self.queries.order]
+        return self._trimmed(computed), (norms.numpy(), totals.numpy())
 
     def mean_matrix(self, heads: list[int]) -> np.ndarray:
         """A head at a time, since those of one layer of SAM take 800 MB together."""
@@ -90,3 +102,9 @@ class SentLayer:
         if isinstance(self.attention, Windowed):
             return computed.numpy()
         return computed[..., torch.from_numpy(self.queries.order)[:, None], torch.from_numpy(self.keys.order)].numpy()
+
+
+def value_factors(weights: Tensor, value_norms: Tensor) -> tuple[Tensor, Tensor]:
+    """(norm of each key, total of each query), at most 1. Weighted by value, a weight is weight × norm ÷ total."""
+    norms = (value_norms / value_norms.amax(-1, keepdim=True)).nan_to_num_(0)
+    return norms, einsum(weights, norms, "... query key, ... key -> ... query")

@@ -6,15 +6,26 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 from vitviz.core.tokens import Tokens
 from vitviz.core.trace import Trace, checked_index
 from vitviz.errors import VitvizError
 from vitviz.files import write_whole
+from vitviz.images import Box
 from vitviz.options import DisplayKeywords
 from vitviz.viewer import assets, payload
-from vitviz.viewer.selection import Selection, centre, cross_queries, place_of
+from vitviz.viewer.selection import (
+    ModelChoice,
+    Order,
+    Selection,
+    SharedChoice,
+    centre,
+    cross_queries,
+    fitted_together,
+    place_of,
+)
+from vitviz.viewer.side import Side
 from vitviz.vocabulary import Direction, Head, Point, Query
 
 
@@ -32,52 +43,62 @@ class View:
         )
 
 
-class SelectionKeywords(TypedDict, total=False):
+class ModelKeywords(TypedDict, total=False):
     layer: int | None
     head: int | None
-    query: Query
-    direction: Direction
-    weighted: bool
     cross: bool
     cross_query: int | None
-    display: DisplayKeywords
     starred: Sequence[Head]
 
 
-def view(trace: Trace, **start: Unpack[SelectionKeywords]) -> View:
-    """`start` is what it opens on: layer, head, query, direction, cross, cross_query, display and starred."""
-    data = base64.b64encode(payload.pack(trace, _asked(trace, start))).decode()
-    title = html.escape(f"{trace.name} · {trace.model_name}")
-    return View(
-        f"""<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<link rel="icon" href="data:,">
-<title>{title}</title>
-<style>{assets.STYLE}</style>
-<body class="standalone">
-<h1>{title}</h1>
-<script type="module">
-{assets.SCRIPT}
-const text = atob("{data}");
-const data = new Uint8Array(text.length);
-for (let at = 0; at < text.length; at++) data[at] = text.charCodeAt(at);
-mount({{ data, parentElement: document.body }});
-</script>
-</html>
-"""
-    )
+class SelectionKeywords(ModelKeywords, total=False):
+    query: Query
+    direction: Direction
+    weighted: bool
+    display: DisplayKeywords
+    order: Order
+    region: Box | None
+    beside: ModelKeywords
 
 
-def _asked(trace: Trace, start: SelectionKeywords) -> Selection:
+def view(traces: Trace | Sequence[Trace], **start: Unpack[SelectionKeywords]) -> View:
+    """The explorer of one trace, or of two models' traces of one picture under one pointer.
+
+    `start` is what it opens on. A (row, col), a layer, a head and stars are the first model's, and `beside` gives the
+    second's layer, head, cross, cross_query and starred.
+    """
+    traces = _checked([traces] if isinstance(traces, Trace) else traces)
+    asked: dict[str, Any] = {"wants_readout": "query" in start or start.get("layer") is not None} | dict(start)
+    if (beside := asked.pop("beside", None)) is not None and len(traces) == 1:
+        raise VitvizError("There is no second model for beside; give two traces, as in view([a, b]).")
+    selections = [_strictly_fitted(traces[0], asked | {"linked": beside is None})]
+    if len(traces) == 2:
+        shared = {name: getattr(selections[0], name) for name in SharedChoice.model_fields}
+        own = _strictly_fitted(traces[1], dict(ModelChoice.checked(beside or {})) | {"weighted": shared["weighted"]})
+        selections.append(own.changed(**shared))
+    sides = [Side(*pair) for pair in zip(traces, fitted_together(selections, traces), strict=True)]
+    return View(base64.b64encode(payload.pack(sides)).decode().join(assets.PAGE))
+
+
+def _checked(traces: Sequence[Trace]) -> Sequence[Trace]:
+    if not (isinstance(traces, Sequence) and len(traces) in (1, 2) and all(isinstance(one, Trace) for one in traces)):
+        raise VitvizError("The explorer shows one trace, or a list of two; make each with model.trace(picture).")
+    first, last = traces[0].image, traces[-1].image
+    if first is not last and (first.size != last.size or first.tobytes() != last.tobytes()):
+        raise VitvizError(
+            "One pointer needs one picture, and these traces are of two; trace the same with both models."
+        )
+    return traces
+
+
+def _strictly_fitted(trace: Trace, start: dict[str, Any]) -> Selection:
     """What the trace lacks is an error here, where the app would pass over it."""
-    query = start.get("query")
-    cell = query if isinstance(query, tuple | list) else None
-    defaults = {"wants_readout": start.get("layer") is not None}
-    asked = Selection.checked(defaults | dict(start) | {"query": query if cell is None else centre(trace)})
+    cell = start["query"] if isinstance(start.get("query"), tuple | list) else None
+    asked = Selection.checked(start if cell is None else start | {"query": centre(trace)})
     if (asked.cross or asked.cross_query is not None) and not trace.cross_layers:
         raise VitvizError(f"{trace.model_name} has no decoder or pooling head; leave out cross and cross_query.")
+    if asked.weighted:
+        trace.require_values()
     fitted = asked.fitted(trace)
     heads = fitted.head_counts(trace)
     layer = checked_index((fitted.layer or 0) if asked.layer is None else asked.layer, len(heads), "Layer")

@@ -13,7 +13,7 @@ from vitviz.declaration import Options
 from vitviz.errors import VitvizError
 from vitviz.views.heads import DIRECTION, LAST_LAYER, WEIGHTED
 from vitviz.views.sheet import SheetView, TraceRows
-from vitviz.vocabulary import Direction, Method, On, Query
+from vitviz.vocabulary import Direction, Head, Method, On, Query
 
 if TYPE_CHECKING:
     from vitviz.core.trace import Trace
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 MOST_COLUMNS = 64
 OPTIONS_OF = {
-    "head": {"layer", "head", "direction", "weighted"},
+    "head": {"layer", "head", "minus_head", "direction", "weighted"},
     "rollout": set(),
     "evidence": {"target", "method"},
     "files": {"files", "label", "on"},
@@ -48,6 +48,7 @@ class Column(Options):
     name: str = Field("", max_length=200, title="Name", description="Its heading. $…$ is math.")
     model: int = Field(0, ge=0, description="Its place in each picture's list of traces.")
     minus: int | None = Field(None, ge=0, description="Another model's place: the difference from that one is shown.")
+    minus_head: Head | None = Field(None, description="That model's (layer, head), if it is not this column's.")
     look: Literal["heatmap", "masks", "brightness"] = Field("heatmap", title="Look", description="How it is drawn.")
     layer: int = Field(LAST_LAYER, title="Layer", description="From 0; -1 is the last.")
     head: int | None = Field(None, title="Head", description="By default the mean of the layer's heads.")
@@ -79,6 +80,8 @@ class Column(Options):
         for name in set().union(*OPTIONS_OF.values()) - OPTIONS_OF[self.show]:
             if getattr(self, name) != Column.model_fields[name].default:
                 raise VitvizError(f"A column of {self.show} has no {name}; leave it out.")
+        if self.minus_head is not None and self.minus is None:
+            raise VitvizError("minus_head is a head of the model that minus names; give minus too.")
         if self.look not in LOOKS_OF[self.show]:
             raise VitvizError(f"A column of {self.show} looks like {' or '.join(LOOKS_OF[self.show])}.")
         return self
@@ -90,8 +93,13 @@ class Column(Options):
         places = [self.model] if self.minus is None else [self.model, self.minus]
         if max(places) >= len(traces):
             raise VitvizError(f"A column asks for model {max(places)}, but each picture has {len(traces)}, from 0.")
-        panels = [self._of_model(traces, place, query, sources, row) for place in places]
-        panel = panels[0] if self.minus is None else difference_panel(*panels)
+        panel = self._of_model(traces, self.model, query, sources, row)
+        if self.minus is not None and self.minus_head is not None:
+            less = self.changed(layer=self.minus_head[0], head=self.minus_head[1])._head(traces[self.minus], query)
+            about = f"{panel.about}, less {less.title.lower()}"
+            panel = replace(difference_panel(panel, less), title="Difference", about=about)
+        elif self.minus is not None:
+            panel = difference_panel(panel, self._of_model(traces, self.minus, query, sources, row))
         return replace(panel, models=tuple(traces[place].model_name for place in places))
 
     def _of_model(self, traces: Sequence[Trace], place: int, query: Query, sources: Sources | None, row: int) -> Panel:

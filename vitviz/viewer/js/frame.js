@@ -1,37 +1,109 @@
-// What one frame shows, worked out once for the parts that draw it.
+// What each pane shows in one frame, worked out once for the parts that draw it.
 
+import { scaleFor } from "./colours.js";
+import { differenceOf } from "./maps.js";
 import { isPatch } from "./tokens.js";
-import { Layer } from "./weights.js";
+import { CrossLayer, Layer } from "./weights.js";
+import { same } from "./words.js";
 
-/** @import {Place, Selection} from "./types.js" */
-/** @import {HeadMap, Weights} from "./weights.js" */
-/** @typedef {ReturnType<typeof frameOf>} Frame */
+/** @import {Scale} from "./colours.js" */
+/** @import {HeadMap} from "./maps.js" */
+/** @import {Parcel} from "./parcel.js" */
+/** @import {Box, Place, Query, Selection} from "./types.js" */
+/** @import {AnyLayer, Weights} from "./weights.js" */
+/**
+ * @typedef {{place: Place | null, onlyReads: boolean, brushed: Box | null}} Pointer
+ *   While it only reads weights, it leaves the query alone. `brushed` is a region that is still being drawn.
+ * @typedef {object} Found
+ * @property {Weights} weights
+ * @property {Selection} selection
+ * @property {AnyLayer} layer
+ * @property {Query} query  The pointer's, or else the selection's.
+ * @property {HeadMap | null} map
+ * @property {(HeadMap | null)[][]} maps  [column][head]. Empty for a difference, unless the heads correspond.
+ * @property {[Found, Found] | null} between  Where this is the second's difference from the first.
+ * @typedef {Found & {pointer: Pointer, scale: Scale, scaleOf: (map: HeadMap | null, layer: AnyLayer) => Scale}} Frame
+ */
+
+/** @type {Pointer} */
+export const NO_POINTER = { place: null, onlyReads: false, brushed: null };
+
+/** The centre stands in for the readout at first, and is no pin. @param {Parcel} parcel @param {Selection} selection */
+export const isPinned = ({ header }, { query, wants_readout }) =>
+  isPatch(query) && (wants_readout || !same(query, header.sides[0].centre));
 
 /**
- * @param {Weights} weights @param {Selection} selection @param {Place | null} pointed
- * @param {boolean} onlyReads  The pointer then reads weights and leaves the query alone.
+ * One for each model, and one for their difference if any of their grids agree.
+ * @param {Parcel} parcel @param {Selection[]} selections @param {Pointer} pointer @returns {Frame[]}
  */
-export function frameOf(weights, selection, pointed, onlyReads) {
-  const { head, direction, display } = selection;
-  const layer = weights.selected(selection);
-  const canFollow = layer instanceof Layer && layer.hasMatrix(head) && !layer.lacks(pointed, direction);
-  const follows = pointed && canFollow && !onlyReads && !isPatch(selection.query);
-  const asked = follows ? { ...selection, query: pointed } : selection;
-  // Where only one head's matrix is here, the thumbnails stay with the pinned query.
-  const maps = weights.columns.map((one) => one.maps(weights.header.complete ? asked : selection));
-  const map = layer.maps(asked)[head ?? layer.heads];
+export function framesOf(parcel, selections, pointer) {
+  const isFree = !pointer.onlyReads && !pointer.brushed && !isPinned(parcel, selections[0]);
+  const place = isFree && isOnAGrid(parcel, selections, pointer.place) ? pointer.place : null;
+  const models = parcel.models.map((weights, at) => foundIn(weights, selections[at], place));
+  const frames = withScales(models, pointer);
+  if (!parcel.header.pair?.agreeing.length) return frames;
+  return [...frames, ...withScales([foundBetween(models[0], models[1])], pointer)];
+}
 
-  const topOf = (/** @type {HeadMap | null} */ one) => (one ? (display.clip ? one.maxWithoutSinks : one.max) : 0);
-  const highest = (/** @type {(HeadMap | null)[][]} */ some) => Math.max(...some.flat().map(topOf));
-  const depth = weights.layers.length;
-  const shared = { own: highest(maps.slice(0, depth)), cross: highest(maps.slice(depth)) };
-  /** @param {HeadMap | null} one @param {boolean} isCross */
-  const scaleOf = (one, isCross) => ({
-    top: display.scale === "shared" ? shared[isCross ? "cross" : "own"] : topOf(one),
-    log: display.log,
-    decades: weights.header.constants.decades,
+/** Of any model's selected layer. @param {Parcel} parcel @param {Selection[]} selections @param {Place | null} place */
+export const isOnAGrid = ({ models }, selections, place) =>
+  models.some((weights, at) => {
+    const layer = weights.selected(selections[at]);
+    return layer instanceof Layer && layer.ends(selections[at].direction)[0].cellOf(place);
   });
-  const scale = scaleOf(map, selection.cross);
-  const colours = weights.header.colours[display.cmap ?? "inferno"];
-  return { weights, selection, pointed, layer, query: asked.query, map, scale, maps, scaleOf, colours };
+
+/** Whether a map of one can be taken from a map of the other. @param {Found} first @param {Found} second */
+export function gridsAgree(first, second) {
+  const [ours, theirs] = [first, second].map(({ layer, selection }) =>
+    layer instanceof Layer ? layer.ends(selection.direction)[1] : layer.keys,
+  );
+  return first.weights.parcel.agree(ours, theirs);
+}
+
+/** @param {Weights} weights @param {Selection} selection @param {Place | null} place @returns {Found} */
+function foundIn(weights, selection, place) {
+  const layer = weights.selected(selection);
+  const follows = place && layer instanceof Layer && layer.hasMatrix(selection.head, selection.weighted);
+  const asked = follows ? { ...selection, query: place } : selection;
+  // Where only one head's matrix is here, the thumbnails stay with the selection's query.
+  const maps = weights.columns.map((one) => one.maps(weights.side.complete ? asked : selection));
+  const map = layer.maps(asked)[selection.head ?? layer.heads];
+  return { weights, selection, layer, query: asked.query, map, maps, between: null };
+}
+
+/** @param {Found} first @param {Found} second @returns {Found} */
+function foundBetween(first, second) {
+  const { weights } = first;
+  const isAlike = first.selection.cross === second.selection.cross && same(first.query, second.query);
+  const map = isAlike && gridsAgree(first, second) ? differenceOf(first.map, second.map) : null;
+  const hasEveryHead = weights.parcel.header.pair?.changes && weights.side.complete === second.weights.side.complete;
+  const less = (/** @type {HeadMap | null} */ ours, /** @type {number} */ column, /** @type {number} */ head) =>
+    column < weights.layers.length ? differenceOf(ours, second.maps[column][head]) : null;
+  const maps = hasEveryHead ? first.maps.map((own, column) => own.map((ours, head) => less(ours, column, head))) : [];
+  return { ...first, map, maps, between: [first, second] };
+}
+
+/**
+ * A shared scale spans all of these. A decoder's heads share their own.
+ * @param {Found[]} some @param {Pointer} pointer
+ */
+function withScales(some, pointer) {
+  const { display } = some[0].selection;
+  const topOf = (/** @type {HeadMap | null} */ map) => (map ? (display.clip ? map.maxWithoutSinks : map.max) : 0);
+  const highest = { own: 0, cross: 0 };
+  const kindOf = (/** @type {AnyLayer} */ layer) => (layer instanceof CrossLayer ? "cross" : "own");
+  for (const { weights, maps, map, layer } of display.scale === "shared" ? some : []) {
+    const columns = maps.length
+      ? weights.columns.map((one, at) => ({ one, own: maps[at] }))
+      : [{ one: layer, own: [map] }];
+    for (const { one, own } of columns) highest[kindOf(one)] = Math.max(highest[kindOf(one)], ...own.map(topOf));
+  }
+  return some.map((found) => {
+    /** @type {Frame["scaleOf"]} */
+    const scaleOf = (map, layer) => {
+      const top = display.scale === "shared" ? highest[kindOf(layer)] : topOf(map);
+      return scaleFor(top, display, found.between !== null, found.weights.parcel.constants.decades);
+    };
+    return { ...found, pointer, scaleOf, scale: scaleOf(found.map, found.layer) };
+  });
 }

@@ -1,72 +1,78 @@
 // Under the photo: the colour bar, what it measures, and what to do next.
 
-import { paint } from "./colours.js";
+import { fractions, painted } from "./colours.js";
+import { gridsAgree, isPinned } from "./frame.js";
+import { sinksBeyond } from "./stage.js";
 import { isPatch } from "./tokens.js";
 import { Layer } from "./weights.js";
 import { crossChoice, queryName, short } from "./words.js";
 
-/** @import {Frame} from "./frame.js" */
+/** @import {Scale} from "./colours.js" */
+/** @import {Found, Frame} from "./frame.js" */
 /** @import {Part} from "./markup.js" */
 
 const RAMP = Float32Array.from({ length: 256 }, (_, at) => at / 255);
 
 /** @param {Part} part @param {Frame} frame @param {boolean} hasServer */
 export function drawLegend(part, frame, hasServer) {
-  const { weights, selection, map, scale, colours } = frame;
+  const { weights, selection, map, scale, between } = frame;
   const { display } = selection;
-  const bar = new ImageData(RAMP.length, 1);
-  paint(bar, RAMP, colours);
-  part(".bar").getContext("2d").putImageData(bar, 0, 0);
+  const colours = weights.parcel.colours(display, scale.signed);
+  const evenly = RAMP.map((share) => scale.bottom + share * (scale.top - scale.bottom));
+  const ramp = scale.signed && map ? fractions(evenly, scale) : RAMP; // zero keeps the middle colour
+  part(".bar").getContext("2d").putImageData(painted(ramp, RAMP.length, colours), 0, 0);
 
   const isClipped = map !== null && map.max > scale.top;
-  const shares = scale.log
-    ? Array.from({ length: scale.decades + 1 }, (_, at) => 10 ** (at - scale.decades))
-    : [0, 0.5, 1];
-  const ticks = shares.map((share) => short(share * scale.top));
-  if (scale.log) ticks[0] = `≤ ${ticks[0]}`;
+  const ticks = ticksOf(scale).map((value) => short(value));
+  if (scale.signed ? isClipped : scale.bottom > 0) ticks[0] = `≤ ${ticks[0]}`;
   if (isClipped) ticks.push(`≥ ${ticks.pop()}`);
   part(".ticks").replaceChildren(
     ...ticks.map((text) => Object.assign(document.createElement("span"), { textContent: map ? text : "–" })),
   );
 
-  let name = `Attention ${selection.cross ? "from" : selection.direction} ${shownQuery(frame)}`;
+  let quantity = between ? "Difference in attention" : "Attention";
+  if (selection.weighted) quantity += " weighted by value,";
+  let name = `${quantity} ${selection.cross ? "from" : selection.direction} ${shownQuery(frame)}`;
   if (scale.log) name += ", log scale";
   if (display.scale === "shared") name += ", on a scale shared by all heads";
-  if (isClipped) name += `; clipped, the maximum is ${short(map.max)}`;
+  const sinks = map && display.clip ? sinksBeyond(map, scale).length : 0;
+  if (isClipped) name += sinks ? `. ○ Sink, above the scale (${short(map.max)})` : `. Highest: ${short(map.max)}`;
   part(".scale-name").textContent = name;
+  part(".notice").textContent = map ? advice(frame) : whyNoMap(frame, hasServer);
+  part(".notice").classList.toggle("advice", map !== null);
+}
 
-  const isFlattened = map !== null && map.max > weights.header.constants.flattenedBy * map.maxWithoutSinks;
-  let notice = map ? advice(frame) : whyNoMap(frame, hasServer);
-  if (isFlattened && !display.clip) notice = "A few sink patches flatten this map.";
-  part(".notice span").textContent = notice;
-  Object.assign(part(".clip"), {
-    hidden: !isFlattened && !display.clip,
-    textContent: display.clip ? "Unclip sinks" : "Clip them",
-  });
+/** @param {Scale} scale */
+function ticksOf({ bottom, top, log }) {
+  if (log) return [0, 1, 2, 3].map((step) => bottom * (top / bottom || 1) ** (step / 3));
+  return [bottom, (bottom + top) / 2, top];
+}
+
+/** @param {Found} found */
+function shownQuery({ weights: { side }, selection, layer, query }) {
+  if (layer instanceof Layer) return queryName(query, layer.ends(selection.direction)[0], side);
+  return crossChoice(selection, side)?.name;
 }
 
 /** @param {Frame} frame */
-function shownQuery({ weights: { header }, selection, layer, query }) {
-  if (layer instanceof Layer) return queryName(query, layer.ends(selection.direction)[0], header);
-  return crossChoice(selection, header)?.name;
-}
-
-/** @param {Frame} frame */
-function advice({ weights: { header }, selection }) {
+function advice({ weights: { parcel, side }, selection }) {
+  if (selection.order === "region" && !selection.region) return "Drag on the photo to ask which heads look there.";
   if (selection.cross) {
-    const hasObjects = header.crossChoices.some((choice) => choice.sure);
+    const hasObjects = side.crossChoices.some((choice) => choice.sure);
     return hasObjects ? "Point to read weights; click an object to choose its query." : "Point to read weights.";
   }
-  if (isPatch(selection.query)) return "Pinned. Point to read weights; click elsewhere to move the pin.";
-  if (header.complete) return "Point at a patch to make it the query; click to pin it. Arrow keys change the head.";
+  if (isPinned(parcel, selection)) return "Pinned. Point to read weights; click elsewhere to move the pin.";
+  if (side.complete) return "Click to pin the query. Drag a box to ask which heads look there.";
   return "Pointing moves this head's query. Click to pin it for all heads.";
 }
 
-/** @param {Frame} frame @param {boolean} hasServer */
-function whyNoMap(frame, hasServer) {
-  const { layer, query, selection } = frame;
-  if (layer instanceof Layer && layer.lacks(query, selection.direction)) {
-    return `This layer has no token for ${shownQuery(frame)}; choose a patch.`;
+/** @param {Found} found @param {boolean} hasServer @returns {string} */
+function whyNoMap(found, hasServer) {
+  const { layer, query, selection, between } = found;
+  if (between && !gridsAgree(...between)) return "The cells of these two layers lie at different places.";
+  if (between) return "The two models show no maps of the same query.";
+  if (layer instanceof Layer && layer.lacks({ ...selection, query })) {
+    return isPatch(query) ? "This model did not see that place." : `This layer has no token for ${shownQuery(found)}.`;
   }
   if (hasServer) return "Fetching these weights…";
   return selection.cross

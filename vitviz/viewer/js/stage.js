@@ -1,50 +1,39 @@
 // The photo, with the selected head's map and its marks over it.
 
 import { holding, surface } from "./canvas.js";
-import { QUERY_COLOUR, fractions, paint, upsampled } from "./colours.js";
+import { QUERY_COLOUR, fractions, painted, upsampled, withoutSinks } from "./colours.js";
+import { massMask } from "./maps.js";
 import { Layer } from "./weights.js";
 import { crossChoice, short } from "./words.js";
 
 /** @import {Frame} from "./frame.js" */
+/** @import {HeadMap} from "./maps.js" */
 /** @import {Part} from "./markup.js" */
 /** @import {Tokens} from "./tokens.js" */
-/** @import {Box, Place, Scene} from "./types.js" */
-/** @import {HeadMap, Weights} from "./weights.js" */
+/** @import {Box, Scene} from "./types.js" */
+/** @import {Weights} from "./weights.js" */
 /** @typedef {ReturnType<typeof surface>} Surface */
 
+/** The sinks that lie beyond a map's colour range. @param {HeadMap} map @param {{top: number}} scale */
+export const sinksBeyond = ({ values, sinks }, { top }) => sinks.filter((patch) => Math.abs(values[patch]) > top);
+
 export class Stage {
-  /** @param {Part} part */
-  constructor(part) {
+  /** @param {Part} part @param {Weights} weights */
+  constructor(part, { parcel, side }) {
     this.part = part;
     this.scratch = new OffscreenCanvas(1, 1);
-  }
-
-  /** @param {Weights} weights */
-  start({ header, photo }) {
-    this.end();
-    Object.assign(this.part("img"), { src: URL.createObjectURL(photo), alt: header.name });
-    this.part(".frame").style.setProperty("--shape", `${header.scene.size[0] / header.scene.size[1]}`);
+    const photo = new Blob([parcel.array(side.photo)], { type: "image/jpeg" });
+    Object.assign(part("img"), { src: URL.createObjectURL(photo), alt: parcel.header.picture });
   }
 
   end() {
     URL.revokeObjectURL(this.part("img").src);
   }
 
-  /**
-   * Rounded, since it may end up in a link and a caption.
-   * @param {PointerEvent} event @param {Scene} scene @returns {Place}
-   */
-  placeOf(event, { size }) {
-    const { left, top, width, height } = this.part(".stage").getBoundingClientRect();
-    const x = (size[0] * (event.clientX - left)) / width;
-    const y = (size[1] * (event.clientY - top)) / height;
-    return { x: +x.toPrecision(4), y: +y.toPrecision(4) };
-  }
-
   /** @param {Frame} frame */
   draw(frame) {
-    const { weights, selection, layer, query, map } = frame;
-    const { scene, constants } = weights.header;
+    const { weights, selection, layer, query, map, pointer } = frame;
+    const { scene } = weights.side;
     const canvas = surface(this.part(".map"));
     const { context } = canvas;
     context.save();
@@ -52,9 +41,11 @@ export class Stage {
     context.rect(0, 0, seenRight, seenBottom);
     context.clip();
     if (map) this.#drawMap(canvas, map, frame);
-    if (map && selection.display.outline) outline(canvas, map.on, massMask(map.values, constants.mass));
-    if (layer instanceof Layer) {
-      const inSight = selection.direction === "from" && layer.windowOf(query);
+    if (map && selection.display.outline && !frame.between) {
+      outline(canvas, map.on, massMask(map.values, weights.parcel.constants.mass));
+    }
+    if (layer instanceof Layer && (map || !frame.between)) {
+      const inSight = selection.direction === "from" && !frame.between && layer.windowOf(query);
       if (inSight) outline(canvas, layer.keys, inSight);
       const [among] = layer.ends(selection.direction);
       const cell = among.cellOf(query);
@@ -63,39 +54,52 @@ export class Stage {
       if (cell) context.strokeRect(left + cell[1] * across, top + cell[0] * down, across, down);
     }
     context.restore();
-    const box = selection.cross && crossChoice(selection, weights.header)?.box;
-    if (box) {
-      const [left, top, right, bottom] = onCanvas(canvas, scene, box);
-      Object.assign(context, { strokeStyle: QUERY_COLOUR, lineWidth: 1.5 });
-      context.strokeRect(left, top, right - left, bottom - top);
-    }
-    this.#showTip(frame);
+    const detected = selection.cross && crossChoice(selection, weights.side)?.box;
+    if (detected) strokeBox(canvas, scene, detected, QUERY_COLOUR);
+    const region = pointer.brushed ?? (selection.order === "region" && selection.region);
+    context.setLineDash([6, 4]);
+    if (region) strokeBox(canvas, scene, region, "#fff");
   }
 
   /** @param {Surface} canvas @param {HeadMap} map @param {Frame} frame */
-  #drawMap(canvas, { values, on }, { weights, selection: { display }, scale, colours }) {
-    const { rows, cols } = on;
-    const { left, top, across, down } = cellsOn(canvas, on);
-    const { smoothSide } = weights.header.constants;
-    const factor = display.smooth ? Math.max(4, Math.floor(smoothSide / Math.max(rows, cols))) : 1;
-    const image = new ImageData(cols * factor, rows * factor);
-    paint(image, upsampled(fractions(values, scale), cols, factor), colours);
-    Object.assign(canvas.context, { globalAlpha: display.opacity, imageSmoothingEnabled: display.smooth });
-    canvas.context.drawImage(holding(this.scratch, image), left, top, across * cols, down * rows);
-    canvas.context.globalAlpha = 1;
+  #drawMap(canvas, map, { weights: { parcel }, selection: { display }, scale }) {
+    const { rows, cols } = map.on;
+    const { left, top, across, down } = cellsOn(canvas, map.on);
+    const colours = parcel.colours(display, scale.signed);
+    const shares = fractions(map.values, scale);
+    const sinks = display.clip ? sinksBeyond(map, scale) : [];
+    const factor = Math.max(4, Math.floor(parcel.constants.smoothSide / Math.max(rows, cols)));
+    const image = display.smooth
+      ? painted(upsampled(withoutSinks(shares, cols, sinks), cols, factor), cols * factor, colours)
+      : painted(shares, cols, colours);
+    const { context } = canvas;
+    Object.assign(context, { globalAlpha: display.opacity, imageSmoothingEnabled: display.smooth });
+    context.drawImage(holding(this.scratch, image), left, top, across * cols, down * rows);
+    const { ring } = parcel.constants;
+    for (const patch of sinks) {
+      const [x, y] = [left + ((patch % cols) + 0.5) * across, top + (Math.floor(patch / cols) + 0.5) * down];
+      const [red, green, blue] = painted(shares.subarray(patch, patch + 1), 1, colours).data;
+      const dot = new Path2D();
+      dot.ellipse(x, y, ring * across, ring * down, 0, 0, 2 * Math.PI);
+      Object.assign(context, { globalAlpha: display.opacity, fillStyle: `rgb(${red} ${green} ${blue})` });
+      if (display.smooth) context.fill(dot);
+      Object.assign(context, { globalAlpha: 1, strokeStyle: "#fff", lineWidth: 1.5 }).stroke(dot);
+    }
+    context.globalAlpha = 1;
   }
 
   /** @param {Frame} frame */
-  #showTip({ weights, pointed, map }) {
+  showTip({ weights, pointer, map }) {
     const tip = this.part(".tip");
+    const pointed = pointer.brushed ? null : pointer.place;
     const cell = map?.on.cellOf(pointed);
     tip.hidden = !cell;
     if (!map || !pointed || !cell) return;
-    const [width, height] = weights.header.scene.size;
+    const [width, height] = weights.side.scene.size;
     const [x, y] = [pointed.x / width, pointed.y / height];
     const translate = `${x > 0.6 ? "calc(-100% - 14px)" : "14px"} ${y > 0.85 ? "-34px" : "16px"}`;
     Object.assign(tip.style, { left: `${100 * x}%`, top: `${100 * y}%`, translate });
-    tip.textContent = `(${cell.join(", ")}) ${short(map.values[map.on.indexOf(cell)], 3)}`;
+    tip.textContent = `(${cell.join(", ")}) ${short(map.values[map.on.indexOf(pointed)], 3)}`;
   }
 }
 
@@ -133,14 +137,13 @@ function outline(canvas, tokens, mask) {
   Object.assign(canvas.context, { strokeStyle: "#fff", lineWidth: 1.5 }).stroke(edges);
 }
 
-/** The fewest patches that hold `mass` of the total. @param {Float32Array} values @param {number} mass */
-function massMask(values, mass) {
-  const mask = new Uint8Array(values.length);
-  let left = mass * values.reduce((sum, value) => sum + value, 0);
-  for (const patch of [...values.keys()].sort((a, b) => values[b] - values[a])) {
-    if (left <= 0) break;
-    mask[patch] = 1;
-    left -= values[patch];
-  }
-  return mask;
+/** @param {Surface} canvas @param {Scene} scene @param {Box} box @param {string} colour */
+function strokeBox(canvas, scene, box, colour) {
+  const [left, top, right, bottom] = onCanvas(canvas, scene, box);
+  Object.assign(canvas.context, { strokeStyle: colour, lineWidth: 1.5 }).strokeRect(
+    left,
+    top,
+    right - left,
+    bottom - top,
+  );
 }

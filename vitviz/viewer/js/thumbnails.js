@@ -1,14 +1,16 @@
 // Every head's map, small: a column for each layer, grouped by stage, with the mean on top.
 
 import { holding, surface } from "./canvas.js";
-import { QUERY_COLOUR, fractions, paint } from "./colours.js";
+import { QUERY_COLOUR, fractions } from "./colours.js";
 import { lanesOf } from "./lanes.js";
-import { CrossLayer, selecting } from "./weights.js";
+import { sinksBeyond } from "./stage.js";
+import { selecting } from "./weights.js";
 import { headName } from "./words.js";
-import { cropOf, zoomOf } from "./zoom.js";
+import { cropOf } from "./zoom.js";
 
 /** @import {Frame} from "./frame.js" */
 /** @import {Part} from "./markup.js" */
+/** @import {Ranking} from "./ranking.js" */
 /** @import {Head, Select} from "./types.js" */
 /** @import {AnyLayer, Weights} from "./weights.js" */
 /** @typedef {{layer: AnyLayer, head: Head, x: number, y: number}} Tile  At its centre. */
@@ -17,6 +19,8 @@ import { cropOf, zoomOf } from "./zoom.js";
 
 const LABEL_WIDTH = 38; // in CSS pixels
 const LABEL_HEIGHT = 18;
+const OPAQUE = 0xff000000;
+const SINK_GREY = 0xff606060; // at the top of the range, sinks would be all that is seen of a thumbnail
 
 export class Thumbnails {
   /** @param {Part} part @param {Select} select */
@@ -36,20 +40,20 @@ export class Thumbnails {
     };
   }
 
-  /** @param {Frame} frame */
-  draw(frame) {
+  /** @param {Frame} frame @param {Ranking} ranking */
+  draw(frame, ranking) {
     const { weights, maps } = frame;
-    this.part(".zoom-note").hidden = weights.layers.every((layer) => zoomOf(layer) === 1);
-    const layout = (this.layout = arranged(weights, this.part(".thumbs")));
+    const layout = (this.layout = arranged(weights, ranking, this.part(".thumbs")));
     const crops = weights.columns.map((layer, column) => {
       const mean = maps[column][layer.heads];
       return mean && cropOf(layer, mean);
     });
     const { context } = surface(this.canvas);
     this.#drawMaps(context, layout, crops, frame);
-    const { color, fontFamily } = getComputedStyle(this.part(".stats"));
+    const { color, fontFamily } = getComputedStyle(this.canvas);
     Object.assign(context, { font: `11px ${fontFamily}`, fillStyle: color, textBaseline: "middle" });
-    drawLabels(context, layout, crops, weights);
+    drawLabels(context, layout, crops, weights, ranking);
+    if (ranking.isShown) drawBars(context, layout, ranking);
     drawMarks(context, layout, frame);
   }
 
@@ -64,20 +68,31 @@ export class Thumbnails {
    * All maps are painted on one strip first, since each hand-over of pixels to a canvas is slow.
    * @param {CanvasRenderingContext2D} context @param {Layout} layout @param {Crops} crops @param {Frame} frame
    */
-  #drawMaps(context, { tiles, across, down }, crops, { maps, scaleOf, colours }) {
+  #drawMaps(context, { tiles, across, down }, crops, frame) {
+    const { weights, selection, maps, scaleOf } = frame;
     const every = tiles.flatMap((own, column) =>
       own.map((tile, at) => ({ tile, map: maps[column][at], crop: crops[column], start: 0 })),
     );
     const width = Math.max(1, ...every.map(({ map }) => map?.on.cols ?? 0));
     const height = every.reduce((sum, { map }) => sum + (map?.on.rows ?? 0), 1);
     const strip = new ImageData(width, height);
+    const pixels = new Uint32Array(strip.data.buffer);
+    const colours = weights.parcel.colours(selection.display, frame.scale.signed).map((colour) => colour | OPAQUE);
     let filled = 0;
     for (const one of every) {
       if (!one.map) continue;
-      const scale = scaleOf(one.map, one.tile.layer instanceof CrossLayer);
-      paint(strip, fractions(one.map.values, scale), colours, one.map.on.cols, filled);
+      const { values, on } = one.map;
+      const scale = scaleOf(one.map, one.tile.layer);
+      const shares = fractions(values, scale);
+      for (let row = 0, patch = 0; row < on.rows; row++) {
+        const start = (filled + row) * width;
+        for (let col = 0; col < on.cols; col++) pixels[start + col] = colours[(255 * shares[patch++] + 0.5) | 0];
+      }
+      for (const patch of selection.display.clip ? sinksBeyond(one.map, scale) : []) {
+        pixels[(filled + Math.floor(patch / on.cols)) * width + (patch % on.cols)] = SINK_GREY;
+      }
       one.start = filled;
-      filled += one.map.on.rows;
+      filled += on.rows;
     }
     const source = holding(this.scratch, strip);
     context.fillStyle = "#8883";
@@ -91,8 +106,11 @@ export class Thumbnails {
   }
 }
 
-/** Where each thumbnail goes, in CSS pixels. @param {Weights} weights @param {HTMLElement} room */
-function arranged({ columns, layers }, room) {
+/**
+ * Where each thumbnail goes, in CSS pixels.
+ * @param {Weights} weights @param {Ranking} ranking @param {HTMLElement} room
+ */
+function arranged({ columns, layers }, ranking, room) {
   const lanes = lanesOf(columns);
   const hasStages = lanes.stages.length > 1 || layers.some((layer) => layer.sent.windows > 1);
   const top = hasStages ? 2 * LABEL_HEIGHT : LABEL_HEIGHT;
@@ -107,19 +125,20 @@ function arranged({ columns, layers }, room) {
   /** @type {Tile[][]} For each layer: its heads, and then their mean. */
   const tiles = columns.map((layer, column) => {
     const first = lanes.layers[column].start + 0.5;
-    const heads = Array.from({ length: layer.heads }, (_, head) => ({
-      layer,
-      head,
-      x: xOf(first + Math.floor(head / lanes.lines)),
-      y: yOf(1.5 + (head % lanes.lines)),
-    }));
+    const heads = Array.from({ length: layer.heads }, (_, head) => {
+      const place = ranking.lines[column].indexOf(head);
+      return { layer, head, x: xOf(first + Math.floor(place / lanes.lines)), y: yOf(1.5 + (place % lanes.lines)) };
+    });
     return [...heads, { layer, head: null, x: xOf(first), y: yOf(0.5) }];
   });
   return { lanes, hasStages, tiles, lane, line, xOf, yOf, across: (line - gap) * shape, down: line - gap };
 }
 
-/** @param {CanvasRenderingContext2D} context @param {Layout} layout @param {Crops} crops @param {Weights} weights */
-function drawLabels(context, { lanes, hasStages, tiles, lane, line, xOf, yOf }, crops, { columns }) {
+/**
+ * @param {CanvasRenderingContext2D} context @param {Layout} layout @param {Crops} crops @param {Weights} weights
+ * @param {Ranking} ranking
+ */
+function drawLabels(context, { lanes, hasStages, tiles, lane, line, xOf, yOf }, crops, { columns }, { isSorted }) {
   const numbers = yOf(0) - 10;
   context.textAlign = "center";
   for (const { name, start, end } of hasStages ? lanes.stages : []) {
@@ -130,24 +149,45 @@ function drawLabels(context, { lanes, hasStages, tiles, lane, line, xOf, yOf }, 
   columns.forEach((layer, column) => {
     const own = tiles[column];
     const number = crops[column]?.isZoomed ? `${layer.number}*` : `${layer.number}`;
-    if (lane >= 15 || layer.number % 2 === 0) context.fillText(number, own[0].x, numbers);
+    if (lane >= 15 || layer.number % 2 === 0) context.fillText(number, own[layer.heads].x, numbers);
     // A further lane of the same layer says how its heads go on from those at the left.
-    for (let head = lanes.lines; head < layer.heads; head += lanes.lines) {
+    for (let head = lanes.lines; head < layer.heads && !isSorted; head += lanes.lines) {
       context.fillText(`+${head}`, own[head].x, yOf(1) - 7, lane);
     }
   });
   context.textAlign = "right";
   context.fillText("layer", LABEL_WIDTH - 6, numbers);
   for (let at = 0; at <= lanes.lines; at += line < 12 ? 2 : 1) {
-    context.fillText(["mean", "head 0"][at] ?? `${at - 1}`, LABEL_WIDTH - 4, yOf(at + 0.5), LABEL_WIDTH - 4);
+    const text = isSorted ? (["mean", "most"][at] ?? "") : (["mean", "head 0"][at] ?? `${at - 1}`);
+    context.fillText(text, LABEL_WIDTH - 4, yOf(at + 0.5), LABEL_WIDTH - 4);
   }
+}
+
+/**
+ * Each head's measure as a bar, on one scale for all layers, and its number where its place no longer tells it.
+ * @param {CanvasRenderingContext2D} context @param {Layout} layout @param {Ranking} ranking
+ */
+function drawBars(context, { tiles, across, down }, { values, ranked, isSorted }) {
+  const thickness = Math.max(2, down / 9);
+  Object.assign(context, { textAlign: "right", font: context.font.replace("11px", "9px") });
+  tiles.forEach((own, column) =>
+    own.forEach(({ head, x, y }, at) => {
+      const share = (values[column]?.[at] ?? 0) / (ranked[0].value || 1);
+      context.fillStyle = "#5fe08a";
+      context.fillRect(x - across / 2, y + down / 2 - thickness, share * across, thickness);
+      if (!isSorted || head === null || down < 18) return;
+      const [right, top, width] = [x + across / 2, y - down / 2, 1 + 6 * `${head}`.length];
+      Object.assign(context, { fillStyle: "#000a" }).fillRect(right - width, top, width, 10);
+      Object.assign(context, { fillStyle: "#fff" }).fillText(`${head}`, right, top + 6);
+    }),
+  );
 }
 
 /**
  * Which heads are starred, switched off and selected.
  * @param {CanvasRenderingContext2D} context @param {Layout} layout @param {Frame} frame
  */
-function drawMarks(context, { tiles, across, down }, { weights, selection, layer: selected }) {
+function drawMarks(context, { tiles, across, down }, { weights, selection, layer: selected, between }) {
   const corner = (/** @type {AnyLayer} */ layer, /** @type {Head} */ head) => {
     const { x, y } = tiles[weights.columns.indexOf(layer)][head ?? layer.heads];
     return [x - across / 2, y - down / 2];
@@ -157,8 +197,8 @@ function drawMarks(context, { tiles, across, down }, { weights, selection, layer
     context.fillText(sign, x + 2, y + 8);
   };
   Object.assign(context, { fillStyle: QUERY_COLOUR, textAlign: "left", shadowColor: "#000", shadowBlur: 3 });
-  for (const [layer, head] of selection.starred) mark("★", weights.layers[layer], head);
-  for (const layer of weights.layers) for (const head of layer.sent.off) mark("✕", layer, head);
+  for (const [layer, head] of between ? [] : selection.starred) mark("★", weights.layers[layer], head);
+  for (const layer of between ? [] : weights.layers) for (const head of layer.sent.off) mark("✕", layer, head);
   const [x, y] = corner(selected, selection.head);
   Object.assign(context, { strokeStyle: QUERY_COLOUR, lineWidth: 2.5, shadowBlur: 0 }).strokeRect(x, y, across, down);
 }

@@ -1,8 +1,8 @@
 // A layer's queries or keys: where its patches lie, and which of them a query means.
 
-/** @import {Cell, Place, Query, Scene, SentTokens} from "./types.js" */
+/** @import {Box, Cell, Place, Query, Scene, SentTokens} from "./types.js" */
 
-/** @param {Query} query @returns {query is Cell | Place} */
+/** @param {Query} query @returns {query is Place} */
 export const isPatch = (query) => query !== null && typeof query === "object";
 
 export class Tokens {
@@ -31,13 +31,22 @@ export class Tokens {
    */
   cellOf(query) {
     if (!isPatch(query)) return null;
-    if (Array.isArray(query)) return query;
     const [left, top, right, bottom] = this.scene.seen;
     const [height, width] = this.scene.filled;
     const inInput = [(query.y - top) / ((bottom - top) / height), (query.x - left) / ((right - left) / width)];
     const [row, col] = inInput.map((at, axis) => Math.floor((at - this.sent.origin[axis]) / this.sent.pitch[axis]));
     const isOnGrid = row >= 0 && row < this.rows && col >= 0 && col < this.cols;
     return isOnGrid && query.x < right && query.y < bottom ? [row, col] : null;
+  }
+
+  /** How much of each column, and of each row, lies inside a box of the picture. @param {Box} box */
+  covered(box) {
+    return [this.cols, this.rows].map((cells, axis) => {
+      const [start, end] = [this.sent.box[axis], this.sent.box[axis + 2]];
+      const inCells = (/** @type {number} */ at) => (cells * (at / this.scene.size[axis] - start)) / (end - start);
+      const [from, to] = [inCells(box[axis]), inCells(box[axis + 2])];
+      return Array.from({ length: cells }, (_, cell) => Math.max(0, Math.min(to, cell + 1) - Math.max(from, cell)));
+    });
   }
 
   /** -1 where it is none of these tokens. @param {Query} query */

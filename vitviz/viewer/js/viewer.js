@@ -1,179 +1,165 @@
-// The explorer. Python computes the weights, statistics and colours (payload.py); this keeps the selection,
-// follows the pointer and the keys, has the other modules draw, and reports back (selection.py).
+// The explorer. Python computes the weights, statistics and colours (payload.py); this follows the pointer and the
+// keys, has the panes draw, and reports what the user changed.
 
-import { showControls, startControls, stepped } from "./controls.js";
-import { markDot, plotDepth } from "./depth_plot.js";
-import { frameOf } from "./frame.js";
-import { drawLegend } from "./legend.js";
-import { MARKUP } from "./markup.js";
-import { Stage } from "./stage.js";
-import { Thumbnails } from "./thumbnails.js";
-import { Layer, Weights } from "./weights.js";
+import { Choices } from "./choices.js";
+import { showControls, startControls } from "./controls.js";
+import { NO_POINTER, framesOf, isPinned } from "./frame.js";
+import { followGestures } from "./gestures.js";
+import { VIEWER_MARKUP } from "./markup.js";
+import { Pane } from "./pane.js";
+import { Parcel, unframed } from "./parcel.js";
+import { isPatch } from "./tokens.js";
 import { same } from "./words.js";
 
+/** @import {Pointer} from "./frame.js" */
 /** @import {Part} from "./markup.js" */
-/** @import {Box, CrossChoice, Header, Place, Select, Selection} from "./types.js" */
+/** @import {Selection} from "./types.js" */
+/** @typedef {(key: string, value: unknown) => void} Send */
 
 const REPORT_DELAY = 120; // ms: a held arrow key is one report
 /** @type {Record<string, number[]>} */
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
+/** Of one picture and its models. */
 class Viewer {
-  /** @param {ParentNode} parent */
-  constructor(parent) {
-    this.root = Object.assign(document.createElement("div"), { className: "viewer", innerHTML: MARKUP });
+  /** @param {ParentNode} parent @param {Parcel} parcel */
+  constructor(parent, parcel) {
+    this.root = Object.assign(document.createElement("div"), { className: "viewer", innerHTML: VIEWER_MARKUP });
     parent.append(this.root);
-    this.weights = /** @type {Weights} */ (/** @type {unknown} */ (null));
-    this.selection = /** @type {Selection} */ ({});
-    /** @type {Partial<Selection>} All that the user changed on this trace, since a report may overtake the last. */
-    this.changes = {};
-    /** @type {Place | null} Under the pointer. */
-    this.pointed = null;
-    this.shiftIsHeld = false;
-    /** @type {((key: string, value: unknown) => void) | undefined} Absent where there is no server. */
+    this.parcel = parcel;
+    this.choices = new Choices(parcel.header);
+    this.pointer = NO_POINTER;
+    /** @type {Send | undefined} Absent where there is no server. */
     this.send = undefined;
-    this.request = this.timer = 0;
-    this.stage = new Stage(this.part);
-    this.thumbnails = new Thumbnails(this.part, this.select);
+    this.request = this.timer = this.lastUsed = 0;
+    this.wantsToSave = false;
+    this.panes = framesOf(parcel, this.choices.selections, NO_POINTER).map(
+      (frame, at) => new Pane(this.part(".panes"), frame, (change) => this.select(at, change)),
+    );
+    const [width, height] = parcel.header.sides[0].scene.size;
+    this.root.style.cssText = `--shape: ${width / height}; --dimmed: ${parcel.constants.dimmed}`;
+    this.root.dataset.panes = `${this.panes.length}`;
+    const [start, beside] = this.choices.selections;
+    const restsOnCentre = isPatch(start.query) && !isPinned(parcel, start) && !start.cross;
+    this.root.classList.toggle("first-sight", restsOnCentre && !beside);
     this.ended = new AbortController();
     this.resizes = new ResizeObserver(() => this.redraw());
     this.resizes.observe(this.part(".panes"));
+    startControls(this.part, parcel);
     this.listen();
+    this.show();
   }
 
   /** @type {Part} */
   part = (selector) => this.root.querySelector(selector);
 
-  /** @type {Select} */
-  select = (change) => {
-    if (change.query === null) change = { ...change, wants_readout: true };
-    Object.assign(this.selection, change);
-    Object.assign(this.changes, change);
-    this.showSelection();
-    this.redraw();
+  /** The difference's own fields are the first model's. @param {number} pane @param {Partial<Selection>} change */
+  select(pane, change) {
+    this.lastUsed = pane;
+    this.choices.change(pane < this.parcel.models.length ? pane : 0, change);
+    this.root.classList.remove("first-sight");
+    this.show();
     clearTimeout(this.timer);
     this.timer = setTimeout(() => this.report(), REPORT_DELAY);
-  };
+  }
 
-  /** @param {Uint8Array} bytes */
-  receive(bytes) {
-    const length = new DataView(bytes.buffer, bytes.byteOffset).getUint32(0, true);
-    /** @type {Header} */
-    const header = JSON.parse(new TextDecoder().decode(bytes.subarray(4, 4 + length)));
-    if (header.id !== this.weights?.header.id) {
-      if (!header.layers) return this.report(); // Python left the weights out, believing that they are here
-      const isNew = header.trace !== this.weights?.header.trace;
-      this.weights = new Weights(header, bytes.subarray(4 + length));
-      if (isNew) {
-        this.selection = header.selection;
-        this.changes = {};
-        this.pointed = null;
-        this.stage.start(this.weights);
-        startControls(this.part, this.weights);
-        plotDepth(this.part, this.weights, this.select);
-        this.showSelection();
-      }
-    }
-    this.redraw();
+  /** Other weights of the same traces. @param {Parcel} parcel */
+  receive(parcel) {
+    this.parcel = parcel;
+    this.show();
+    if (this.wantsToSave) this.save();
+  }
+
+  /** It waits for the weights of the latest click. */
+  save() {
+    this.wantsToSave = !this.parcel.suits(this.choices.selections);
+    if (!this.wantsToSave) this.parcel.save(this.choices.selections);
   }
 
   end() {
     this.ended.abort();
     this.resizes.disconnect();
     clearTimeout(this.timer);
-    this.stage.end();
+    for (const pane of this.panes) pane.end();
     this.root.remove();
   }
 
   report() {
     clearTimeout(this.timer);
     this.timer = 0;
-    const held = this.weights && {
-      changes: { [this.weights.header.trace]: this.changes },
-      has: this.weights.header.id,
-    };
-    this.send?.("report", { ...held, at: Date.now() });
+    this.send?.("report", { changes: this.choices.changes, has: this.parcel.header.id, at: Date.now() });
   }
 
   listen() {
-    const stage = this.part(".stage");
-    const menu = this.part(".display");
-    const { signal } = this.ended;
-    stage.onpointermove = stage.onpointerdown = (/** @type {PointerEvent} */ event) => this.point(event);
-    stage.onpointerleave = stage.onpointercancel = () => this.point(null);
-    stage.onpointerup = (/** @type {PointerEvent} */ event) => {
-      this.point(event);
-      if (this.pointed && !event.button) this.click(this.pointed);
-    };
+    this.panes.forEach((pane, at) =>
+      followGestures(pane.part(".stage"), this.parcel.header.sides[0].scene.size, {
+        point: (pointer) => this.point(pointer),
+        click: (place, mayRelease) => {
+          const change = this.choices.clicked(pane.resting, place, mayRelease);
+          if (change) this.select(at, change);
+        },
+        brush: (region) => this.select(at, { region, order: "region" }),
+        fingerBrushes: () => this.choices.selections[0].order === "region",
+      }),
+    );
+    this.part(".save").onclick = () => this.save();
     // The next click may be on Export, which must see this selection.
     this.root.onpointerleave = () => this.timer && this.report();
+    const menu = this.part(".display");
+    const { signal } = this.ended;
     const closeMenu = (/** @type {Event} */ event) => (menu.open &&= event.composedPath().includes(menu));
     document.addEventListener("pointerdown", closeMenu, { signal });
-    document.addEventListener("keydown", (event) => this.press(event), { signal });
+    // In the capture phase, a dialog that Escape is about to close is still there.
+    document.addEventListener("keydown", (event) => this.press(event), { signal, capture: true });
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.redraw(), { signal });
   }
 
-  /** @param {PointerEvent | null} event */
-  point(event) {
-    if (!this.weights) return;
-    this.pointed = event && this.stage.placeOf(event, this.weights.header.scene);
-    this.shiftIsHeld = event?.shiftKey ?? false;
+  /** @param {Pointer} pointer */
+  point(pointer) {
+    this.pointer = pointer;
+    this.root.classList.remove("first-sight");
     this.redraw();
-  }
-
-  /** Pins a patch or lets it go; in a decoder, chooses the object there. @param {Place} place */
-  click(place) {
-    const { header } = this.weights;
-    const layer = this.weights.selected(this.selection);
-    if (layer instanceof Layer) {
-      const [among] = layer.ends(this.selection.direction);
-      const cell = among.cellOf(place);
-      if (cell) this.select({ query: same(cell, among.cellOf(this.selection.query)) ? null : place });
-    } else {
-      const found = objectAt(place, header.crossChoices);
-      if (found) this.select({ cross_query: found.query });
-    }
   }
 
   /** @param {KeyboardEvent} event */
   press(event) {
     const target = /** @type {Element} */ (event.composedPath()[0]);
     const elsewhere = !this.root.contains(target) && target.closest("input, textarea, select, [role], [data-baseweb]");
-    if (!this.weights || elsewhere || event.altKey || event.metaKey || event.ctrlKey) return;
+    const isCovered = [...document.querySelectorAll("[role=dialog]")].some((dialog) => dialog.checkVisibility());
+    if (elsewhere || isCovered || event.altKey || event.metaKey || event.ctrlKey) return;
     if (event.key === "Escape") {
-      this.pointed = null;
+      this.pointer = NO_POINTER;
       if (this.part(".display").open) this.part(".display").open = false;
-      else this.select({ query: null });
+      else this.select(this.lastUsed, { query: null });
       return;
     }
     const step = ARROWS[event.key];
-    if (!step || target.matches("input") || (target.matches("select") && step[1])) return;
+    if (!step || target.matches("[type=range]") || (target.matches("select") && step[1])) return;
     event.preventDefault();
-    this.select(stepped(this.weights, this.selection, step));
+    this.panes[this.lastUsed].step(step);
   }
 
-  showSelection() {
-    showControls(this.part, this.weights, this.selection, this.select);
-    markDot(this.part, this.selection);
+  /** All that follows from the selection. */
+  show() {
+    const frames = framesOf(this.parcel, this.choices.selections, NO_POINTER);
+    const { opacity, grey } = frames[0].selection.display;
+    this.root.style.setProperty("--opacity", `${opacity}`);
+    this.root.classList.toggle("grey", grey);
+    showControls(this.part, frames[this.lastUsed], (change) => this.select(this.lastUsed, change));
+    this.panes.forEach((pane, at) => pane.show(frames[at]));
+    this.redraw();
   }
 
   redraw() {
     this.request ||= requestAnimationFrame(() => {
       this.request = 0;
-      if (!this.weights || !this.root.isConnected) return;
-      const frame = frameOf(this.weights, this.selection, this.pointed, this.shiftIsHeld);
-      this.thumbnails.draw(frame);
-      this.stage.draw(frame);
-      drawLegend(this.part, frame, this.send !== undefined);
+      if (!this.root.isConnected) return;
+      const frames = framesOf(this.parcel, this.choices.selections, this.pointer);
+      // Painting reads the layout, and would have it worked out again after each change of text.
+      this.panes.forEach((pane, at) => pane.paint(frames[at]));
+      this.panes.forEach((pane, at) => pane.write(frames[at], this.send !== undefined));
     });
   }
-}
-
-/** The smallest of the sure detections whose boxes hold a place. @param {Place} place @param {CrossChoice[]} choices */
-function objectAt({ x, y }, choices) {
-  const holds = (/** @type {Box} */ [left, top, right, bottom]) => left <= x && x <= right && top <= y && y <= bottom;
-  const area = (/** @type {CrossChoice} */ { box }) => (box ? (box[2] - box[0]) * (box[3] - box[1]) : 0);
-  return choices.filter(({ sure, box }) => sure && box && holds(box)).sort((a, b) => area(a) - area(b))[0];
 }
 
 /** @type {WeakMap<ParentNode, Viewer>} */
@@ -181,15 +167,38 @@ const viewers = new WeakMap();
 
 /**
  * Streamlit calls this again whenever the data or the theme changes.
- * @param {{data: Uint8Array, parentElement: ParentNode, setStateValue?: (key: string, value: unknown) => void}} component
+ * @param {{data: Uint8Array, parentElement: ParentNode, setStateValue?: Send}} component
  */
 export default function mount({ data, parentElement, setStateValue }) {
-  const viewer = viewers.get(parentElement) ?? new Viewer(parentElement);
-  viewers.set(parentElement, viewer);
-  viewer.send = setStateValue;
-  viewer.receive(data);
+  const [header, body] = unframed(data);
+  const earlier = viewers.get(parentElement);
+  const tracesOf = (/** @type {typeof header} */ { sides }) => sides.map((side) => side.trace);
+  if (earlier && header.id === earlier.parcel.header.id) {
+    earlier.redraw();
+  } else if (!header.sides) {
+    // Python left the weights out, believing that they are here.
+    setStateValue?.("report", { changes: earlier?.choices.changes, at: Date.now() });
+  } else if (earlier && same(tracesOf(header), tracesOf(earlier.parcel.header))) {
+    earlier.receive(new Parcel(header, body));
+  } else {
+    earlier?.end();
+    viewers.set(parentElement, new Viewer(parentElement, new Parcel(header, body)));
+  }
+  const viewer = viewers.get(parentElement);
+  if (viewer) viewer.send = setStateValue;
   return () => {
-    viewer.end();
+    viewers.get(parentElement)?.end();
     viewers.delete(parentElement);
   };
+}
+
+/** In the page of assets.py. */
+export function mountInFile() {
+  const text = atob(document.querySelector("#payload")?.textContent ?? "");
+  const data = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) data[at] = text.charCodeAt(at);
+  const [{ picture, sides }] = unframed(data);
+  document.title = [picture, ...sides.map((side) => side.model)].join(" · ");
+  document.querySelector("h1")?.append(document.title);
+  mount({ data, parentElement: document.body });
 }

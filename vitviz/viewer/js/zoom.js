@@ -2,7 +2,8 @@
 
 import { Layer } from "./weights.js";
 
-/** @import {AnyLayer, HeadMap} from "./weights.js" */
+/** @import {HeadMap} from "./maps.js" */
+/** @import {AnyLayer} from "./weights.js" */
 
 const SMALL_WINDOW = 1 / 3; // of its grid's shorter side
 

@@ -1,38 +1,31 @@
-"""The explorer. The script draws; only its selection comes back."""
+"""The explorer. The script draws; only what the user changed comes back."""
 
+import json
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import streamlit as st
-from pydantic import Field
 
-from vitviz.declaration import Options
 from vitviz.errors import VitvizError
 from vitviz.files import digest_of
-from vitviz.ui import controls, focus, link, session
-from vitviz.ui.cached_sources import CachedSources, pictures_of
+from vitviz.ui import link, session, widgets
+from vitviz.ui.cached_sources import CachedSources, with_models
+from vitviz.ui.explorer_exports import selected_heads, starred_heads
 from vitviz.ui.export_dialog import export_button
+from vitviz.ui.words import explained
 from vitviz.viewer import assets, payload
-from vitviz.viewer.selection import Selection
-from vitviz.viewer.standalone import view
-from vitviz.views.chosen_heads import ChosenHeads
-from vitviz.views.cross import Cross
-from vitviz.views.sources import Sources
-from vitviz.views.view import View
+from vitviz.viewer.selection import ModelChoice, Selection, fitted_together
+from vitviz.viewer.side import Side
 from vitviz.vocabulary import Head
 
 _viewer = st.components.v2.component("vitviz_explorer", js=assets.SCRIPT, css=assets.STYLE)
 
 
-class ExplorePage(Options):
-    starred_rows: list[str] | None = Field(None, title="A row for each picture")
-
-
 @dataclass
 class _Stars:
-    """As the script has them."""
+    """One model's, as the script has them."""
 
     heads: list[Head]
     revision: int = 0
@@ -40,49 +33,77 @@ class _Stars:
 
 
 def show(sources: CachedSources) -> None:
-    visit, trace = session.current(), sources.traces[0][0]
+    visit = session.current()
+    _follow_link()
+    waiting, explorer = st.empty(), st.container()
+    with (toolbar := st.container(horizontal=True, vertical_alignment="center")):
+        _pick_beside()
+        st.space("stretch")
+    if visit.beside and visit.beside != visit.model:
+        with waiting, explained():
+            sources = _with_beside(sources, visit.beside)
+    models = [visit.model, str(visit.beside)][: len(sources.models)]
+    sides = _sides(sources, models)
+
+    is_there = _report().get("has") == payload.contents(sides)
+    keep = partial(_keep_changes, {side.name: model for side, model in zip(sides, models, strict=True)}, visit.picture)
+    with explorer:
+        data = payload.reminder(sides) if is_there else payload.pack(sides, can_save=True)
+        _viewer(key="explorer", data=data, on_report_change=keep)
+    _carry_link(models)
+    with toolbar:
+        count, starred = sum(len(side.selection.starred) for side in sides), partial(starred_heads, sides, sources)
+        export_button("starred-heads", starred, f"Export starred ({count})", type="secondary", disabled=not count)
+        export_button("head", partial(selected_heads, sides, sources))
+
+
+def _pick_beside() -> None:
+    visit = session.current()
+    names: dict[str | None, str] = {None: "One model"}
+    names |= {name: f"Beside {name}" for name in visit.own.models if name != visit.model}
+    shown, keep = visit.beside if visit.beside in names else None, partial(setattr, visit, "beside")
+    widgets.menu("Second model", names, shown, keep, label_visibility="collapsed", width=220)
+
+
+def _with_beside(sources: CachedSources, beside: str) -> CachedSources:
+    """Each model keeps its own crop, so that adding one changes nothing of the other."""
+    both = replace(sources, models=[*sources.models, *with_models(sources, [beside]).models])
+    both = both.with_settings(same_part=False)
+    _ = both.traces  # here, where a failure leaves the first model on the page
+    return both
+
+
+def _sides(sources: CachedSources, models: list[str]) -> list[Side]:
+    visit, traces, sides = session.current(), sources.traces[0], []
+    chosen = [replace(visit, model=name).chosen(Selection, starred=visit.own.stars.get(name, [])) for name in models]
+    for place, selection in enumerate(fitted_together(chosen, traces)):
+        stars = st.session_state.setdefault("stars", {}).setdefault(models[place], _Stars(selection.starred))
+        if set(stars.heads) != set(selection.starred):
+            stars.heads, stars.revision = selection.starred, stars.revision + 1
+        key = sources.key(sources.models[place][1], sources.picture), models[place], visit.size, stars.revision
+        sides.append(Side(traces[place], selection, digest_of(repr(key).encode())))
+    return sides
+
+
+def _follow_link() -> None:
+    visit = session.current()
+    beside = session.page().linked.pop("beside", None)
     if linked := link.follow(Selection):
         visit.own.restar(visit.model, [], linked.starred)
-    selection = focus.selection(trace)
-    stars = st.session_state.setdefault("stars", _Stars(selection.starred))
-    if set(stars.heads) != set(selection.starred):
-        stars.heads, stars.revision = selection.starred, stars.revision + 1
-    name = digest_of(f"{sources.key(sources.model, sources.picture)} {visit.size} {stars.revision}".encode())
-    needed = f"{name} {payload.contents(trace, selection)}"
-    is_there = _report().get("has") == needed
-    data = payload.framed({"id": needed}) if is_there else payload.pack(trace, selection, name)
-    _viewer(key="explorer", data=data, on_report_change=partial(_keep_changes, name, (visit.model, visit.picture)))
-    link.carry(visit.chosen(Selection), "view")
+    if beside and visit.beside:
+        with suppress(VitvizError):
+            own = ModelChoice.checked(beside).model_dump(exclude_unset=True, exclude={"starred"})
+            replace(visit, model=visit.beside).choose(ModelChoice, **own)
 
-    def figure_of(heads: list[Any]) -> ChosenHeads:
-        return ChosenHeads(heads=heads, query=selection.query, direction=selection.direction, display=selection.display)
 
-    def selected() -> tuple[View, Sources]:
-        layer, head = selection.layer or 0, selection.head
-        if selection.cross:
-            return Cross(
-                layer=layer, queries=[selection.cross_query or 0], head=head, display=selection.display
-            ), sources
-        return figure_of([(layer, head)]), sources
-
-    def starred() -> tuple[View, Sources]:
-        rows = controls.pictures(visit.chosen(ExplorePage), "starred_rows", [visit.picture], most=12)
-        query = selection.query if rows == [visit.picture] else focus.for_every_picture(trace, selection.query)
-        return figure_of(selection.starred).changed(query=query), replace(sources, pictures=pictures_of(rows))
-
-    with st.container(horizontal=True, horizontal_alignment="right"):
-        about = "This explorer as one file that needs no network, for a paper's supplement."
-        st.download_button(
-            "Save as HTML",
-            lambda: view(trace, **dict(selection)).html,
-            "heads.html",
-            "text/html",
-            help=about,
-            on_click="ignore",
+def _carry_link(models: list[str]) -> None:
+    visit, left_out = session.current(), {"starred"}
+    view = visit.chosen(Selection).model_dump(exclude_defaults=True, exclude=left_out)
+    for beside in models[1:]:
+        view["beside"] = (
+            replace(visit, model=beside).chosen(ModelChoice).model_dump(exclude_defaults=True, exclude=left_out)
         )
-        count = len(selection.starred)
-        export_button("starred-heads", starred, f"Export starred ({count})", type="secondary", disabled=not count)
-        export_button("head", selected)
+    link.write({"view": json.dumps(view, separators=(",", ":"))})
 
 
 def _report() -> dict[str, Any]:
@@ -90,13 +111,17 @@ def _report() -> dict[str, Any]:
     return report if isinstance(report, dict) else {}
 
 
-def _keep_changes(name: str, drawn_for: tuple[str, str]) -> None:
-    """A report about a model or a picture that has since been left is dropped."""
-    visit, stars = session.current(), st.session_state.stars
-    with suppress(VitvizError):
-        if drawn_for == (visit.model, visit.picture) and (changes := _report().get("changes", {}).get(name)):
-            if "starred" in changes:
-                now = Selection.checked({"starred": changes["starred"]}).starred
-                visit.own.restar(visit.model, stars.heads, now)
-                stars.heads = now
-            visit.choose(Selection, **changes)
+def _keep_changes(models: dict[str, str], picture: str) -> None:
+    """`models` are those that were drawn, by their traces' names. A report about a picture since left is dropped."""
+    visit, reported = session.current(), _report().get("changes") or {}
+    for name, model in models.items():
+        with suppress(VitvizError):
+            if picture == visit.picture and (changes := reported.get(name)):
+                if "starred" in changes:
+                    stars, now = (
+                        st.session_state.stars[model],
+                        Selection.checked({"starred": changes["starred"]}).starred,
+                    )
+                    visit.own.restar(model, stars.heads, now)
+                    stars.heads = now
+                replace(visit, model=model).choose(Selection, **changes)

@@ -20,7 +20,9 @@ export function drawLegend(part, frame, hasServer) {
   const colours = weights.parcel.colours(display, scale.signed);
   const evenly = RAMP.map((share) => scale.bottom + share * (scale.top - scale.bottom));
   const ramp = scale.signed && map ? fractions(evenly, scale) : RAMP; // zero keeps the middle colour
-  part(".bar").getContext("2d").putImageData(painted(ramp, RAMP.length, colours), 0, 0);
+  part(".bar")
+    .getContext("2d")
+    .putImageData(painted(ramp, RAMP.length, colours), 0, 0);
 
   const isClipped = map !== null && map.max > scale.top;
   const ticks = ticksOf(scale).map((value) => short(value));

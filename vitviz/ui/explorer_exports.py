@@ -1,0 +1,78 @@
+"""What the explorer shows, as figures."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pydantic import Field
+
+from vitviz.analysis.changes import grids_agree
+from vitviz.declaration import Options
+from vitviz.ui import controls, focus, session
+from vitviz.ui.cached_sources import pictures_of
+from vitviz.ui.export_dialog import variant
+from vitviz.viewer.side import Side
+from vitviz.views.chosen_heads import ChosenHeads
+from vitviz.views.cross import Cross
+from vitviz.views.grid import Column, Grid
+from vitviz.views.sources import Sources
+from vitviz.views.view import View
+from vitviz.vocabulary import Head
+
+
+class StarredForm(Options):
+    starred_rows: list[str] | None = Field(None, title="A row for each picture")
+
+
+def selected_heads(sides: Sequence[Side], sources: Sources) -> tuple[View, Sources]:
+    """A decoder's head has a figure of its own, and cannot stand beside another model's."""
+    if len(sides) == 1:
+        return _alone(sides[0]), sources
+    both = {} if any(side.selection.cross for side in sides) else {"both": "Both models"}
+    chosen = variant(both | {"first": "The first", "second": "The second"})
+    if chosen != "both":
+        place = 0 if chosen == "first" else 1
+        return _alone(sides[place]), sources.part(0, place)
+    first, second = sides
+    columns = [_column(first, 0, _head(first)), _column(second, 1, _head(second))]
+    ours, theirs = (side.trace.ends(_head(side)[0], side.selection.direction)[1].grid for side in sides)
+    if grids_agree(first.trace.scene, ours, second.trace.scene, theirs):
+        columns.append(columns[1].changed(minus=0, minus_head=None if _head(first) == _head(second) else _head(first)))
+    return Grid(columns=columns, queries=[first.selection.query], display=first.selection.display), sources
+
+
+def starred_heads(sides: Sequence[Side], sources: Sources) -> tuple[View, Sources]:
+    visit, first = session.current(), sides[0]
+    rows = controls.pictures(visit.chosen(StarredForm), "starred_rows", [visit.picture], most=12)
+    sources, query = replace(sources, pictures=pictures_of(rows)), first.selection.query
+    if rows != [visit.picture]:
+        query = focus.for_every_picture(first.trace, query)
+    if len(sides) == 1:
+        return _chosen(first, first.selection.starred).changed(query=query), sources
+    columns = [_column(side, place, head) for place, side in enumerate(sides) for head in side.selection.starred]
+    return Grid.checked(
+        {"columns": columns, "queries": [query] * len(rows), "display": first.selection.display}
+    ), sources
+
+
+def _alone(side: Side) -> View:
+    shown, (layer, head) = side.selection, _head(side)
+    if shown.cross:
+        queries = [shown.cross_query or 0]
+        return Cross(layer=layer, head=head, queries=queries, weighted=shown.weighted, display=shown.display)
+    return _chosen(side, [(layer, head)])
+
+
+def _head(side: Side) -> Head:
+    return side.selection.layer or 0, side.selection.head
+
+
+def _chosen(side: Side, heads: list[Head]) -> ChosenHeads:
+    shown = side.selection
+    return ChosenHeads(
+        heads=heads, query=shown.query, direction=shown.direction, weighted=shown.weighted, display=shown.display
+    )
+
+
+def _column(side: Side, place: int, head: Head) -> Column:
+    shown = side.selection
+    return Column(model=place, layer=head[0], head=head[1], direction=shown.direction, weighted=shown.weighted)

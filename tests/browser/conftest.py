@@ -6,7 +6,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from support import ROOT
 
+import vitviz
 from browser.driving import QUIET, Tab, served
+from browser.exploring import EXACT
 
 LOCAL = ("http://localhost:", "blob:", "data:", "file:")
 
@@ -60,3 +62,14 @@ def visit(browser):
         assert tab.errors == [] and tab.page.get_by_test_id("stException").count() == 0
         assert [url for url in tab.requests if not url.startswith(LOCAL)] == []
         tab.page.context.close()
+
+
+@pytest.fixture
+def opened(visit, tmp_path):
+    """The explorer as a file, with the network off."""
+
+    def open_file(traces, browser=None, **start):
+        vitviz.view(traces, **{"display": EXACT} | start).save(tmp_path / "heads.html")
+        return visit((tmp_path / "heads.html").as_uri(), offline=True, **browser or {})
+
+    return open_file

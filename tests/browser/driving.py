@@ -109,29 +109,8 @@ class Tab:
 
     def place(self, trace, row, col, grid=None):
         """A patch's centre, on the screen."""
-        stage, (x, y) = self.page.locator(".stage").bounding_box(), centres(trace, grid)[row, col]
+        stage, (x, y) = self.page.locator(".stage").first.bounding_box(), centres(trace, grid)[row, col]
         return stage["x"] + x * stage["width"], stage["y"] + y * stage["height"]
-
-    def colours(self, trace, grid=None):
-        """[row, col, rgb] of the overlay, once the next frame is drawn."""
-        read = """async (canvas, points) => {
-            await new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)));
-            const { data, width, height } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-            return points.map(([x, y]) => 4 * (Math.floor(y * height) * width + Math.floor(x * width)))
-                .map((at) => [...data.slice(at, at + 3)]);
-        }"""
-        points = centres(trace, grid, 3 / 8)  # the outline of a query on a finer grid may cross the very middle
-        colours = self.page.locator(".map").evaluate(read, points.reshape(-1, 2).tolist())
-        return np.reshape(colours, (*points.shape[:2], 3))
-
-    def is_drawn_at(self, points):
-        """Whether the overlay has anything at each (x, y), in fractions of the picture."""
-        read = """async (canvas, points) => {
-            await new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)));
-            const context = canvas.getContext("2d");
-            return points.map(([x, y]) => context.getImageData(x * canvas.width, y * canvas.height, 1, 1).data[3] > 0);
-        }"""
-        return self.page.locator(".map").evaluate(read, np.asarray(points).tolist())
 
 
 def centres(trace, grid=None, share=1 / 2):

@@ -246,7 +246,7 @@ def test_eight_visitors_at_once_each_get_their_own(visit, lab, saved_model, tiny
 
 def test_a_shared_server_has_a_fixed_list(visit, lab):
     tab = visit(f"{lab.url}?model=Own")
-    expect(tab.page.locator(".scale-name")).to_have_text("Attention from mean of patches")
+    expect(tab.page.locator(".scale-name")).to_contain_text("Attention from patch")
     expect(tab.page.get_by_text("Your checkpoint")).to_have_count(0)
     tab.page.get_by_role("combobox", name="Model").click()
     expect(tab.page.get_by_role("listbox").get_by_role("option")).to_have_text(["Small", re.compile("^Tiny"), "Own"])

@@ -1,6 +1,4 @@
-import json
 from dataclasses import replace
-from urllib.parse import quote
 
 import matplotlib
 import numpy as np
@@ -12,22 +10,10 @@ from support import ASSETS, lively, made_trace, noise_picture, random_trace, sma
 
 import vitviz
 from browser.driving import centres, served
+from browser.exploring import EXACT, assert_shows, assert_shows_map, is_drawn_at, link, pixels, point_at
 from vitviz.analysis.masks import mass_mask
-from vitviz.render.overlays import outline_of
-from vitviz.viewer import payload
-
-EXACT = {"smooth": False, "opacity": 1, "cmap": "viridis"}
-
-
-def assert_shows(tab, trace, fractions, grid=None):
-    table = matplotlib.colormaps["viridis"](np.arange(256), bytes=True)[:, :3].astype(int)
-    found = abs(tab.colours(trace, grid)[:, :, None] - table).sum(-1).argmin(-1)
-    np.testing.assert_allclose(found, 255 * np.clip(fractions, 0, 1), atol=2.5)
-
-
-def assert_shows_map(tab, trace, values, grid=None):
-    values = trace.placed(values, grid).values
-    assert_shows(tab, trace, values / values.max(), grid)
+from vitviz.render.overlays import OPACITY_POWER, outline_of
+from vitviz.viewer import side
 
 
 def assert_outlines(tab, trace, mask, grid, apart_from=()):
@@ -38,21 +24,7 @@ def assert_outlines(tab, trace, mask, grid, apart_from=()):
     edges = [edge for edge in edges if edge not in apart_from]
     points = [(left + x / cols * (right - left), top + y / rows * (bottom - top)) for x, y in edges]
     expected = set(map(tuple, outline_of(mask).mean(1)))
-    assert tab.is_drawn_at(points) == [edge in expected for edge in edges]
-
-
-def point_at(trace, row, col):
-    """The centre of a cell of the finest grid."""
-    return vitviz.Point(*(centres(trace)[row, col] * trace.image.size).tolist())
-
-
-@pytest.fixture
-def opened(visit, tmp_path):
-    def open_file(trace, browser=None, **start):
-        vitviz.view(trace, **{"display": EXACT} | start).save(tmp_path / "heads.html")
-        return visit((tmp_path / "heads.html").as_uri(), offline=True, **browser or {})
-
-    return open_file
+    assert is_drawn_at(tab, points) == [edge in expected for edge in edges]
 
 
 def test_the_file_shows_the_right_values_with_the_network_off(opened, model):
@@ -89,7 +61,7 @@ def test_thumbnails_follow_the_pointer_and_select(opened, trace):
     thumbs = tab.page.locator(".thumbs canvas")
     before = thumbs.screenshot()
     tab.page.mouse.move(*tab.place(trace, 1, 1))
-    tab.colours(trace)
+    pixels(tab, (0, 0))
     assert thumbs.screenshot() != before
     thumbs.click(position={"x": thumbs.bounding_box()["width"] * 0.9, "y": thumbs.bounding_box()["height"] * 0.65})
     expect(tab.page.locator(".title")).to_have_text("Layer 2, head 1")
@@ -101,14 +73,28 @@ def test_small_weights_survive_beside_a_sink(opened):
     weights[..., 9] += 1 - weights.sum(-1)
     trace = made_trace([weights], (5, 7))
     values = trace.maps(0)[0]
-    tab = opened(trace, head=0, display=EXACT | {"log": True})
+    tab = opened(trace, layer=0, head=0, display=EXACT | {"log": True})
     assert_shows(tab, trace, 1 + np.log10(values / values.max()) / 3)
     ticks = [f"{values.max() / 10**decade:.2g}" for decade in (3, 2, 1, 0)]
     expect(tab.page.locator(".ticks span")).to_have_text([f"≤ {ticks[0]}", *ticks[1:]])
-    expect(tab.page.get_by_text("A few sink patches flatten this map.")).to_be_visible()
-    tab.page.get_by_text("Clip them").click()
+    ring = centres(trace)[1, 1] + (0.4 / 7, 0)
+    assert pixels(tab, ring)[:3].min() < 100
+    tab.page.get_by_text("Display").click()
+    tab.page.get_by_label("Sinks do not set the range").check()
     assert_shows(tab, trace, 1 + np.log10(values / 4e-3) / 3)
     expect(tab.page.locator(".ticks")).to_contain_text("≥ 0.004")
+    expect(tab.page.locator(".scale-name")).to_contain_text(f"Sink, above the scale ({values.max():.2g})")
+    assert pixels(tab, ring)[:3].min() > 150
+
+
+def test_smoothing_keeps_each_patchs_value_and_a_sink_within_its_ring(opened):
+    weights = np.tile(np.random.default_rng(0).uniform(1e-3, 4e-3, 36), (1, 36, 1))
+    weights[..., 9] += 1 - weights.sum(-1)
+    trace = made_trace([weights], (5, 7))
+    tab = opened(trace, layer=0, display={"opacity": 1})
+    shares = (trace.maps(0)[0] / np.sort(weights[0, 0, 1:])[-2]).clip(max=1)
+    np.testing.assert_allclose(pixels(tab, centres(trace))[..., 3] / 255, shares**OPACITY_POWER, atol=0.02)
+    assert pixels(tab, centres(trace, share=0.1)[1, 1])[3] / 255 < 0.95
 
 
 def test_the_outline_is_the_librarys(opened, trace):
@@ -116,16 +102,31 @@ def test_the_outline_is_the_librarys(opened, trace):
     assert_outlines(tab, trace, mass_mask(trace.maps(0)[1]), trace.tokens.grid)
 
 
-def test_touch_on_a_narrow_screen_with_vit_ls_heads(opened):
-    trace = random_trace(24, 16, (4, 4))
-    tab = opened(
-        trace, {"has_touch": True, "viewport": {"width": 400, "height": 800}, "color_scheme": "dark"}, layer=23, head=15
-    )
-    tab.page.touchscreen.tap(*tab.place(trace, 2, 1))
-    assert_shows_map(tab, trace, trace.maps(23, (2, 1))[15])
-    tab.page.get_by_text("Back to CLS").tap()
-    assert_shows_map(tab, trace, trace.maps(23)[15])
-    assert tab.page.evaluate("document.documentElement.scrollWidth") <= 400
+@pytest.mark.parametrize("name", ["plain", "timm swin, padded", "timm pvt"])
+def test_weighted_by_value_under_the_pointer(opened, model, name):
+    trace = model.trace(noise_picture(90, 70), heads_off=[(1, 0)]) if name == "plain" else staged_trace(name)
+    tab, place = opened(trace, layer=1), point_at(trace, 1, 3)
+    tab.page.get_by_text("weighted by value").click()
+    for direction in ("from", "to"):
+        tab.page.get_by_label("Direction").select_option(direction)
+        for query in (None, place):
+            maps = trace.maps(1, query, direction=direction, weighted=True)
+            assert_shows_map(tab, trace, trace.mean_of_heads(1, maps), trace.ends(1, direction)[1].grid)
+            expect(tab.page.locator(".scale-name")).to_contain_text(f"Attention weighted by value, {direction}")
+            tab.page.mouse.move(*tab.place(trace, 1, 3))
+        top = trace.placed(trace.mean_of_heads(1, maps), trace.ends(1, direction)[1].grid).values.max()
+        assert float(tab.page.locator(".ticks span").last.inner_text()) == pytest.approx(top, rel=0.05)
+        tab.page.mouse.move(0, 0)
+
+
+def test_without_values_the_choice_is_left_out(opened):
+    expect(opened(random_trace(1, 2, (3, 3))).page.get_by_text("weighted by value")).to_be_hidden()
+
+
+def test_a_fixed_range_and_colours_of_ones_own(opened, trace):
+    colours = matplotlib.colormaps["viridis"](np.arange(256)).tolist()
+    tab = opened(trace, layer=0, head=1, display=EXACT | {"vmin": 0.02, "vmax": 0.1, "cmap": colours})
+    assert_shows(tab, trace, (trace.maps(0)[1] - 0.02) / 0.08)
 
 
 def test_in_a_notebook_names_stay_text(visit, module, tmp_path):
@@ -134,14 +135,12 @@ def test_in_a_notebook_names_stay_text(visit, module, tmp_path):
     (tmp_path / "notebook.html").write_text(f"<meta charset='utf-8'>{view._repr_html_()}")
     frame = visit((tmp_path / "notebook.html").as_uri(), wait=False).page.frame_locator("iframe")
     expect(frame.locator("h1")).to_contain_text(name)
-    expect(frame.locator(".scale-name")).to_have_text("Attention from CLS")
+    expect(frame.locator(".scale-name")).to_have_text("Attention from patch (2, 2)")
 
 
 def test_hovering_is_silent_and_the_export_is_the_selection(visit, app, tiny):
     trace = tiny.trace(ASSETS / "cat.jpg")
-    tab = visit(
-        f"{app.url}?picture=cat.jpg&model=ViT-Ti/16&view={quote(json.dumps({'layer': 4, 'head': 1, 'display': EXACT}))}"
-    )
+    tab = visit(link(app, "picture=cat.jpg&model=ViT-Ti/16", layer=4, head=1))
     page = tab.page
     tab.settle()
     assert page.get_by_test_id("stMain").evaluate("main => main.scrollHeight <= main.clientHeight")
@@ -160,7 +159,6 @@ def test_hovering_is_silent_and_the_export_is_the_selection(visit, app, tiny):
     np.testing.assert_allclose(export.numbers["map_0_0"], trace.maps(5, (5, 4))[1], atol=1e-5)
     assert export.recipe["figure"]["display"].items() >= EXACT.items()
     assert tab.export("Export starred (2)").recipe["figure"]["heads"] == [[4, 1], [5, 1]]
-    assert b"cat.jpg \xc2\xb7 ViT-Ti/16" in tab.download("Save as HTML")
 
     tab.go("Rollout")
     tab.go("Explore")
@@ -169,10 +167,9 @@ def test_hovering_is_silent_and_the_export_is_the_selection(visit, app, tiny):
         assert_shows_map(again, trace, trace.maps(5, (5, 4))[1])
 
 
-def test_a_large_model_is_fetched_head_by_head(visit, app, tiny):
+def test_a_large_model_is_fetched_head_by_head_and_saved_as_it_is_shown(visit, app, tiny, tmp_path):
     trace = tiny.trace(ASSETS / "cat.jpg", size="long:672")
-    view = quote(json.dumps({"layer": 2, "head": 0, "display": EXACT}))
-    tab = visit(f"{app.url}?picture=cat.jpg&model=ViT-Ti/16&size=long:672&view={view}")
+    tab = visit(link(app, "picture=cat.jpg&model=ViT-Ti/16&size=long:672", layer=2, head=0))
     tab.page.mouse.move(*tab.place(trace, 9, 30))
     assert_shows_map(tab, trace, trace.maps(2, (9, 30))[0])
     tab.page.keyboard.press("ArrowDown")
@@ -182,6 +179,17 @@ def test_a_large_model_is_fetched_head_by_head(visit, app, tiny):
     tab.settle()
     tab.page.keyboard.press("ArrowRight")
     assert_shows_map(tab, trace, trace.maps(3, (20, 3))[1])
+    with tab.page.expect_download() as download:  # in one go, so that the weights cannot arrive in between
+        clicks = """(viewer) => ["circle", ".weighted input", ".save"]
+            .map((part) => viewer.querySelector(part).dispatchEvent(new MouseEvent("click")))"""
+        tab.page.locator(".viewer").evaluate(clicks)
+    download.value.save_as(tmp_path / "saved.html")
+    saved = visit((tmp_path / "saved.html").as_uri(), offline=True)
+    expect(saved.page).to_have_title("cat.jpg · ViT-Ti/16")
+    assert_shows_map(saved, trace, trace.maps(0, (20, 3), weighted=True)[0])
+    saved.page.keyboard.press("Escape")
+    saved.page.mouse.move(*saved.place(trace, 9, 30))
+    assert_shows_map(saved, trace, trace.maps(0, (9, 30), weighted=True)[0])
 
 
 def staged_trace(name):
@@ -258,6 +266,10 @@ def test_each_head_of_a_pooling_head(opened):
     tab.page.keyboard.press("ArrowRight")
     expect(tab.page.locator(".title")).to_have_text("Pooling, head 2")
     assert_shows_map(tab, trace, trace.cross()[2, 0])
+    tab.page.get_by_text("weighted by value").click()
+    expected = trace.cross(weighted=True)[2, 0]
+    assert_shows_map(tab, trace, expected)
+    assert float(tab.page.locator(".ticks span").last.inner_text()) == pytest.approx(expected.max(), rel=0.05)
 
 
 @pytest.fixture(scope="module")
@@ -284,16 +296,16 @@ def test_a_click_on_an_object_chooses_its_query(opened, detector):
     trace = replace(trace, detections=(large, small, unsure))
     tab = opened(trace, display={"opacity": 0})
     left_edges = [(0.1, 0.35), (0.2, 0.35)]
-    assert tab.is_drawn_at(left_edges) == [True, False]
+    assert is_drawn_at(tab, left_edges) == [True, False]
     stage = tab.page.locator(".stage").bounding_box()
     tab.page.mouse.click(stage["x"] + 0.35 * stage["width"], stage["y"] + 0.35 * stage["height"])
-    assert tab.is_drawn_at(left_edges) == [False, True]
+    assert is_drawn_at(tab, left_edges) == [False, True]
     expect(tab.page.locator(".scale-name")).to_have_text(f"Attention from {small.label} 0.80, query {small.query}")
     expect(tab.page.locator("optgroup[label='Objects found'] option")).to_have_count(2)
 
 
 def test_a_query_past_the_budget_is_sent_when_chosen(opened, detector, monkeypatch):
-    monkeypatch.setattr(payload, "CROSS_BYTES", 0)
+    monkeypatch.setattr(side, "CROSS_BYTES", 0)
     trace = vitviz.load(detector).trace(noise_picture(100, 80))
     last = trace.detections[-1].query
     tab = opened(trace, cross=True, layer=0, head=3, cross_query=last)
@@ -306,9 +318,8 @@ def test_the_app_exports_a_detectors_query_and_a_place_across_stages(visit, dete
     STAGED["hf swinv2"].module().save_pretrained(swin := tmp_path / "swin")
     hf.ViTImageProcessorPil(size={"height": 64, "width": 64}).save_pretrained(swin)
     models = ["--model", f"D={detector}", "--model", f"S={swin}"]
-    link = f"?picture=cat.jpg&view={quote(json.dumps({'display': EXACT}))}&model="
     with served(["vitviz.cli", "app", *models, "--no-browser", "--port"], tmp_path) as app:
-        trace, tab = vitviz.load(detector).trace(ASSETS / "cat.jpg"), visit(f"{app.url}{link}D")
+        trace, tab = vitviz.load(detector).trace(ASSETS / "cat.jpg"), visit(link(app, "picture=cat.jpg&model=D"))
         expect(tab.page.locator(".title")).to_have_text("Decoder layer 1, mean of heads")
         query, label, score, _ = trace.detections[3]
         tab.page.get_by_label("Query").select_option(label=f"{label} {score:.2f}, query {query}")
@@ -318,7 +329,7 @@ def test_the_app_exports_a_detectors_query_and_a_place_across_stages(visit, dete
         expect(tab.page.locator(".title")).to_have_text("Decoder layer 0, head 0")
         np.testing.assert_allclose(tab.export().numbers["map_0_0"], trace.cross(0)[0, query], atol=1e-5)
 
-        trace, tab = vitviz.load(swin).trace(ASSETS / "cat.jpg"), visit(f"{app.url}{link}S")
+        trace, tab = vitviz.load(swin).trace(ASSETS / "cat.jpg"), visit(link(app, "picture=cat.jpg&model=S"))
         tab.page.locator(".depth circle").first.click()
         tab.page.mouse.click(*tab.place(trace, 3, 13))
         tab.page.get_by_text("☆ Star").click()

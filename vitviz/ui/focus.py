@@ -12,12 +12,6 @@ from vitviz.viewer.selection import Selection, place_of
 from vitviz.vocabulary import Point, Query, RelativePoint
 
 
-def selection(trace: Trace) -> Selection:
-    """What the explorer shows."""
-    visit = session.current()
-    return visit.chosen(Selection, starred=visit.own.stars.get(visit.model, [])).fitted(trace)
-
-
 def place_linked_cell(trace: Trace) -> None:
     """A link may give a (row, col). It is kept as a place, which any grid can show."""
     linked = session.current().linked

@@ -1,7 +1,7 @@
 """What a user has chosen in the explorer, and what that shows on a given trace."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 from pydantic import Field
@@ -23,13 +23,7 @@ LIT = 0.2  # of a map's maximum: less is hardly told from black
 Order = Literal["number", "distance", "entropy", "region", "change"]
 
 
-class Choice(Options):
-    def reported(self, changes: Mapping[str, Any]) -> Self:
-        """With those of the script's `changes` that belong here."""
-        return self.changed(**{name: value for name, value in changes.items() if name in type(self).model_fields})
-
-
-class SharedChoice(Choice):
+class SharedChoice(Options):
     """What means the same for every model."""
 
     query: str | Point | None = None
@@ -47,7 +41,7 @@ class SharedChoice(Choice):
     """Whether two models whose heads correspond show the same one."""
 
 
-class ModelChoice(Choice):
+class ModelChoice(Options):
     """What belongs to one model."""
 
     layer: int | None = None
@@ -62,10 +56,6 @@ class ModelChoice(Choice):
 
 
 class Selection(SharedChoice, ModelChoice):
-    @classmethod
-    def of(cls, shared: SharedChoice, own: ModelChoice) -> Self:
-        return cls(**dict(shared), **dict(own))
-
     def fitted(self, trace: Trace) -> Self:
         """As this trace can show it, with nothing left open. It is for drawing and exporting, never for keeping."""
         if self.cross and not trace.cross_layers:

@@ -50,7 +50,7 @@ Entropy: how spread out it is. Extra tokens: those that are not patches, such as
     <img draggable="false"><canvas class="map"></canvas><div class="tip" hidden></div>
     <div class="invitation">Point anywhere to see what that patch attends to</div>
   </div></div>
-  <div class="legend"><canvas class="bar" width="256" height="1"></canvas><div class="ticks faint"></div>
+  <div class="colour-key"><canvas class="bar" width="256" height="1"></canvas><div class="ticks faint"></div>
     <div class="scale-name faint"></div></div>
   <div class="notice" role="status"></div>
 </div>

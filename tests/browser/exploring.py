@@ -41,8 +41,9 @@ def assert_shows(tab, trace, fractions, grid=None, pane=0, signed=False):
     opacity = 255 * abs(np.linspace(-1 if signed else 0, 1, 256)) ** OPACITY_POWER
     table = np.column_stack([matplotlib.colormaps["viridis"](np.arange(256), bytes=True)[:, :3], opacity])
     shown = pixels(tab, centres(trace, grid, 3 / 8), pane)  # a query on a finer grid may be outlined in the very middle
-    found = abs(premultiplied(shown)[:, :, None] - premultiplied(table)).sum(-1).argmin(-1)
-    np.testing.assert_allclose(found, 255 * np.clip(fractions, 0, 1), atol=2.5)
+    steps = (np.rint(255 * np.clip(fractions, 0, 1)).astype(int)[..., None] + np.arange(-2, 3)).clip(0, 255)
+    misses = abs(premultiplied(shown)[:, :, None] - premultiplied(table)[steps]).max(-1).min(-1)
+    np.testing.assert_array_less(misses, 2)
 
 
 def assert_shows_map(tab, trace, values, grid=None, pane=0):

@@ -30,6 +30,19 @@ addEventListener(
   { capture: true },
 );
 
+// A download takes the focus out of its dialog, which then hears no keys.
+addEventListener(
+  "keydown",
+  (event) => {
+    const dialog = event.target === document.body && [...document.querySelectorAll("[role=dialog]")].at(-1);
+    if (!dialog) return;
+    event.stopPropagation();
+    dialog.focus();
+    dialog.dispatchEvent(new KeyboardEvent("keydown", { key: event.key, bubbles: true }));
+  },
+  { capture: true },
+);
+
 export default function ({ data, setStateValue }) {
   if (data.asks) setStateValue("keys", { ...keys, at: Date.now() });
 }

@@ -87,7 +87,7 @@ def _sides(sources: CachedSources, models: list[str]) -> list[Side]:
 
 def _follow_link() -> None:
     visit = session.current()
-    beside = session.page().linked.pop("beside", None)
+    beside = visit.linked.pop("beside", None)
     if linked := link.follow(Selection):
         visit.own.restar(visit.model, [], linked.starred)
     if beside and visit.beside:

@@ -26,7 +26,7 @@ def show_picture(pixels: np.ndarray, alt: str) -> None:
 
 def colour_bar(bar: Bar) -> str:
     (low, high), colours = bar.ends, png_url(bar.colours[None])
-    return f'<div class="bar"><b>{_text(bar.label)}</b>{low}<img alt="" src="{colours}">{high}</div>'
+    return f'<div class="bar"><b>{_text(bar.label)}</b><span>{low}<img alt="" src="{colours}">{high}</span></div>'
 
 
 def show_sheet(sheet: Sheet, *, flow: int | None = None, tallest: int = 52) -> None:

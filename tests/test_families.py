@@ -6,6 +6,7 @@ import pytest
 import torch
 from families import FAMILIES
 from handmade import Handmade
+from hidden_states import check_family
 from PIL import Image
 from support import noise_picture
 
@@ -59,6 +60,11 @@ def test_the_output_is_that_of_a_plain_call(loaded):
     assert len(ours) == len(seen) > 1
     for found, plain in zip(ours, seen, strict=True):
         torch.testing.assert_close(found, plain, atol=2e-4, rtol=1e-4)
+
+
+def test_features_equal_the_models_hidden_states(loaded):
+    family, module, model = loaded
+    check_family(family, module, model.trace(noise_picture(90, 70)))
 
 
 def test_tokens_and_readout(loaded):

@@ -7,6 +7,7 @@ import pytest
 import timm
 import torch
 import transformers
+from hidden_states import check_stages
 from PIL import Image
 from staged import PAD, STAGED, SWIN, Softmaxes, eager, on_grid, windows
 from support import ASSETS, lively, noise_picture
@@ -51,6 +52,10 @@ def centres(trace, layer, end):
     rows, cols = getattr(trace.layers[layer], end).grid.shape
     pitch = 2 ** round(np.log2(trace.input.shape[1] / rows))
     return (np.indices((rows, cols)).reshape(2, -1).T + 0.5) * pitch
+
+
+def test_features_equal_the_models_hidden_states(case):
+    check_stages(case[1], case[3])
 
 
 def test_each_query_looks_where_the_model_does(case):

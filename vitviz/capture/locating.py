@@ -1,6 +1,6 @@
 """Finds the pixels behind every query and key of a model, from two passes on tags."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vitviz.capture.block_ends import BlockEnds, End
 from vitviz.capture.calls import Call, fold
 from vitviz.capture.mode import Intervention, Observer, Operation
 from vitviz.capture.observers import BlockInputs
@@ -102,23 +103,36 @@ class _Locating(Intervention, Observer):
         return None if visible.all() else fold(visible.expand(*call.lead, *call.shape[1:])).cpu()
 
 
-def locate(run: Callable[..., object], size: tuple[int, int]) -> tuple[list[Located], list[Spans]]:
-    """Each attention operation, and each block's input. `run` makes one pass with the given parts."""
+FindEnds = Callable[[Sequence[Sequence[int]]], list[tuple[End, Spans] | None]]
+"""From each layer's calls to its block's end, and then the last norm's; None where there is none, or no tokens."""
+
+
+def locate(run: Callable[..., object], size: tuple[int, int]) -> tuple[list[Located], list[Spans], FindEnds]:
+    """Each attention operation, each block's input, and its end. `run` makes one pass with the given parts."""
     if (pixels := size[0] * size[1]) >= MOST_PIXELS:
         raise VitvizError(f"An input has fewer than {MOST_PIXELS:,} pixels; choose a smaller size.")
-    passes = []
+    passes, ends = [], []
     for backwards in (False, True):
         with Tags() as tags:
             passes.append(locating := _Locating(tags, backwards=backwards))
-            run(locating, BlockInputs(locating.rejoined))
+            ends.append(BlockEnds(tags))
+            run(locating, BlockInputs(locating.rejoined), ends[-1])
 
     def spans(forwards: np.ndarray, backwards: np.ndarray) -> Spans:
         has_pixels = forwards >= 1
         first, last = (np.where(has_pixels, pixel, -1).astype(int) for pixel in (pixels - backwards, forwards - 1))
         return Spans(first, last, np.where(has_pixels, 0, forwards))
 
+    def placed(one: End | None, other: End | None) -> tuple[End, Spans] | None:
+        if one is None or other is None or one.tags is None or other.tags is None:
+            return None
+        return one, spans(one.tags.numpy()[None], other.tags.numpy()[None])
+
+    def find_ends(layers: Sequence[Sequence[int]]) -> list[tuple[End, Spans] | None]:
+        return list(map(placed, *(own.of_layers(layers) for own in ends)))
+
     calls = [
         Located(spans(one[0], other[0]), spans(one[1], other[1]), *one[2:])
         for one, other in zip(passes[0].calls, passes[1].calls, strict=True)
     ]
-    return calls, list(map(spans, passes[0].block_inputs, passes[1].block_inputs))
+    return calls, list(map(spans, passes[0].block_inputs, passes[1].block_inputs)), find_ends

@@ -5,8 +5,9 @@ from typing import Any, final
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode, redispatch_function
+from torch.utils.hooks import RemovableHandle
 
 from vitviz.capture.calls import Call, Einsum, Scores
 from vitviz.core.tokens import MAX_TOKENS, too_many_tokens
@@ -29,6 +30,10 @@ class Observer:
 
     def heard(self, call: Call) -> None:
         """An attention operation has run."""
+
+    def hooks(self, module: nn.Module) -> list[RemovableHandle]:
+        """May hook parts of vitviz's own copy of the model, for this pass alone."""
+        return []
 
 
 class Intervention:

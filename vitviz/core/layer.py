@@ -68,6 +68,22 @@ class Layer:
 
 
 @dataclass(frozen=True, eq=False)
+class Features:
+    """What a block puts out, or the last norm."""
+
+    tokens: Tokens
+    values: np.ndarray
+    """[token, channel]"""
+
+    def __post_init__(self) -> None:
+        self.values.flags.writeable = False
+
+    def on_grid(self) -> np.ndarray:
+        """[row, col, channel]"""
+        return self.values[self.tokens.patches].reshape(*self.tokens.grid.shape, -1)
+
+
+@dataclass(frozen=True, eq=False)
 class CrossLayer:
     """Queries that have no place of their own, looking at the patches: a decoder's, or a pooling head's."""
 

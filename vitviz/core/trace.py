@@ -1,4 +1,4 @@
-"""One picture's attention. It is read-only and holds no model."""
+"""One picture's attention and features. It is read-only and holds no model."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,12 +12,14 @@ from PIL import Image
 
 from vitviz.core.attention import Attention
 from vitviz.core.grid import Grid, Map, Scene
-from vitviz.core.layer import CrossLayer, Layer, feeding, finest_of
+from vitviz.core.layer import CrossLayer, Features, Layer, feeding, finest_of
 from vitviz.core.tokens import ReadTokens, Tokens
 from vitviz.errors import VitvizError
 from vitviz.images import Box
 from vitviz.precision import full_precision
 from vitviz.vocabulary import Direction, Point, Query, RelativePoint, Size, Task
+
+NOT_KEPT = "This trace holds no features; make it again without features=False."
 
 
 class Readout(NamedTuple):
@@ -65,6 +67,9 @@ class Trace:
     heads_off: frozenset[tuple[int, int]] = frozenset()
     notes: tuple[str, ...] = ()
     request: Request = field(default_factory=Request)
+    outputs: tuple[Features, ...] = ()
+    """Each block's, and then the last norm's."""
+    why_no_features: str = NOT_KEPT
 
     def __post_init__(self) -> None:
         for array in (self.input, self.logits, self.readout.weights):
@@ -129,7 +134,8 @@ class Trace:
     def nbytes(self) -> int:
         pixels = 4 * self.image.width * self.image.height
         norms = sum(layer.value_norms.nbytes for layer in self._all_layers if layer.value_norms is not None)
-        return pixels + self.input.nbytes + norms + sum(layer.attention.nbytes for layer in self._all_layers)
+        attention = sum(layer.attention.nbytes for layer in self._all_layers)
+        return pixels + self.input.nbytes + norms + attention + sum(own.values.nbytes for own in set(self.outputs))
 
     @property
     def _all_layers(self) -> list[Layer | CrossLayer]:
@@ -231,6 +237,15 @@ class Trace:
             raise VitvizError(f"{self.model_name} has no decoder or pooling head that attends to one grid of patches.")
         own = self.cross_layers[checked_index(layer, len(self.cross_layers), "Cross-attention layer")]
         return own.keys.on_grid(self.attention_of(own, weighted=weighted).weights().numpy())
+
+    def features_of(self, layer: int | None) -> Features:
+        if not self.outputs:
+            raise VitvizError(self.why_no_features)
+        return self.outputs[-1 if layer is None else self.layer_index(layer)]
+
+    def features(self, layer: int | None = None) -> np.ndarray:
+        """[row, col, channel]: a block's output, or by default the last one's after the model's last norm."""
+        return self.features_of(layer).on_grid()
 
     def placed(self, values: np.ndarray, grid: Grid | None = None) -> Map:
         """[row, col] on one of this trace's grids, by default the finest."""

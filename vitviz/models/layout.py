@@ -9,12 +9,14 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from vitviz.capture.locating import Located, Spans, locate
+from vitviz.capture.block_ends import End
+from vitviz.capture.locating import FindEnds, Located, Spans, locate
 from vitviz.core.grid import Grid
 from vitviz.core.layer import Placement, finest_of
 from vitviz.core.tokens import NO_CELL, Tokens
 from vitviz.core.windows import Windows
 from vitviz.errors import UnsupportedModelError
+from vitviz.models.features import Output
 from vitviz.models.network import Network
 
 
@@ -34,6 +36,8 @@ class Layout:
     """(queries, keys) of every operation."""
     entries: tuple[int, ...]
     """The layer at which each extra token enters."""
+    outputs: tuple[Output, ...]
+    """Each block's, and then the last norm's, or the last block's again. None of them, unless all are known."""
 
     @property
     def finest(self) -> Tokens:
@@ -48,6 +52,7 @@ class Layout:
 class Locations:
     calls: list[Located]
     block_inputs: list[Spans]
+    find_ends: FindEnds
     width: int
 
     @classmethod
@@ -117,7 +122,20 @@ class _Arranger:
             inputs,
             shapes,
             tuple(self._entries.values()),
+            self._outputs(locations.find_ends(calls)),
         )
+
+    def _outputs(self, ends: list[tuple[End, Spans] | None]) -> tuple[Output, ...]:
+        *blocks, normed = map(self._output, ends, [*self._layers, self._layers[-1]])
+        known = tuple(filter(None, blocks))
+        return (*known, normed or known[-1]) if len(known) == len(blocks) else ()
+
+    def _output(self, found: tuple[End, Spans] | None, layer: Placement) -> Output | None:
+        """None unless it has a token for each of the layer's queries' cells."""
+        if not (found and (placed := _on_grid(found[1], self._width)) and placed[0].shape == layer.queries.grid.shape):
+            return None
+        end, tokens = found[0], self._tokens(layer.queries.grid, placed[1][0], found[1])
+        return tokens and Output(end.moment, tokens, end.shape, end.channel_axis)
 
     def _add_head(self, head: Placement) -> None:
         layer = self._layers[-1]

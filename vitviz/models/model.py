@@ -19,12 +19,13 @@ from vitviz.capture.observers import EachCall, ValueNorms
 from vitviz.core.attention import Attention, join_heads
 from vitviz.core.grid import Scene
 from vitviz.core.layer import CrossLayer, Layer
-from vitviz.core.trace import Readout, Request, Trace, checked_index
+from vitviz.core.trace import NOT_KEPT, Readout, Request, Trace, checked_index
 from vitviz.errors import VitvizError, tell
 from vitviz.fast.shortcuts import linear_for
 from vitviz.images import Box, Picture, PictureSource, open_picture
 from vitviz.models import resizing
 from vitviz.models.devices import working_on
+from vitviz.models.features import UNKNOWN, KeepsFeatures
 from vitviz.models.layout import Layout
 from vitviz.models.network import Network, Passed
 from vitviz.models.phrases import NO_PROBABILITY, PhraseHead, checked_phrases, no_text_tower
@@ -183,8 +184,9 @@ class Model:
         size: Size = None,
         crop: Box | None = None,
         heads_off: Iterable[tuple[int, int]] = (),
+        features: bool = True,
     ) -> Trace:
-        """Run the model once and keep every layer's attention.
+        """Run the model once and keep every layer's attention, and unless `features` is False its output.
 
         `size` feeds the whole picture at that size, in place of the model's own resize and crop. `crop`
         cuts the picture first. `heads_off` zeroes the output of each (layer, head).
@@ -195,8 +197,8 @@ class Model:
         windowed = {calls[0] for calls, layer in zip(layout.calls, layout.layers, strict=True) if layer.windows}
         attentions: list[Attention] = []
         keeps = EachCall(lambda call: attentions.append(call.attention.cpu()))
-        norms = ValueNorms()
-        passed = self.run(feed.batch, keeps, norms, RolloutShortcuts(windowed), self.switched_off(layout, off))
+        norms, outputs = ValueNorms(), KeepsFeatures(layout.outputs if features else ())
+        passed = self.run(feed.batch, keeps, norms, outputs, RolloutShortcuts(windowed), self.switched_off(layout, off))
         notes = (*picture.notes, *feed.notes)
         for note in notes:
             tell(note)
@@ -219,6 +221,8 @@ class Model:
             heads_off=off,
             notes=notes,
             request=Request(self.loaded_as, picture.path, size, crop),
+            outputs=outputs.features(),
+            why_no_features=UNKNOWN.format(self.name) if features else NOT_KEPT,
         )
 
     def with_prompts(self, prompts: Iterable[str]) -> "Model":

@@ -110,6 +110,7 @@ class Network:
         if not any(getattr(part, "follows_gradients", False) for part in parts):
             savings.append(UnbuiltBias())
         capture = Capture(*parts, squash := FinalSquash(), *savings)
+        hooks = [hook for observer in capture.observers for hook in observer.hooks(self.module)]
         try:
             with working_on(self.device), torch.set_grad_enabled(capture.follows_gradients):
                 pixels = pixels.to(self.device, copy=True)
@@ -120,6 +121,9 @@ class Network:
                     returned = head(_main_output(returned)) if head else returned
         except PassEnded:
             return Passed(None, None, None, capture.shapes)
+        finally:
+            for hook in hooks:
+                hook.remove()
         capture.check_softmaxes_were_used()
         output, undone = (
             (_main_output(returned), None) if self.task == "regression" else squash.undone(_main_output(returned))

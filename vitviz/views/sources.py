@@ -37,7 +37,7 @@ class ChosenPicture:
 
 
 def reduced_trace(model: Model, picture: Picture, **options: Any) -> Trace:
-    return reduced(model.trace(picture, **options))
+    return reduced(model.trace(picture, features=False, **options))
 
 
 @dataclass(eq=False)

@@ -28,6 +28,8 @@ for command in (
     figures.command_of("rollout"),
     figures.command_of("cross"),
     figures.distance,
+    *map(figures.command_of, ("pca", "similarity", "norms", "readings", "patch_classes")),
+    figures.cka,
     figures.embeddings,
     figures.explain,
     figures.paper,

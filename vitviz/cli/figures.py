@@ -8,13 +8,14 @@ from typer import Argument, Option
 
 from vitviz.cli.groups import with_groups
 from vitviz.cli.shared import Device, ModelOptions, SizeAlone, SurveySettings, TraceSettings, progress_bar
-from vitviz.cli.writing import Job, make, make_distance, make_from_tables, make_paper
+from vitviz.cli.writing import Job, make, make_cka, make_distance, make_from_tables, make_paper
 from vitviz.errors import VitvizError
 from vitviz.files import InputFile
 from vitviz.options import Page
 from vitviz.views.ablation import Ablation
 from vitviz.views.catalog import view_of_kind
 from vitviz.views.chosen_heads import ChosenHeads
+from vitviz.views.cka import Cka
 from vitviz.views.deletion import Deletion
 from vitviz.views.depth import Depth
 from vitviz.views.effects import Effects
@@ -104,6 +105,22 @@ def distance(
         )
     else:
         make_from_tables(job, tables)
+
+
+@with_groups
+def cka(
+    images: Pictures,
+    view: Cka,
+    models: ModelOptions,
+    settings: SizeAlone,
+    page: Page,
+    output: Output = None,
+    limit: Limit = None,
+    seed: Seed = 0,
+) -> None:
+    """CKA between the layers of two models, or of one with itself, over many pictures."""
+    job = Job.of(view, page, output, "cka.pdf")
+    make_cka(job, view, _files(images, limit, seed), models, settings)
 
 
 @with_groups

@@ -13,6 +13,7 @@ from vitviz.cli.shared import ModelOptions
 from vitviz.errors import PictureError, tell
 from vitviz.files import InputFile, as_text, check_writable
 from vitviz.options import Page
+from vitviz.views.cka import Cka
 from vitviz.views.settings import RunSettings
 from vitviz.views.view import View
 
@@ -85,6 +86,16 @@ def make_distance(job: Job, pictures: list[InputFile], models: ModelOptions, set
     job.rehearse(sources.rehearsal())
     with _surveyed(sources, job.output):
         job.write(sources)
+
+
+def make_cka(job: Job, view: Cka, pictures: list[InputFile], models: ModelOptions, settings: RunSettings) -> None:
+    from vitviz.render.lettering import check_replacements
+
+    sources = _sources([job], pictures, models, settings)
+    rehearsal = replace(sources, pictures=[], surveyed=view.blank_table(sources))
+    job.rehearse(rehearsal)
+    check_replacements(job.page, list(view.draw(rehearsal, job.page).words))
+    job.write(sources)
 
 
 def make_paper(

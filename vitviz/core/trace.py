@@ -1,6 +1,6 @@
 """One picture's attention and features. It is read-only and holds no model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from vitviz.core.attention import Attention
+from vitviz.core.attention import Attention, Dense
 from vitviz.core.grid import Grid, Map, Scene
 from vitviz.core.layer import CrossLayer, Features, Layer, feeding, finest_of
 from vitviz.core.tokens import ReadTokens, Tokens
@@ -246,6 +246,11 @@ class Trace:
     def features(self, layer: int | None = None) -> np.ndarray:
         """[row, col, channel]: a block's output, or by default the last one's after the model's last norm."""
         return self.features_of(layer).on_grid()
+
+    def without_attention(self) -> "Trace":
+        """For a figure of many pictures' features. Attention takes twice their memory or more."""
+        nothing = Dense(torch.empty(0, 0, 0, device="cpu"))
+        return replace(self, layers=tuple(Layer(layer.placement, nothing) for layer in self.layers), cross_layers=())
 
     def placed(self, values: np.ndarray, grid: Grid | None = None) -> Map:
         """[row, col] on one of this trace's grids, by default the finest."""

@@ -171,8 +171,61 @@ class Effects(Stored):
     exact: bool = False
 
 
+class OfFeatures(Stored):
+    display: Display = Display()
+    by_depth: bool = False
+
+
+class Pca(OfFeatures):
+    kind: Literal["pca"] = "pca"
+    layer: int | None = None
+    foreground: bool = False
+
+
+class Similarity(OfFeatures):
+    kind: Literal["similarity"] = "similarity"
+    query: Query = None
+    layer: int | None = None
+
+
+class Norms(OfFeatures):
+    kind: Literal["norms"] = "norms"
+    layer: int = -1
+    distribution: bool = False
+
+
+class PatchClasses(OfFeatures):
+    kind: Literal["patch_classes"] = "patch_classes"
+    layer: int = -1
+
+
+class Readings(Stored):
+    kind: Literal["readings"] = "readings"
+
+
+class Cka(Stored):
+    kind: Literal["cka"] = "cka"
+    batch: int = 16
+
+
 Kind = Annotated[
-    Heads | ChosenHeads | Cross | Grid | Rollout | Evidence | Ablation | Depth | Embeddings | Deletion | Effects,
+    Heads
+    | ChosenHeads
+    | Cross
+    | Grid
+    | Rollout
+    | Evidence
+    | Ablation
+    | Depth
+    | Embeddings
+    | Deletion
+    | Effects
+    | Pca
+    | Similarity
+    | Norms
+    | PatchClasses
+    | Readings
+    | Cka,
     Field(discriminator="kind"),
 ]
 

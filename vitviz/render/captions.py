@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from vitviz.analysis.masks import DINO_MASS
-from vitviz.render.panels import Naming, Panel, Quantity
+from vitviz.render.panels import READING, Naming, Panel, Quantity
 from vitviz.render.plot_words import in_a_list
 from vitviz.render.scales import LOG_DECADES, Scale, short_number
 from vitviz.render.sheets import Sheet, counted
@@ -17,7 +17,7 @@ LOOKS = {
 
 
 def caption_of(sheet: Sheet, name: Naming) -> str:
-    looks = {panel.look for panel in sheet.maps}
+    looks = {panel.look for panel in sheet.maps if panel.quantity != READING}  # its colours are classes, not heads
     parts = [
         sheet.description,
         *_columns(sheet, name),

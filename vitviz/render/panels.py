@@ -34,6 +34,7 @@ class Quantity:
 
 
 ATTENTION = Quantity("Attention")
+READING = Quantity("Probability")
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,6 +40,10 @@ def reduced_trace(model: Model, picture: Picture, **options: Any) -> Trace:
     return reduced(model.trace(picture, features=False, **options))
 
 
+def trace_of_features(model: Model, picture: Picture, **options: Any) -> Trace:
+    return reduced(model.trace(picture, **options).without_attention())
+
+
 @dataclass(eq=False)
 class Sources:
     models: list[tuple[ModelChoice, Model]]
@@ -97,16 +101,26 @@ class Sources:
 
     @cached_property
     def traces(self) -> list[list[Trace]]:
-        """[picture][model]"""
+        """[picture][model]. Those of many pictures hold no features."""
+        return self._traced(Model.trace if len(self.pictures) <= MOST_WHOLE_PHOTOS else reduced_trace)
+
+    @cached_property
+    def feature_traces(self) -> list[list[Trace]]:
+        """Likewise, but those of many pictures hold no attention."""
+        return self.traces if len(self.pictures) <= MOST_WHOLE_PHOTOS else self._traced(trace_of_features)
+
+    def pictures_of_a_sheet(self) -> list[ChosenPicture]:
         if not 0 < len(self.pictures) * len(self.models) <= MOST_TRACES:
             raise VitvizError(f"A sheet holds 1 to {MOST_TRACES} maps of pictures; name fewer pictures or models.")
-        trace = Model.trace if len(self.pictures) <= MOST_WHOLE_PHOTOS else reduced_trace
+        return self.pictures
+
+    def _traced(self, trace: Callable[..., Trace]) -> list[list[Trace]]:
         return [
             [
                 self.run(trace, model, picture, **self.settings.changed(size=size).of_a_pass())
                 for (_, model), size in zip(self.models, self.sizes, strict=True)
             ]
-            for picture in self.progress(self.pictures)
+            for picture in self.progress(self.pictures_of_a_sheet())
         ]
 
     def part(self, picture: int, model: int) -> Self:

@@ -1,0 +1,52 @@
+"""The panels of what the tokens hold."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from vitviz.analysis.features import similarity
+from vitviz.core.grid import Map
+from vitviz.core.trace import Trace
+from vitviz.render import overlays
+from vitviz.render.panels import QUERY_COLOUR, READING, WHITE, Lines, Panel, Quantity
+from vitviz.vocabulary import Query
+
+COSINE = Quantity("Cosine similarity", from_minimum=True)
+NORM = Quantity("Norm", from_minimum=True)
+
+
+def layer_words(traces: Sequence[Trace], layer: int | None) -> str:
+    if layer is None:
+        return "at the model's output"
+    return f"after layer {' or '.join(dict.fromkeys(str(trace.layer_index(layer)) for trace in traces))}"
+
+
+def placed(trace: Trace, layer: int | None, values: np.ndarray) -> Map:
+    return trace.placed(values, trace.features_of(layer).tokens.grid)
+
+
+def similarity_panel(trace: Trace, query: Query, to: Trace, layer: int | None, title: str) -> Panel:
+    """On its own picture the query is outlined, and on another the best match."""
+    cosines = placed(to, layer, similarity(trace, query, to, layer))
+    marks: tuple[Lines, ...] = ()
+    if to is not trace:
+        marks = (_outline(cosines, np.unravel_index(cosines.values.argmax(), cosines.values.shape), WHITE),)
+    elif query is not None and not isinstance(query, str):
+        marks = (_outline(cosines, trace.cell_of(query, trace.features_of(layer).tokens.grid), QUERY_COLOUR),)
+    return Panel(to, title, cosines, COSINE, marks=marks)
+
+
+def _outline(on: Map, cell: Sequence[int | np.intp], colour: str) -> Lines:
+    square = overlays.outline_of(np.ones((1, 1), bool)) + np.array(cell[::-1])
+    return overlays.on_picture(square, on.grid, on.scene), colour
+
+
+def classes_panel(trace: Trace, layer: int, best: np.ndarray, scores: np.ndarray, names: dict[int, str]) -> Panel:
+    """`best` is each patch's class and `scores` its probability. Only the classes that are named get a colour."""
+    parts = [
+        Panel(trace, name, placed(trace, layer, np.where(best == index, scores, 0)), READING)
+        for index, name in names.items()
+    ]
+    parts = [replace(part, saved_as=f"Layer {layer}, {part.title}") for part in parts]
+    return replace(parts[0], title=f"Layer {layer}", look="colors", parts=tuple(parts))

@@ -171,7 +171,7 @@ def test_a_survey_has_the_users_pictures_alone(site):
 
 def test_a_survey_at_another_input_is_outdated_everywhere(site):
     page = survey(site.open(size="long:224"), pictures(2))
-    assert len(page.go("embeddings").export().sources.pictures) == 2
+    assert len(page.go("features").set("Part", "Embeddings").export().sources.pictures) == 2
     export = page.set("Input", "As").export()
     assert (export.sources.settings.size, export.view.depth.from_trace) == (None, True)
     assert "have changed since this survey" in page.go("distance").words

@@ -28,14 +28,14 @@ def test_upload_a_photo_visit_every_view_and_download_it(visit, app, default_mod
     expect(tab.sidebar).to_contain_text("espresso")
     assert "caf" not in tab.page.url
     trace, exports = default_model.trace(ASSETS / "coffee.jpg"), {}
-    for page in ("Heads", "Rollout", "Distance", "Compare", "Embeddings", "Explain"):
+    for page in ("Heads", "Rollout", "Distance", "Compare", "Features", "Explain"):
         tab.go(page)
         exports[page] = tab.export()
         assert exports[page].files["pdf"].startswith(b"%PDF")
     layer = exports["Heads"].recipe["figure"]["layer"]
     np.testing.assert_allclose(exports["Heads"].numbers["map_0_3"], trace.maps(layer)[2], atol=1e-5)
     np.testing.assert_allclose(exports["Rollout"].numbers["map_0_0"], vitviz.rollout(trace), atol=1e-6)
-    for page in ("Rollout", "Embeddings"):
+    for page in ("Rollout", "Features"):
         exports[page].archive.extractall(tmp_path)
         assert vitviz.redo(tmp_path / f"{page.lower()}.json").to_bytes("pdf") == exports[page].files["pdf"]
     tab.go("How it works")

@@ -17,23 +17,27 @@ def pca(traces: Trace | Iterable[Trace], layer: int | None = None, foreground: b
     """[row, col, 3] for each trace: the first three components of all their patches together, as colours.
 
     With `foreground`, patches are split on the first component, the side that touches the border more is black, and
-    the components are those of the rest (Oquab et al. 2023, Fig. 1).
+    the components are those of the rest (Oquab et al. 2023, Fig. 1). Both fits then take each picture's own mean out,
+    or the components would tell one picture from another, not the subject from its ground and part from part.
     """
-    traces = [traces] if isinstance(traces, Trace) else list(traces)
+    traces = list(traces) if isinstance(traces, Iterable) else [traces]
     _check_one_model(traces)
     grids = [trace.features(layer) for trace in traces]
     patches = np.concatenate([grid.reshape(-1, grid.shape[-1]) for grid in grids])
+    counts = [grid[..., 0].size for grid in grids]
     shown, on_border = np.concatenate([_where(trace, layer) for trace in traces], axis=1)
     norms = np.linalg.norm(patches, axis=1)
     ordinary = norms <= OUTLIER_TIMES_MEDIAN * np.median(norms[shown])
+    groups = np.repeat(np.arange(len(grids)), counts) if foreground else np.zeros(len(patches), int)
     if foreground:
-        above = _projected(patches, shown & ordinary)[:, 0] > 0
+        first = patches @ _axes(patches, shown & ordinary, groups)[:, 0]
+        first = np.concatenate([first[own] - first[own & shown].mean() for own in _each(groups)])
+        above = first > _otsu_threshold(first[shown & ordinary])
         shown &= above != (above[on_border].mean() > above[shown].mean())
-    colours = np.zeros((len(patches), COMPONENTS), np.float32)
-    components = _projected(patches, shown & ordinary)
+    components = patches @ _axes(patches, shown & ordinary, groups)
     low, high = np.percentile(components[shown & ordinary], COLOUR_RANGE, axis=0)
-    colours[shown] = ((components[shown] - low) / np.maximum(high - low, 1e-12)).clip(0, 1)
-    parts = np.split(colours, np.cumsum([grid[..., 0].size for grid in grids])[:-1])
+    colours = np.where(shown[:, None], (components - low) / np.maximum(high - low, 1e-12), 0).clip(0, 1)
+    parts = np.split(colours.astype(np.float32), np.cumsum(counts)[:-1])
     return [part.reshape(*grid.shape[:-1], COMPONENTS) for part, grid in zip(parts, grids, strict=True)]
 
 
@@ -47,17 +51,27 @@ def _where(trace: Trace, layer: int | None) -> np.ndarray:
     return masks.reshape(2, -1)
 
 
-def _projected(patches: np.ndarray, fitted: np.ndarray) -> np.ndarray:
-    """[patch, component], of the `fitted` patches' components. Each one's largest loading is positive."""
-    channels = patches.shape[1]
-    if min(fitted.sum() - 1, channels) < COMPONENTS:
+def _each(groups: np.ndarray) -> list[np.ndarray]:
+    return [groups == group for group in np.unique(groups)]
+
+
+def _axes(patches: np.ndarray, fitted: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """[channel, component] of the `fitted` patches, each less its group's mean. The largest loadings are positive."""
+    if min(fitted.sum() - len(np.unique(groups[fitted])), patches.shape[1]) < COMPONENTS:
         raise VitvizError("There are too few patches for three components; give more pictures, or a larger size.")
-    centred = patches[fitted]
-    centred -= (mean := centred.mean(0, dtype=float).astype(np.float32))
-    spread = (centred.T @ centred).astype(float)
-    axes = np.linalg.eigh(spread).eigenvectors[:, : -COMPONENTS - 1 : -1]
-    axes = (axes * np.sign(axes[abs(axes).argmax(0), range(COMPONENTS)])).astype(np.float32)
-    return patches @ axes - mean @ axes
+    spread = np.zeros((patches.shape[1],) * 2)
+    for own in (patches[group & fitted] for group in _each(groups) if (group & fitted).any()):
+        own -= own.mean(0, dtype=float)
+        spread += own.T @ own
+    axes = np.linalg.eigh(spread).eigenvectors[:, ::-1][:, :COMPONENTS]
+    return (axes * np.sign(axes[abs(axes).argmax(0), range(COMPONENTS)])).astype(np.float32)
+
+
+def _otsu_threshold(values: np.ndarray) -> float:
+    """The split that leaves the most variance between its two sides."""
+    ordered, below = np.sort(values).astype(float), np.arange(1, len(values))
+    between = (ordered - ordered.mean()).cumsum()[:-1] ** 2 / (below * (len(values) - below))
+    return ordered[between.argmax()]
 
 
 def similarity(trace: Trace, query: Query = None, to: Trace | None = None, layer: int | None = None) -> np.ndarray:

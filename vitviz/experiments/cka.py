@@ -57,7 +57,8 @@ def cka(
     sizes, feeder = same_view(models, size, same_part=True), Feeder()
     meters = [_Grams(model, batch + FEWEST - 1) for model in models]
     sources = _shuffled(images, limit, seed)
-    ticks = iter(progress(sources)) if isinstance(sources, Sequence) else iter(())
+    ticks = iter(progress(sources) if isinstance(sources, Sequence) else ())
+    next(ticks, None)  # a bar counts an item once the next is asked for
 
     def feed(picture: Any) -> list[Feed]:
         return [model.feed(picture, own) for model, own in zip(models, sizes, strict=True)]
@@ -90,7 +91,7 @@ def read_cka(file: InputFile) -> pd.DataFrame:
     """The table as vitviz wrote it, with the apostrophe that guards a name in a spreadsheet removed."""
     names = dict.fromkeys(("model_a", "model_b"), lambda name: name.removeprefix("'"))
     with file.open() as stream:
-        return pd.read_csv(stream, converters=names, float_precision="round_trip")
+        return pd.read_csv(stream, converters=names)
 
 
 def _shuffled(images: Any, limit: int | None, seed: int) -> Iterable[PictureSource]:

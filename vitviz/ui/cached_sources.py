@@ -19,6 +19,9 @@ from vitviz.views.sources import ChosenPicture, Sources
 WAITING = {
     "trace": "Running the model…",
     "reduced_trace": "Running the model…",
+    "trace_of_features": "Running the model…",
+    "layer_readings": "Reading the head after each layer…",
+    "likeliest_classes": "Reading the head on each patch…",
     "faithfulness": "Deleting patches: about 70 passes of the model…",
     "walk_through": "Following the picture through the model…",
 }

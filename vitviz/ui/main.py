@@ -18,7 +18,7 @@ PAGES = {
     "rollout": ("Rollout", "Attention followed through all layers."),
     "distance": ("Distance", "How far each head looks, on one picture or many."),
     "compare": ("Compare", "Several pictures and models on one sheet."),
-    "embeddings": ("Embeddings", "What the first layer has learned."),
+    "features": ("Features", "What the tokens hold, and what the first layer has learned."),
     "explain": ("Explain", "The patches and heads that decide a class."),
     "how_it_works": ("How it works", "The computation, step by step."),
 }
@@ -50,7 +50,8 @@ def run() -> None:
         )
         for name, (title, about) in PAGES.items()
     }
-    opened = st.navigation(list(pages.values()), position="top")
+    saved_links = st.Page(_embeddings, title="Embeddings", url_path="embeddings", visibility="hidden")
+    opened = st.navigation([*pages.values(), saved_links], position="top")
     with st.container(key="unseen"):
         keys = session.browser_keys()
     if is_new:
@@ -65,6 +66,12 @@ def run() -> None:
         model_picker.show()
     link.write_sidebar()
     opened.run()
+
+
+def _embeddings() -> None:
+    """The address of a part of the Features page."""
+    session.page().linked = {"part": "embeddings"}
+    st.switch_page(session.page().pages["features"])
 
 
 def _page(name: str, waiting: DeltaGenerator) -> None:

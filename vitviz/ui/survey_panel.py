@@ -83,7 +83,7 @@ def _form(sources: Sources, own: Belongings) -> None:
     controls.switch(form, "place", places)
     is_upload = form.place in ("folder", "files")
     if is_upload:
-        _uploads(own, "directory" if form.place == "folder" else True)
+        upload_many(own, "directory" if form.place == "folder" else True)
     with controls.toolbar():
         widgets.field(st.number_input, value=form.limit, min_value=1, width=140, **controls.binding(form, "limit"))
         clicked = st.button("Run the survey", type="primary", disabled=is_upload and not own.to_survey)
@@ -99,7 +99,7 @@ def _form(sources: Sources, own: Belongings) -> None:
     st.rerun()
 
 
-def _uploads(own: Belongings, many: Any) -> None:
+def upload_many(own: Belongings, many: Any) -> None:
     def keep(files: list[InputFile]) -> None:
         if not (pictures := list(filter(is_picture, files))):
             raise VitvizError("Those files hold no pictures; choose others.")

@@ -18,17 +18,19 @@ if TYPE_CHECKING:
     from vitviz.render.panels import Panel
     from vitviz.render.sheets import Sheet
 
+FOREGROUND: Any = Field(
+    False,
+    title="Remove the background",
+    description="Black out the side of the first component that touches the border more, and fit again.",
+)
+
 
 class Pca(FeatureSheet):
     """The patches' first three principal components, in the same colours for all the pictures."""
 
     kind: Literal["pca"] = "pca"
     layer: int | None = OUTPUT_OR_LAYER
-    foreground: bool = Field(
-        False,
-        title="Remove the background",
-        description="Black out the side of the first component that touches the border more, and fit again.",
-    )
+    foreground: bool = FOREGROUND
     by_depth: bool = BY_DEPTH
 
     def sheet_of(self, traces: TraceRows, *, bare: bool) -> Sheet:
@@ -45,7 +47,10 @@ class Pca(FeatureSheet):
         words = f"The first three principal components of the patch features {where}, as red, green and blue"
         words += ", fitted over all images together." if len(traces) > 1 else "."
         if self.foreground:
-            words += " The background, found by the first component, is black and left out (Oquab et al., 2023)."
+            words += (
+                " The background, found by the first component, is black and left out (after Oquab et al., 2023); "
+                "both fits are to the variation within images."
+            )
         if self.by_depth or len(models) > 1:
             words += f" Each {'layer' if self.by_depth else 'model'} has colours of its own."
         return Sheet(list(map(list, zip(*columns, strict=True))), words, self.display)

@@ -1,0 +1,88 @@
+"""CKA on the Features page: which two models, which pictures, and the heatmap."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import streamlit as st
+from pydantic import Field
+
+from vitviz.declaration import Options
+from vitviz.files import InputFile
+from vitviz.folders import pictures_in, sample
+from vitviz.options import Page
+from vitviz.render.sheets import counted
+from vitviz.ui import caches, controls, gallery, server, session, widgets
+from vitviz.ui.belongings import samples
+from vitviz.ui.cached_sources import with_models
+from vitviz.ui.export_dialog import export_button
+from vitviz.ui.survey_panel import PAPER_PICTURES, upload_many
+from vitviz.ui.words import plain
+from vitviz.views.cka import Cka
+from vitviz.views.sources import ChosenPicture, Sources
+
+STEADY = 100
+
+
+class CkaForm(Options):
+    against: str = Field("", title="Against")
+    over: str = Field("", title="Over")
+
+
+def show(sources: Sources) -> None:
+    visit = session.current()
+    form, places = visit.chosen(CkaForm), _places()
+    likely = next((name for name in visit.models_to_compare() if name != visit.model), visit.model)
+    against = form.against if form.against in visit.own.models else likely
+    over = form.over if form.over in places else next(iter(places))
+    names = {name: "Itself" if name == visit.model else name for name in visit.own.models}
+    with controls.toolbar():
+        widgets.menu(names=names, value=against, width=260, **controls.binding(form, "against"))
+        widgets.buttons(names=places, value=over, **controls.binding(form, "over"))
+        actions = st.container(horizontal=True, horizontal_alignment="right")
+    st.caption("How alike two layers' features are over many pictures, from 0 to 1: see what fine-tuning changed.")
+    if over == "uploaded":
+        upload_many(visit.own, "directory")
+    files = list(sample(_files(over), PAPER_PICTURES, seed=0))
+    sources = with_models(sources, list(dict.fromkeys([visit.model, against])))
+    sources = replace(sources, pictures=list(map(ChosenPicture, files)), progress=_with_a_bar)
+    models = [choice.key for choice, _ in sources.models]
+    key = ("cka", repr((models, [file.digest for file in files], sources.settings.size)))
+    is_done = key in caches.results or key in session.page().held
+    if not is_done and not actions.button(
+        f"Run on {counted(len(files), 'picture')}", type="primary", disabled=not files
+    ):
+        return
+    table = session.page().recall(caches.results, key, lambda: Cka().table(sources), lambda work: work())
+    if not is_done:
+        st.rerun()
+    sources = replace(sources, surveyed=table)
+    with actions:
+        export_button("cka", lambda: (Cka(), sources))
+    gallery.show_figure(Cka().draw(sources, Page(width=4)))
+    if skipped := len(table.attrs["skipped"]):
+        st.caption(f"{counted(skipped, 'file')} could not be read.")
+    if table["images"].iloc[0] < STEADY:
+        st.caption(f"Over {counted(table['images'].iloc[0], 'picture')} it is only rough; give {STEADY} or more.")
+
+
+def _places() -> dict[str, str]:
+    folder, own = server.settings.images, session.current().own
+    places = {"server": plain(f"Folder {folder.name}")} if folder else {}
+    listed, uploaded = {"listed": "The sidebar's pictures"}, {"uploaded": "An uploaded folder"}
+    return places | (uploaded | listed if own.to_survey else listed | uploaded)
+
+
+def _files(place: str) -> list[InputFile]:
+    own, folder = session.current().own, server.settings.images
+    if place == "server" and folder:
+        return pictures_in(folder)
+    return own.to_survey if place == "uploaded" else list((samples() | own.uploads).values())
+
+
+def _with_a_bar(pictures: Sequence[Any]) -> Iterator[Any]:
+    bar = st.empty()
+    for done, picture in enumerate(pictures):
+        bar.progress(done / len(pictures), f"{done:,} of {len(pictures):,} pictures")
+        yield picture
+    bar.empty()

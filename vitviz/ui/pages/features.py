@@ -1,0 +1,188 @@
+"""What the tokens hold: their principal components first, and the other ways to see them a click away."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Literal
+
+import streamlit as st
+from pydantic import Field
+
+from vitviz.core.trace import Trace
+from vitviz.declaration import Options
+from vitviz.errors import VitvizError
+from vitviz.experiments.readings import readable_layers
+from vitviz.options import Display, Page
+from vitviz.render.diagrams import patch_picture
+from vitviz.ui import cka_panel, controls, focus, gallery, link, session
+from vitviz.ui.belongings import samples
+from vitviz.ui.cached_sources import pictures_of, with_models
+from vitviz.ui.export_dialog import export_button, variant
+from vitviz.ui.pages import embeddings
+from vitviz.ui.patch_grid import patch_grid
+from vitviz.viewer.selection import Selection, place_of
+from vitviz.views.norms import Norms
+from vitviz.views.of_features import BY_DEPTH
+from vitviz.views.patch_classes import PatchClasses
+from vitviz.views.pca import FOREGROUND, Pca
+from vitviz.views.readings import Readings
+from vitviz.views.similarity import Similarity
+from vitviz.views.sources import Sources
+from vitviz.vocabulary import Point, RelativePoint
+
+MOST_OTHERS = 7
+PARTS = {
+    "pca": "PCA",
+    "similarity": "Similarity",
+    "norms": "Norms",
+    "readings": "Each layer's answer",
+    "cka": "CKA",
+    "embeddings": "Embeddings",
+}
+
+
+class FeaturesPage(Options):
+    part: Literal["pca", "similarity", "norms", "readings", "cka", "embeddings"] = Field("pca", title="Part")
+    others: list[str] | None = Field(None, title="With other pictures", max_length=MOST_OTHERS)
+    after: int | None = Field(None, title="After")
+    """A layer, or None for the model's output."""
+    by_depth: bool = BY_DEPTH
+    foreground: bool = FOREGROUND
+    display: Display = Display()
+
+
+def show(sources: Sources) -> None:
+    link.follow(FeaturesPage)
+    page = session.current().chosen(FeaturesPage)
+    controls.switch(page, "part", PARTS)
+    link.carry(page.changed(others=page.others and [one for one in page.others if one in samples()]))
+    trace = sources.traces[0][0]
+    if page.part == "embeddings":
+        embeddings.show(sources)
+    elif not trace.outputs:
+        raise VitvizError(trace.why_no_features)
+    elif page.part == "cka":
+        cka_panel.show(sources)
+    else:
+        page = page.changed(after=page.after if page.after is None else focus.within(page.after, trace.depth))
+        {"pca": _pca, "similarity": _similarity, "norms": _norms, "readings": _readings}[page.part](sources, page)
+
+
+def _with_others(sources: Sources, page: FeaturesPage) -> Sources:
+    """By default the visitor's latest uploads, which are likely to belong together."""
+    visit = session.current()
+    latest = [one for one in reversed(visit.own.uploads) if one != visit.picture][:3]
+    others = controls.pictures(page, "others", latest if visit.picture in visit.own.uploads else [], MOST_OTHERS)
+    return replace(sources, pictures=pictures_of(list(dict.fromkeys([visit.picture, *others]))))
+
+
+def _layer_controls(page: FeaturesPage, layers: range | list[int], last: str) -> None:
+    names = {None: last} | {layer: f"Layer {layer}" for layer in layers}
+    controls.option(page, "after", names, disabled=page.by_depth, width=160 if len(names) > 3 else "content")
+    controls.option(page, "by_depth")
+
+
+def _show(view: Pca | Similarity | Norms | PatchClasses, sources: Sources) -> None:
+    sheet = view.sheet(sources)
+    if len(sheet.rows) == 1:
+        gallery.show_sheet(sheet, flow=150 if view.by_depth else 220, tallest=26 if view.by_depth else 52)
+    else:
+        gallery.show_sheet(replace(sheet, transpose=not view.by_depth), tallest=30)
+
+
+def _pca(sources: Sources, page: FeaturesPage) -> None:
+    depth, sources = sources.traces[0][0].depth, _with_others(sources, page)
+    view = Pca(layer=page.after, by_depth=page.by_depth, foreground=page.foreground)
+    with controls.toolbar():
+        _layer_controls(page, range(depth), "The last norm")
+        controls.option(page, "foreground")
+        st.space("stretch")
+        export_button("pca", lambda: (view, sources))
+    st.caption(
+        "Patches that the model describes alike have like colours, in every picture. DINOv2 at a large input, with "
+        "several pictures of one kind of thing, shows it best."
+    )
+    _show(view, sources)
+
+
+def _similarity(sources: Sources, page: FeaturesPage) -> None:
+    trace, preprocessing = sources.traces[0][0], sources.model.network.preprocessing
+    pin, sources = focus.query(trace), _with_others(sources, page)
+    query = pin if isinstance(pin, Point) else RelativePoint(0.5, 0.5)
+    view = Similarity(query=query, layer=page.after, by_depth=page.by_depth, display=page.display)
+    with controls.toolbar():
+        _layer_controls(page, range(trace.depth), "The last norm")
+        st.space("stretch")
+        controls.display(page.display)
+        export_button("similarity", lambda: (view, sources))
+    st.caption(
+        "Click a patch to see which others are like it. In another picture, a white square marks the best match."
+    )
+    left, right = st.columns([1, 2], gap="medium")
+    grid = trace.features_of(page.after).tokens.grid.within(trace.scene.filled)
+    with left:
+        height, width = map(round, grid.end)
+        cut = patch_picture(trace.input[:, :height, :width], preprocessing.mean, preprocessing.std)
+        (rows, cols), (row, col) = grid.shape, trace.cell_of(query, grid)
+        patch_grid(cut, (rows, cols), (row, col), partial(_pin, trace, page.after))
+    with right:
+        sheet = view.sheet(sources, bare=True)
+        if page.by_depth and len(sheet.rows) > 1:
+            gallery.show_sheet(sheet, tallest=26)
+        else:
+            one_row = replace(sheet, rows=[sheet.panels])
+            gallery.show_sheet(one_row, flow=130 if page.by_depth else 220, tallest=26 if page.by_depth else 52)
+
+
+def _pin(trace: Trace, layer: int | None, cell: tuple[int, int]) -> None:
+    place = place_of(trace, trace.features_of(layer).tokens.grid, cell)
+    session.current().choose(Selection, query=place, wants_readout=False)
+
+
+def _norms(sources: Sources, page: FeaturesPage) -> None:
+    left, right = st.columns(2)
+    with left:
+        sources = _with_others(sources, page)
+    with right:
+        names = controls.models_to_compare() or [session.current().model]
+    sources = with_models(sources, names)
+    depth = min(len(model.heads) for _, model in sources.models)
+    layer, by_depth = -1 if page.after is None else min(page.after, depth - 1), page.by_depth and len(names) == 1
+    maps = Norms(layer=layer, by_depth=by_depth, display=page.display)
+    views = {"Maps": maps, "Distribution": Norms(distribution=True)}
+    with controls.toolbar():
+        _layer_controls(page.changed(by_depth=by_depth), range(depth), "The last layer")
+        st.space("stretch")
+        controls.display(page.display)
+        export_button("norms", lambda: (views[variant({name: name for name in views})], sources))
+    st.caption(
+        "A few patches with far larger norms than the rest are being used as scratch space. Add a model with "
+        "registers to compare."
+        if len(names) == 1
+        else "Each model's norms. By depth takes one model at a time."
+    )
+    _show(maps, sources)
+    gallery.show_figure(views["Distribution"].draw(sources, Page(width=min(2 + 2.5 * len(names), 9))))
+
+
+def _readings(sources: Sources, page: FeaturesPage) -> None:
+    trace = sources.traces[0][0]
+    layers = readable_layers(trace)
+    page = page.changed(after=page.after if page.after in layers else None)
+    patches = PatchClasses(layer=-1 if page.after is None else page.after, by_depth=page.by_depth)
+    views = {"By layer": Readings(), "By patch": patches}
+    with controls.toolbar():
+        _layer_controls(page, layers, "The last layer")
+        st.space("stretch")
+        export_button("readings", lambda: (views[variant({name: name for name in views})], sources))
+    st.caption(
+        "The model's own head, applied after each layer, and to each patch alone. These are readings, not "
+        "predictions: the head was trained on the last layer only."
+    )
+    plot = views["By layer"].draw(sources, Page(width=4))
+    left, right = st.columns([2, 3], gap="medium")
+    with left:
+        gallery.show_figure(plot)
+    if trace.has_probabilities:
+        with right:
+            sheet = patches.sheet(sources, bare=True)
+            gallery.show_sheet(sheet, flow=130 if page.by_depth else 220, tallest=26 if page.by_depth else 48)

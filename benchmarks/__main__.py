@@ -13,7 +13,7 @@ from PIL import Image
 from vitviz.folders import pictures_in
 from vitviz.ui.server import HOME
 
-PARTS = ["rollout", "large", "survey", "explain", "scaling", "page", "commands", "memory"]
+PARTS = ["rollout", "large", "survey", "explain", "cka", "scaling", "page", "commands", "memory"]
 
 
 def made_photos(folder: Path) -> Path:

@@ -18,6 +18,7 @@ from vitviz.fast import fastest, kernels
 from vitviz.vocabulary import Method, Precision
 
 BASE, DINO, TINY = "vit_base_patch16_224", "vit_small_patch14_reg4_dinov2", "vit_tiny_patch16_224"
+TUNED, PRETRAINED = f"{BASE}.augreg_in21k_ft_in1k", f"{BASE}.augreg_in21k"
 
 
 def our_rollout(name: str, size: int | None = None) -> peers.Work:
@@ -32,6 +33,12 @@ def our_survey(name: str, precision: Precision = "float32") -> peers.Work:
 
 def our_explanation(name: str, method: Method) -> peers.Work:
     return partial(vitviz.explain, vitviz.load(name, device="cpu"), method=method)
+
+
+def our_cka(first: str, second: str) -> peers.Work:
+    models = {name: vitviz.load(name, device="cpu") for name in {first, second}}
+    # As a stream, the pictures fall into the same batches as the recipe's.
+    return lambda paths: vitviz.cka(models[first], models[second], iter(paths), batch=peers.CKA_BATCH)["cka"].to_numpy()
 
 
 def with_stock_kernels(make: Callable[[], peers.Work]) -> peers.Work:
@@ -124,6 +131,14 @@ def run(photos: list[Path], parts: list[str]) -> None:
                 0.05 if method == "libra" else 1e-4,
                 photos[-1],
             )
+    if "cka" in parts:
+        for title, second, passes in (("against its pretrained weights", PRETRAINED, 2), ("with itself", TUNED, 1)):
+            contenders = {
+                "vitviz": partial(our_cka, TUNED, second),
+                "usual recipe": partial(peers.recipe_cka, TUNED, second),
+            }
+            floor = 64 * passes * base
+            report(f"CKA of ViT-B/16 {title}, 64 photos", contenders, [photos[:64]], floor, 1e-3, photos[:4])
     if "scaling" in parts:
         few, many = (race({"": partial(our_survey, TINY)}, [photos[:128] * times], photos[:9])[""] for times in (1, 10))
         print(f"\nSurvey of 1,280 against 128, ViT-Ti/16: time ×{many.seconds / few.seconds:.1f}, ", end="")

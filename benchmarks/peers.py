@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 
 Work = Callable[[Any], np.ndarray]
+CKA_BATCH = 16
 
 
 def eager(name: str, size: int | None) -> tuple[Any, Callable[[Path], torch.Tensor]]:
@@ -69,6 +70,34 @@ def recipe_survey(name: str, batch: int) -> Work:
             )
             found.clear()
         return np.concatenate(results).mean(0)
+
+    return work
+
+
+def recipe_cka(first: str, second: str) -> Work:
+    """Hooks on both models' blocks, a Gram matrix for each, and the unbiased HSIC of each pair."""
+    modules = [timm.create_model(name, pretrained=True).eval() for name in (first, second)]
+    transforms = [timm.data.create_transform(**timm.data.resolve_model_data_config(module)) for module in modules]
+    found: list[torch.Tensor] = []
+    for block in (block for module in modules for block in module.blocks):
+        block.register_forward_hook(lambda _, __, output: found.append(output.flatten(1)))
+
+    def hsic(k: torch.Tensor, m: torch.Tensor) -> float:
+        n = len(k)
+        total = (k @ m).trace() + k.sum() * m.sum() / (n - 1) / (n - 2) - 2 * (k @ m).sum() / (n - 2)
+        return float(total / n / (n - 3))
+
+    @torch.inference_mode()
+    def work(paths: list[Path]) -> np.ndarray:
+        depth, sums = len(modules[0].blocks), np.zeros(())
+        for start in range(0, len(paths), CKA_BATCH):
+            pictures = [Image.open(path).convert("RGB") for path in paths[start : start + CKA_BATCH]]
+            for module, transform in zip(modules, transforms, strict=True):
+                module(torch.stack([transform(picture) for picture in pictures]))
+            grams = [(rows @ rows.T).double().fill_diagonal_(0) for rows in found]
+            sums = sums + np.array([[hsic(k, m) for m in grams] for k in grams])
+            found.clear()
+        return (sums / np.sqrt(np.outer(sums.diagonal(), sums.diagonal())))[:depth, depth:].flatten()
 
     return work
 

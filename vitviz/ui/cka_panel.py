@@ -39,7 +39,7 @@ def show(sources: Sources) -> None:
     with controls.toolbar():
         widgets.menu(names=names, value=against, width=260, **controls.binding(form, "against"))
         widgets.buttons(names=places, value=over, **controls.binding(form, "over"))
-        actions = st.container(horizontal=True, horizontal_alignment="right")
+        actions = controls.toolbar_end()
     st.caption("How alike two layers' features are over many pictures, from 0 to 1: see what fine-tuning changed.")
     if over == "uploaded":
         upload_many(visit.own, "directory")

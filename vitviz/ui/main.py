@@ -70,7 +70,7 @@ def run() -> None:
 
 def _embeddings() -> None:
     """The address of a part of the Features page."""
-    session.page().linked = {"part": "embeddings"}
+    session.current().linked = {"part": "embeddings"}
     st.switch_page(session.page().pages["features"])
 
 

@@ -95,8 +95,8 @@ def _pca(sources: Sources, page: FeaturesPage) -> None:
     with controls.toolbar():
         _layer_controls(page, range(depth), "The last norm")
         controls.option(page, "foreground")
-        st.space("stretch")
-        export_button("pca", lambda: (view, sources))
+        with controls.toolbar_end():
+            export_button("pca", lambda: (view, sources))
     st.caption(
         "Patches that the model describes alike have like colours, in every picture. DINOv2 at a large input, with "
         "several pictures of one kind of thing, shows it best."
@@ -111,9 +111,9 @@ def _similarity(sources: Sources, page: FeaturesPage) -> None:
     view = Similarity(query=query, layer=page.after, by_depth=page.by_depth, display=page.display)
     with controls.toolbar():
         _layer_controls(page, range(trace.depth), "The last norm")
-        st.space("stretch")
-        controls.display(page.display)
-        export_button("similarity", lambda: (view, sources))
+        with controls.toolbar_end():
+            controls.display(page.display)
+            export_button("similarity", lambda: (view, sources))
     st.caption(
         "Click a patch to see which others are like it. In another picture, a white square marks the best match."
     )
@@ -151,9 +151,9 @@ def _norms(sources: Sources, page: FeaturesPage) -> None:
     views = {"Maps": maps, "Distribution": Norms(distribution=True)}
     with controls.toolbar():
         _layer_controls(page.changed(by_depth=by_depth), range(depth), "The last layer")
-        st.space("stretch")
-        controls.display(page.display)
-        export_button("norms", lambda: (views[variant({name: name for name in views})], sources))
+        with controls.toolbar_end():
+            controls.display(page.display)
+            export_button("norms", lambda: (views[variant({name: name for name in views})], sources))
     st.caption(
         "A few patches with far larger norms than the rest are being used as scratch space. Add a model with "
         "registers to compare."
@@ -172,8 +172,8 @@ def _readings(sources: Sources, page: FeaturesPage) -> None:
     views = {"By layer": Readings(), "By patch": patches}
     with controls.toolbar():
         _layer_controls(page, layers, "The last layer")
-        st.space("stretch")
-        export_button("readings", lambda: (views[variant({name: name for name in views})], sources))
+        with controls.toolbar_end():
+            export_button("readings", lambda: (views[variant({name: name for name in views})], sources))
     st.caption(
         "The model's own head, applied after each layer, and to each patch alone. These are readings, not "
         "predictions: the head was trained on the last layer only."

@@ -147,7 +147,11 @@ def test_the_combined_method(vit, layers, chosen, late):
         hidden, whole = np.quantile(joined(), [hidden, whole])
         shown = ((joined() - hidden) / (whole - hidden)).clip(0, 1).astype("f4")
         looks.append((shown, parts(shown)))
-    expected = gaussian_filter(joined().reshape(4, 4), 0.5, mode="nearest")
+    values, cells = joined(), np.indices((4, 4)).reshape(2, -1).T
+    capped = [
+        min(own, values[abs(cells - cell).max(1) == 1].max() + 2) for own, cell in zip(values, cells, strict=True)
+    ]
+    expected = gaussian_filter(np.reshape(capped, (4, 4)), 0.5, mode="nearest")
     assert_map(vitviz.explain(model, PICTURE, 5, layers=layers), expected)
 
 

@@ -23,6 +23,7 @@ WAITING = {
     "layer_readings": "Reading the head after each layer…",
     "likeliest_classes": "Reading the head on each patch…",
     "faithfulness": "Deleting patches: about 70 passes of the model…",
+    "head_effects": "Finding each head's effect…",
     "walk_through": "Following the picture through the model…",
 }
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from einops import reduce
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, maximum_filter
 
 from vitviz.experiments.evidence.gradients import GradientPass, Relevance, gradients_of
 from vitviz.experiments.evidence.libra import input_times_gradient, obeys_sum_rule, summed
@@ -22,6 +22,7 @@ from vitviz.experiments.evidence.targets import Question
 
 # These were chosen on the photos that docs/evidence.md sets apart for it.
 LEGRAD_WEIGHT = 0.5
+MOST_ABOVE_NEIGHBOURS = 2
 BLUR = 0.5  # patches
 LOOKS = (((0.65, 0.75), (1, 0)), ((0.55, 0.65), (0, 1)))
 """Between which quantiles a patch fades, and from what to what. A hard cut would let rounding change the map."""
@@ -60,7 +61,7 @@ def combined(request: Request) -> Explanation:
                 libra=parts.libra + shown / seen * (again.libra - parts.libra),
                 legrad=parts.legrad + shown / seen * (again.legrad - parts.legrad),
             )
-        maps.append(gaussian_filter(parts.joined(), blur, mode="nearest"))
+        maps.append(gaussian_filter(_without_spikes(parts.joined()), blur, mode="nearest"))
     return Explanation(np.stack(maps), layers, without_libra=not rules)
 
 
@@ -89,3 +90,8 @@ def _standard(values: np.ndarray) -> np.ndarray:
 def _softened(values: np.ndarray) -> np.ndarray:
     """A sink can score a hundred times the subject. This keeps the order, and takes most of that lead away."""
     return _standard(np.arcsinh(_standard(values)))
+
+
+def _without_spikes(values: np.ndarray) -> np.ndarray:
+    neighbours = maximum_filter(values, footprint=[[1, 1, 1], [1, 0, 1], [1, 1, 1]], mode="mirror")
+    return np.minimum(values, neighbours + MOST_ABOVE_NEIGHBOURS)

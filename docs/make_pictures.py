@@ -52,12 +52,12 @@ def draw_inspection() -> None:
     )
 
 
-def draw_gallery() -> None:
-    """Each picture of figures.md is the `figure` of the code above it."""
+def draw_gallery(page: str) -> None:
+    """Each picture of that page is the `figure` of the code above it."""
     names: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         Path("assets").symlink_to(HOME / "assets")
-        for code, picture in EXAMPLE.findall((PICTURES.parent / "figures.md").read_text()):
+        for code, picture in EXAMPLE.findall((PICTURES.parent / page).read_text()):
             exec(code, names)
             if picture:
                 names["figure"].savefig(stream := io.BytesIO(), format="png", dpi=GALLERY_DPI)
@@ -68,4 +68,5 @@ if __name__ == "__main__":
     PICTURES.mkdir(exist_ok=True)
     record_explorer()
     draw_inspection()
-    draw_gallery()
+    draw_gallery("figures.md")
+    draw_gallery("features.md")

@@ -13,7 +13,7 @@ from vitviz.render.panels import QUERY_COLOUR, READING, WHITE, Lines, Panel, Qua
 from vitviz.vocabulary import Query
 
 COSINE = Quantity("Cosine similarity", from_minimum=True)
-NORM = Quantity("Norm", from_minimum=True)
+NORM = Quantity("Norm")
 
 
 def layer_words(traces: Sequence[Trace], layer: int | None) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from pydantic import Field
 
-from vitviz.options import Page, PageKeywords
+from vitviz.options import Display, Page, PageKeywords
 from vitviz.views.of_features import BY_DEPTH, FeatureSheet, columns_of
 from vitviz.views.plot import OwnAxes, plotted
 from vitviz.views.sheet import SheetKeywords, TraceRows, Traces, of_one_model, trace_rows
@@ -27,6 +27,7 @@ class Norms(FeatureSheet):
     """The norm of each patch token, as a sheet of pictures by models."""
 
     kind: Literal["norms"] = "norms"
+    display: Display = Display(smooth=False, scale="shared", cmap="viridis")
     layer: int = Field(-1, title="Layer", description="Whose output to take.")
     by_depth: bool = BY_DEPTH
     distribution: bool = Field(False, description="In place of maps, the distribution of norms in each layer.")

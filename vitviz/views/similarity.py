@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from pydantic import Field
 
+from vitviz.options import Display
 from vitviz.views.heads import QueryOption
 from vitviz.views.of_features import BY_DEPTH, OUTPUT_OR_LAYER, FeatureSheet, columns_of
 from vitviz.views.sheet import SheetKeywords, TraceRows, of_one_model
@@ -24,6 +25,8 @@ class Similarity(FeatureSheet):
     """The cosine between one token of the first picture and every patch of every picture."""
 
     kind: Literal["similarity"] = "similarity"
+    display: Display = Display(scale="shared")
+    """Or a picture that holds nothing like the query would seem to."""
     query: QueryOption = Field(
         None,
         title="Query",

@@ -108,11 +108,11 @@ def _similarity(sources: Sources, page: FeaturesPage) -> None:
     trace, preprocessing = sources.traces[0][0], sources.model.network.preprocessing
     pin, sources = focus.query(trace), _with_others(sources, page)
     query = pin if isinstance(pin, Point) else RelativePoint(0.5, 0.5)
-    view = Similarity(query=query, layer=page.after, by_depth=page.by_depth, display=page.display)
+    view = session.current().chosen(Similarity, query=query, layer=page.after, by_depth=page.by_depth)
     with controls.toolbar():
         _layer_controls(page, range(trace.depth), "The last norm")
         with controls.toolbar_end():
-            controls.display(page.display)
+            controls.display(view.display)
             export_button("similarity", lambda: (view, sources))
     st.caption(
         "Click a patch to see which others are like it. In another picture, a white square marks the best match."
@@ -147,12 +147,12 @@ def _norms(sources: Sources, page: FeaturesPage) -> None:
     sources = with_models(sources, names)
     depth = min(len(model.heads) for _, model in sources.models)
     layer, by_depth = -1 if page.after is None else min(page.after, depth - 1), page.by_depth and len(names) == 1
-    maps = Norms(layer=layer, by_depth=by_depth, display=page.display)
+    maps = session.current().chosen(Norms, layer=layer, by_depth=by_depth)
     views = {"Maps": maps, "Distribution": Norms(distribution=True)}
     with controls.toolbar():
         _layer_controls(page.changed(by_depth=by_depth), range(depth), "The last layer")
         with controls.toolbar_end():
-            controls.display(page.display)
+            controls.display(maps.display)
             export_button("norms", lambda: (views[variant({name: name for name in views})], sources))
     st.caption(
         "A few patches with far larger norms than the rest are being used as scratch space. Add a model with "

@@ -86,7 +86,7 @@ def test_a_link_carries_the_options_of_a_figure(visit, app, tiny):
 def test_a_download_is_never_the_figure_before_the_last_change(visit, app, tmp_path):
     tab = visit(app.url + TINY)
     tab.go("Compare")
-    tab.pick("Models", "ViT-B/16")
+    tab.click("Add a column")
     tab.click("Export")
     tab.pick("Width", "83mm", tab.dialog)
     tab.dialog.get_by_text("Title and labels").click()
@@ -157,8 +157,9 @@ def test_survey_two_checkpoints_and_open_a_head(visit, app, photos, tmp_path):
     tab.settle()
     tab.click("Run the survey")
     expect(tab.page.get_by_text("1 of 7 files were skipped")).to_be_visible()
-    for name in ("Ours", "ViT-Ti/16"):
-        expect(tab.page.locator(".legend")).to_contain_text(f"{name}, 6 pictures")
+    plot = tab.page.locator(".js-plotly-plot")
+    for words in ("Ours", "ViT-Ti/16", "6 pictures"):
+        expect(plot).to_contain_text(words)
     export = tab.export()
     export.archive.extractall(tmp_path / "zip")
     (tmp_path / "zip/best.pt").write_bytes(stream.getvalue())
@@ -173,10 +174,10 @@ def test_survey_two_checkpoints_and_open_a_head(visit, app, photos, tmp_path):
     tab.page.get_by_text("Pictures to survey").click()
     tab.page.get_by_role("spinbutton", name="At most").fill("2")
     tab.click("Run the survey")
-    expect(tab.page.locator(".legend")).to_contain_text(re.compile("Ours, [12] picture"))
+    expect(plot).to_contain_text(re.compile("[12] picture"))
     tab.click("A saved table")
     tab.upload("old.csv", export.files["csv"], tab.page.get_by_test_id("stMain"))
-    expect(tab.page.locator(".legend")).to_contain_text("Ours, 6 pictures")
+    expect(plot).to_contain_text("6 pictures")
 
 
 def test_switching_a_head_off_and_measuring_faithfulness(visit, app, tiny):

@@ -195,6 +195,7 @@ def test_a_dot_opens_at_the_input_that_it_was_measured_at(site, folders, click_d
     page = site.open("distance").set("Over", "A saved").upload("CSV", {"old.csv": to_csv(table)})
     shown = click_dot(page, ("Two", 1, 0)).explored()
     assert (page.visit.model, page.visit.size, shown["layer"], shown["head"]) == ("Two", "128x128", 1, 0)
+    assert shown["query"] and page.go("heads").export().view.query is None  # the centre, and no pin
     survey(page.set("Input", "Whole picture, 224"), pictures(1)).set("Input", "As")
     assert click_dot(page, ("Three", 0, 0)).visit.size == "long:224"
 

@@ -157,9 +157,9 @@ def test_survey_two_checkpoints_and_open_a_head(visit, app, photos, tmp_path):
     tab.settle()
     tab.click("Run the survey")
     expect(tab.page.get_by_text("1 of 7 files were skipped")).to_be_visible()
-    plot = tab.page.locator(".js-plotly-plot")
-    for words in ("Ours", "ViT-Ti/16", "6 pictures"):
-        expect(plot).to_contain_text(words)
+    plot = tab.page.get_by_test_id("stMain")
+    expect(plot).to_contain_text("Over 6 pictures")
+    expect(plot.locator(".legend")).to_contain_text("ViT-Ti/16Ours")
     export = tab.export()
     export.archive.extractall(tmp_path / "zip")
     (tmp_path / "zip/best.pt").write_bytes(stream.getvalue())
@@ -174,10 +174,10 @@ def test_survey_two_checkpoints_and_open_a_head(visit, app, photos, tmp_path):
     tab.page.get_by_text("Pictures to survey").click()
     tab.page.get_by_role("spinbutton", name="At most").fill("2")
     tab.click("Run the survey")
-    expect(plot).to_contain_text(re.compile("[12] picture"))
+    expect(plot).to_contain_text(re.compile("Over [12] picture"))
     tab.click("A saved table")
     tab.upload("old.csv", export.files["csv"], tab.page.get_by_test_id("stMain"))
-    expect(plot).to_contain_text("6 pictures")
+    expect(plot).to_contain_text("Over 6 pictures")
 
 
 def test_switching_a_head_off_and_measuring_faithfulness(visit, app, tiny):

@@ -3,8 +3,8 @@
 import streamlit as st
 
 from vitviz.analysis.columns import EXTENT
-from vitviz.ui import focus, link, session
-from vitviz.viewer.selection import Selection, centre
+from vitviz.ui import link, session
+from vitviz.viewer.selection import Selection
 from vitviz.views.sources import Sources
 
 
@@ -16,14 +16,16 @@ def open_head(plotted: Sources, clicked: tuple[str, int, int] | None) -> None:
         page.problems.append(f"{name} is not in the list of models; add it under that name to open its heads.")
         st.rerun()
     visit.studied, visit.model = visit.studied or visit.model, name
-    visit.choose(Selection, layer=layer, head=head, cross=False, direction="from", weighted=False)
+    # How far a head looks shows in a patch's plain weights, not in the readout's.
+    as_measured = {"direction": "from", "weighted": False, "wants_readout": False}
+    visit.choose(Selection, layer=layer, head=head, cross=False, **as_measured)
     page.opened_from = plotted
     st.switch_page(page.pages["explore"])
 
 
 def finish(sources: Sources) -> None:
     """The part that needs the model, which may have had to load."""
-    page, visit, trace = session.page(), session.current(), sources.traces[0][0]
+    page, visit = session.page(), session.current()
     if not (plotted := page.opened_from):
         return
     size = _size_of_table(plotted, sources) if plotted.table_files else plotted.settings.size
@@ -31,8 +33,6 @@ def finish(sources: Sources) -> None:
         visit.size = str(size) if size else None
         st.rerun()
     page.opened_from = None
-    if focus.query(trace) is None:
-        visit.choose(Selection, query=centre(trace))  # how far a head looks shows from a patch, not from CLS
 
 
 def _size_of_table(plotted: Sources, sources: Sources) -> str | None:

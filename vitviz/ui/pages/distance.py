@@ -10,6 +10,7 @@ from vitviz.analysis.tables import to_csv
 from vitviz.declaration import Options
 from vitviz.render.depth_words import DepthWords
 from vitviz.render.interactive_depth import depth_figure
+from vitviz.render.sheets import counted
 from vitviz.ui import controls, link, saved_tables, session, survey_panel, widgets
 from vitviz.ui.cached_sources import with_models
 from vitviz.ui.export_dialog import export_button
@@ -75,6 +76,8 @@ def _plot(sources: Sources, *, from_trace: bool) -> None:
         words.append("Click a head to open it in the explorer.")
     if plot.statistic in DISTANCES:
         words.append("Low is local, high is global.")
+    if len(plot.models) > 1 and not from_trace and len(counts := {model.pictures for model in plot.models}) == 1:
+        words.insert(0, f"Over {counted(counts.pop(), 'picture')}.")  # the legend names only what differs
     st.caption(" ".join(words))
     st.plotly_chart(
         depth_figure(plot, chart),

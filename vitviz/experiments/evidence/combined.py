@@ -21,7 +21,7 @@ from vitviz.experiments.evidence.request import Explanation, Request
 from vitviz.experiments.evidence.targets import Question
 
 # These were chosen on the photos that docs/evidence.md sets apart for it.
-LEGRAD_WEIGHT = 0.5
+LEGRAD_WEIGHT, LEGRAD_WEIGHT_OF_A_POOL = 0.5, 3
 MOST_ABOVE_NEIGHBOURS = 2
 BLUR = 0.5  # patches
 LOOKS = (((0.65, 0.75), (1, 0)), ((0.55, 0.65), (0, 1)))
@@ -33,8 +33,8 @@ class Parts(NamedTuple):
     legrad: np.ndarray
     weighted: np.ndarray
 
-    def joined(self) -> np.ndarray:
-        return _softened(self.libra) + LEGRAD_WEIGHT * _standard(self.legrad) + _softened(self.weighted)
+    def joined(self, legrad_weight: float) -> np.ndarray:
+        return _softened(self.libra) + legrad_weight * _standard(self.legrad) + _softened(self.weighted)
 
 
 def combined(request: Request) -> Explanation:
@@ -47,11 +47,12 @@ def combined(request: Request) -> Explanation:
     blur = BLUR * np.divide(first.layout.layers[layers[0]].finest.grid.pitch, grid.pitch)
     first_looks = [_parts(first, question, layers, with_libra=bool(rules)) for question in questions]
     del first  # or its graph would double the memory of the next pass
+    legrad_weight = LEGRAD_WEIGHT_OF_A_POOL if request.model.structure.readout.pooling else LEGRAD_WEIGHT
     maps = []
     for question, parts in zip(questions, first_looks, strict=True):
         seen = np.ones(grid.shape, np.float32)
         for quantiles, ends in LOOKS:
-            so_far = parts.joined()
+            so_far = parts.joined(legrad_weight)
             shown = np.interp(so_far, np.quantile(so_far, quantiles), ends).astype(np.float32)
             pixels = request.pixels * torch.from_numpy(grid.on_pixels(shown, request.pixels.shape[2:]))
             again = _parts(replace(request, pixels=pixels).run(*rules), question, layers, with_libra=bool(rules))
@@ -61,7 +62,7 @@ def combined(request: Request) -> Explanation:
                 libra=parts.libra + shown / seen * (again.libra - parts.libra),
                 legrad=parts.legrad + shown / seen * (again.legrad - parts.legrad),
             )
-        maps.append(gaussian_filter(_without_spikes(parts.joined()), blur, mode="nearest"))
+        maps.append(gaussian_filter(_without_spikes(parts.joined(legrad_weight)), blur, mode="nearest"))
     return Explanation(np.stack(maps), layers, without_libra=not rules)
 
 

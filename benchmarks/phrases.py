@@ -13,7 +13,6 @@ from tqdm import tqdm
 
 import vitviz
 from benchmarks.evidence import SMALLEST_OBJECT, against_mask, maps_of, mask_of
-from vitviz.folders import pictures_in
 
 MODEL = "google/siglip-base-patch16-224"
 LAST_OBJECT = 90  # COCO's higher numbers are walls, sky and the like
@@ -46,7 +45,7 @@ def report(rows: pd.DataFrame) -> None:
 
 def main(data: str) -> None:
     model, names = vitviz.load(MODEL), pd.read_csv(Path(data, "scenes", "classes.csv"), index_col="value")["name"]
-    scenes = sorted(pictures_in(Path(data, "scenes", "images")))
+    scenes = sorted(Path(data, "scenes", "images").iterdir())
     rows = [pd.DataFrame(scores(model, scene, names)) for scene in tqdm(scenes)]
     report(pd.concat(rows))
     report(pd.concat(rows[TUNED_ON:]))

@@ -239,3 +239,9 @@ def test_a_recipe_knows_its_last_phrases_and_its_text_tower(saved_as, tmp_path):
     safetensors.torch.save_file(weights, folder / "open_clip_model.safetensors")
     with pytest.raises(vitviz.VitvizError, match="differ from those"):
         vitviz.redo(tmp_path / "first.json")
+
+
+def test_a_lone_phrase_is_explained_against_the_empty_one(saved):
+    lone, both = (saved.model.with_prompts(["a cat", *more]) for more in ([], ["a photo of a"]))
+    expected = vitviz.explain(both, PICTURE, "a cat", against="a photo of a")
+    np.testing.assert_allclose(vitviz.explain(lone, PICTURE), expected, atol=1e-3)

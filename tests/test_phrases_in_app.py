@@ -53,3 +53,14 @@ def test_the_commands_phrases_come_first(site):
     page = site.open("heads")
     assert page["Phrases"].value == TYPED and PHRASES[0] in classes(page)
     assert not classes(page.set("Phrases", ""))
+
+
+def test_a_chosen_phrase_stays_chosen_when_the_list_changes(site):
+    page = site.open("explain").set("Phrases", TYPED).set("Class", "a cat")
+    page.go("compare").set("Map 1", "Evidence").set("Class 1", "a cat")
+    page.set("Phrases", "a cow\na fox\na dog, asleep\na cat")
+    assert page["Class 1"].value == "a cat"
+    export = page.go("explain").export()
+    assert export.view.targets[0] == "a cat" and export.sources.model.prompts[3] == "a cat"
+    assert page.set("View", "Which heads").export().view.target == "a cat"
+    assert page.set("Phrases", "a cow\na fox").go("compare")["Class 1"].value == "Predicted class"

@@ -76,8 +76,6 @@ class Model:
         self.notes = (*network.notes, *structure.notes)
         self.loaded_as: dict[str, Any] | None = None
         """The arguments of `vitviz.load` that give this model again, if they are names and files."""
-        self.obeys_sum_rule: bool | None = None
-        """Set once Libra has been checked on it."""
         self._sizes = resizing.Sizes(network, structure)
         self._phrases: PhraseHead | None = None
         self._digest = ""
@@ -122,7 +120,7 @@ class Model:
             self._sizes.forget_copies()
             self._digest = ""
             if _outline(network.module) != self._outline:
-                self.structure, self.obeys_sum_rule = probe(network), None
+                self.structure, network.obeys_sum_rule = probe(network), None
                 self._outline = _outline(network.module)
                 self._sizes = resizing.Sizes(network, self.structure)
                 if network.labels and len(network.labels) != (count := self.structure.outputs or 0):

@@ -73,6 +73,8 @@ class Network:
     """Where `module` is a snapshot of the user's."""
     is_editable: bool = False
     """Set once `module` has been handed to the user."""
+    obeys_sum_rule: bool | None = None
+    """Set once Libra has been checked on it."""
     text: TextTower | None = None
 
     @property

@@ -26,6 +26,8 @@ class ListedColumn(Options):
     def fitted(self, model: Model) -> Column:
         """As that model can show it."""
         column = self.column if self.column.show in MAPS else Column()
+        if model.prompts and column.target not in model.prompts:
+            column = column.changed(target=None)
         if column.show != "head":
             return column
         layer = focus.within(column.layer, len(model.heads))
@@ -83,7 +85,10 @@ def _edit(number: int, listed: ListedColumn, model: Model, keep: Callable[[Liste
         menu("head", "Head", {None: "Mean"} | {head: f"Head {head}" for head in range(model.heads[shown.layer])}, 115)
         menu("weighted", "Weights", {False: "Plain", True: "By value"}, 115)
     if shown.show == "evidence":
-        menu("target", "Class", {None: "Predicted class"} | dict(enumerate(map(short_label, model.labels or ()))), 180)
+        classes: dict[Any, str] = dict(enumerate(map(short_label, model.labels or ())))
+        if model.prompts:  # an edit of the list would give a phrase's index to another
+            classes = {str(phrase): phrase for phrase in model.prompts}
+        menu("target", "Class", {None: "Predicted class"} | classes, 180)
         menu("method", "Method", METHODS, 180)
     else:
         menu("look", "Look", {look: LOOKS[look] for look in LOOKS_OF[shown.show]}, 130)

@@ -36,9 +36,9 @@ def summed(run: GradientPass, layers: Sequence[int], by_layer: Sequence[Tensor])
 
 
 def obeys_sum_rule(model: Model) -> bool:
-    if model.obeys_sum_rule is None:
-        model.obeys_sum_rule = _adds_up(model.with_prompts([]))
-    return model.obeys_sum_rule
+    if model.network.obeys_sum_rule is None:
+        model.network.obeys_sum_rule = _adds_up(model.with_prompts([]))
+    return model.network.obeys_sum_rule
 
 
 def _adds_up(model: Model) -> bool:

@@ -21,7 +21,7 @@ def pca(traces: Trace | Iterable[Trace], layer: int | None = None, foreground: b
     or the components would tell one picture from another, not the subject from its ground and part from part.
     """
     traces = list(traces) if isinstance(traces, Iterable) else [traces]
-    _check_one_model(traces)
+    check_one_model(traces)
     grids = [trace.features(layer) for trace in traces]
     patches = np.concatenate([grid.reshape(-1, grid.shape[-1]) for grid in grids])
     counts = [grid[..., 0].size for grid in grids]
@@ -76,22 +76,22 @@ def _otsu_threshold(values: np.ndarray) -> float:
 
 def similarity(trace: Trace, query: Query = None, to: Trace | None = None, layer: int | None = None) -> np.ndarray:
     """[row, col]: the cosine between a token of `trace` and each of its patches, or each patch of `to`."""
-    _check_one_model([trace, to or trace])
+    check_one_model([trace, to or trace])
     own = trace.features_of(layer)
-    return _unit((to or trace).features(layer)) @ _unit(trace.mix(query, own.tokens) @ own.values)
+    return unit((to or trace).features(layer)) @ unit(trace.mix(query, own.tokens) @ own.values)
 
 
 def token_norms(trace: Trace, layer: int = -1) -> np.ndarray:
     """[row, col]: the L2 norm of each patch after a block (Darcet et al. 2023)."""
-    _check_one_model([trace])
+    check_one_model([trace])
     return np.linalg.norm(trace.features(layer), axis=-1)
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
 
 
-def _check_one_model(traces: list[Trace]) -> None:
+def check_one_model(traces: list[Trace]) -> None:
     if not traces or not all(isinstance(trace, Trace) for trace in traces):
         raise VitvizError("Features come from traces; give results of model.trace.")
     if len({(trace.model_name, trace.heads, trace.features_of(None).values.shape[1]) for trace in traces}) > 1:

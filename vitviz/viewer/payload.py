@@ -35,7 +35,16 @@ def pack(sides: Sequence[Side], *, can_save: bool = False) -> bytes:
         "sides": [side.described(body) for side in sides],
         "pair": _pair(*traces) if len(traces) == 2 else None,
         "ownFields": list(ModelChoice.model_fields),
-        "colours": _colours(sides[0].selection.display, body),
+        **look(sides[0].selection.display, body),
+        "page": assets.PAGE if can_save else None,
+    }
+    return framed(header, *body.parts)
+
+
+def look(display: Display, body: Body) -> dict[str, Any]:
+    """What the script needs to paint a map as print does."""
+    return {
+        "colours": _colours(display, body),
         "constants": {
             "gain": GAIN,
             "decades": LOG_DECADES,
@@ -45,9 +54,7 @@ def pack(sides: Sequence[Side], *, can_save: bool = False) -> bytes:
             "mass": DINO_MASS,
             "hollow": HOLLOW_SHARE,
         },
-        "page": assets.PAGE if can_save else None,
     }
-    return framed(header, *body.parts)
 
 
 def reminder(sides: Sequence[Side]) -> bytes:

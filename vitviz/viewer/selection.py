@@ -39,6 +39,10 @@ class SharedChoice(Options):
     """Brushed on the picture, in its pixels."""
     linked: bool = True
     """Whether two models whose heads correspond show the same one."""
+    similar: bool = False
+    """In place of attention, the cosines between patches' features."""
+    after: int | None = None
+    """The layer whose features those are, or None for the last norm's."""
 
 
 class ModelChoice(Options):
@@ -70,6 +74,10 @@ class Selection(SharedChoice, ModelChoice):
             head=self.head if _exists((layer, self.head), heads) else None,
             query=centre(trace) if query is None and not self.wants_readout else query,
             weighted=self.weighted and trace.has_values,
+            similar=self.similar and bool(trace.outputs),
+            after=self.after % trace.depth
+            if self.after is not None and self.after in range(-trace.depth, trace.depth)
+            else None,
             cross_query=self.cross_query if self.cross_query in choices else next(iter(choices), None),
             starred=[head for head in self.starred if _exists(head, trace.heads)],
         )

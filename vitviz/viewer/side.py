@@ -76,6 +76,7 @@ class Side:
             "selection": selection.model_dump(),
             "madeFor": self.made_for,
             "complete": holds_everything(trace),
+            "hasFeatures": bool(trace.outputs),
             "hasValues": trace.has_values,
             "rows": [Selection.checked(row._asdict()).model_dump(include=set(Row._fields)) for row in rows],
             "layers": layers,

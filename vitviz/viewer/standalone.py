@@ -14,7 +14,7 @@ from vitviz.errors import VitvizError
 from vitviz.files import write_whole
 from vitviz.images import Box
 from vitviz.options import DisplayKeywords
-from vitviz.viewer import assets, payload
+from vitviz.viewer import assets, payload, similar
 from vitviz.viewer.selection import (
     ModelChoice,
     Order,
@@ -58,6 +58,8 @@ class SelectionKeywords(ModelKeywords, total=False):
     display: DisplayKeywords
     order: Order
     region: Box | None
+    similar: bool
+    after: int | None
     beside: ModelKeywords
 
 
@@ -65,26 +67,34 @@ def view(traces: Trace | Sequence[Trace], **start: Unpack[SelectionKeywords]) ->
     """The explorer of one trace, or of two models' traces of one picture under one pointer.
 
     `start` is what it opens on. A (row, col), a layer, a head and stars are the first model's, and `beside` gives the
-    second's layer, head, cross, cross_query and starred.
+    second's layer, head, cross, cross_query and starred. With `similar`, it shows the cosines between patches'
+    features `after` a layer, and two traces are one model's, of two pictures.
     """
-    traces = _checked([traces] if isinstance(traces, Trace) else traces)
+    traces = _checked([traces] if isinstance(traces, Trace) else traces, is_one_picture=not start.get("similar"))
     asked: dict[str, Any] = {"wants_readout": "query" in start or start.get("layer") is not None} | dict(start)
     if (beside := asked.pop("beside", None)) is not None and len(traces) == 1:
         raise VitvizError("There is no second model for beside; give two traces, as in view([a, b]).")
     selections = [_strictly_fitted(traces[0], asked | {"linked": beside is None})]
+    if start.get("similar"):
+        traces[0].features_of(start.get("after"))  # says why, if it has no such features
+        return _in_a_file(similar.pack(traces, selections[0]))
     if len(traces) == 2:
         shared = {name: getattr(selections[0], name) for name in SharedChoice.model_fields}
         own = _strictly_fitted(traces[1], dict(ModelChoice.checked(beside or {})) | {"weighted": shared["weighted"]})
         selections.append(own.changed(**shared))
     sides = [Side(*pair) for pair in zip(traces, fitted_together(selections, traces), strict=True)]
-    return View(base64.b64encode(payload.pack(sides)).decode().join(assets.PAGE))
+    return _in_a_file(payload.pack(sides))
 
 
-def _checked(traces: Sequence[Trace]) -> Sequence[Trace]:
+def _in_a_file(packed: bytes) -> View:
+    return View(base64.b64encode(packed).decode().join(assets.PAGE))
+
+
+def _checked(traces: Sequence[Trace], *, is_one_picture: bool) -> Sequence[Trace]:
     if not (isinstance(traces, Sequence) and len(traces) in (1, 2) and all(isinstance(one, Trace) for one in traces)):
         raise VitvizError("The explorer shows one trace, or a list of two; make each with model.trace(picture).")
     first, last = traces[0].image, traces[-1].image
-    if first is not last and (first.size != last.size or first.tobytes() != last.tobytes()):
+    if is_one_picture and first is not last and (first.size != last.size or first.tobytes() != last.tobytes()):
         raise VitvizError(
             "One pointer needs one picture, and these traces are of two; trace the same with both models."
         )

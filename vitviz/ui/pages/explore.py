@@ -10,7 +10,7 @@ import streamlit as st
 
 from vitviz.errors import VitvizError
 from vitviz.files import digest_of
-from vitviz.ui import link, session, widgets
+from vitviz.ui import link, session, similar_explorer, widgets
 from vitviz.ui.cached_sources import CachedSources, with_models
 from vitviz.ui.explorer_exports import selected_heads, starred_heads
 from vitviz.ui.export_dialog import export_button
@@ -35,6 +35,10 @@ class _Stars:
 def show(sources: CachedSources) -> None:
     visit = session.current()
     _follow_link()
+    if visit.chosen(Selection).fitted(sources.traces[0][0]).similar:
+        similar_explorer.show(sources, _report().get("has"), _explore_similar)
+        _carry_link([visit.model])
+        return
     waiting, explorer = st.empty(), st.container()
     with (toolbar := st.container(horizontal=True, vertical_alignment="center")):
         _pick_beside()
@@ -55,6 +59,11 @@ def show(sources: CachedSources) -> None:
         count, starred = sum(len(side.selection.starred) for side in sides), partial(starred_heads, sides, sources)
         export_button("starred-heads", starred, f"Export starred ({count})", type="secondary", disabled=not count)
         export_button("head", partial(selected_heads, sides, sources))
+
+
+def _explore_similar(data: bytes, name: str) -> None:
+    visit = session.current()
+    _viewer(key="explorer", data=data, on_report_change=partial(_keep_changes, {name: visit.model}, visit.picture))
 
 
 def _pick_beside() -> None:

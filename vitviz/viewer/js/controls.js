@@ -21,6 +21,9 @@ export function startControls(part, parcel) {
   part(".weighted").hidden = !sides.every((side) => side.hasValues);
   part(".linked").hidden = !pair?.changes;
   Object.assign(part(".order [value=change]"), { hidden: !pair?.changes, disabled: !pair?.changes });
+  // Only a server can send the features, and only its payload can be saved.
+  const canSwitch = page && sides[0].hasFeatures;
+  Object.assign(part(".direction [value=similar]"), { hidden: !canSwitch, disabled: !canSwitch });
   part(".save").hidden = !page;
 }
 
@@ -31,7 +34,10 @@ export function showControls(part, frame, select) {
   part(".query").replaceChildren(...queryOptions(frame));
   part(".query").onchange = () => select(JSON.parse(part(".query").value));
   Object.assign(part(".direction"), { value: direction, hidden: cross });
-  part(".direction").onchange = () => select({ direction: part(".direction").value });
+  part(".direction").onchange = () => {
+    const { value } = part(".direction");
+    select(value === "similar" ? { similar: true } : { direction: value });
+  };
   Object.assign(part(".weighted input"), { checked: weighted, onchange: () => select({ weighted: !weighted }) });
   Object.assign(part(".linked input"), { checked: linked, onchange: () => select({ linked: !linked }) });
   Object.assign(part(".order"), { value: orderOf(frame), onchange: () => select({ order: part(".order").value }) });

@@ -7,6 +7,7 @@ export const VIEWER_MARKUP = `
   <select class="query" aria-label="Query" title="The query: the token whose attention is shown"></select>
   <select class="direction" aria-label="Direction">
     <option value="from">looks at</option><option value="to">is looked at by</option>
+    <option value="similar">is similar to</option>
   </select>
   <label class="toggle weighted"
     title="Each weight times the size of its key's value. A sink takes much weight and carries little.">
@@ -63,3 +64,22 @@ Entropy: how spread out it is. Extra tokens: those that are not patches, such as
   <div class="depth-name faint"></div>
   <svg class="depth"></svg>
 </div>`;
+
+export const SIMILAR_MARKUP = `
+<div class="line toolbar">
+  <span>A patch</span>
+  <select class="direction" aria-label="Direction">
+    <option value="from">looks at</option><option value="to">is looked at by</option>
+    <option value="similar" selected>is similar to</option>
+  </select>
+  <button class="release">Unpin</button>
+  <span class="title"></span>
+  <span class="hint faint last"></span>
+</div>
+<div class="similar"></div>`;
+
+export const SIMILAR_PANE_MARKUP = `
+<div class="frame"><div class="stage"><img draggable="false"><canvas class="map"></canvas></div></div>
+<div class="colour-key"><canvas class="bar" width="256" height="1"></canvas>
+  <div class="ticks faint"><span></span><span></span></div><div class="scale-name faint"></div></div>
+<div class="layers" role="group" aria-label="Layers"></div>`;

@@ -6,11 +6,13 @@ import { massMask } from "./maps.js";
 import { Layer } from "./weights.js";
 import { crossChoice, short } from "./words.js";
 
+/** @import {Scale} from "./colours.js" */
 /** @import {Frame} from "./frame.js" */
 /** @import {HeadMap} from "./maps.js" */
 /** @import {Part} from "./markup.js" */
+/** @import {Parcel} from "./parcel.js" */
 /** @import {Tokens} from "./tokens.js" */
-/** @import {Box, Scene} from "./types.js" */
+/** @import {Box, Display, Scene} from "./types.js" */
 /** @import {Weights} from "./weights.js" */
 /** @typedef {ReturnType<typeof surface>} Surface */
 
@@ -37,10 +39,8 @@ export class Stage {
     const canvas = surface(this.part(".map"));
     const { context } = canvas;
     context.save();
-    const [, , seenRight, seenBottom] = onCanvas(canvas, scene, scene.seen);
-    context.rect(0, 0, seenRight, seenBottom);
-    context.clip();
-    if (map) this.#drawMap(canvas, map, frame);
+    clipToSeen(canvas, scene);
+    if (map) drawMap(canvas, this.scratch, map, weights.parcel, selection.display, frame.scale);
     if (map && selection.display.outline && !frame.between) {
       outline(canvas, map.on, massMask(map.values, weights.parcel.constants.mass));
     }
@@ -61,33 +61,6 @@ export class Stage {
     if (region) strokeBox(canvas, scene, region, "#fff");
   }
 
-  /** @param {Surface} canvas @param {HeadMap} map @param {Frame} frame */
-  #drawMap(canvas, map, { weights: { parcel }, selection: { display }, scale }) {
-    const { rows, cols } = map.on;
-    const { left, top, across, down } = cellsOn(canvas, map.on);
-    const colours = parcel.colours(display, scale.signed);
-    const shares = fractions(map.values, scale);
-    const sinks = display.clip ? sinksBeyond(map, scale) : [];
-    const factor = Math.max(4, Math.floor(parcel.constants.smoothSide / Math.max(rows, cols)));
-    const image = display.smooth
-      ? painted(upsampled(withoutSinks(shares, cols, sinks), cols, factor), cols * factor, colours)
-      : painted(shares, cols, colours);
-    const { context } = canvas;
-    Object.assign(context, { globalAlpha: display.opacity, imageSmoothingEnabled: display.smooth });
-    context.drawImage(holding(this.scratch, image), left, top, across * cols, down * rows);
-    const { ring } = parcel.constants;
-    for (const patch of sinks) {
-      const [x, y] = [left + ((patch % cols) + 0.5) * across, top + (Math.floor(patch / cols) + 0.5) * down];
-      const [red, green, blue] = painted(shares.subarray(patch, patch + 1), 1, colours).data;
-      const dot = new Path2D();
-      dot.ellipse(x, y, ring * across, ring * down, 0, 0, 2 * Math.PI);
-      Object.assign(context, { globalAlpha: display.opacity, fillStyle: `rgb(${red} ${green} ${blue})` });
-      if (display.smooth) context.fill(dot);
-      Object.assign(context, { globalAlpha: 1, strokeStyle: "#fff", lineWidth: 1.5 }).stroke(dot);
-    }
-    context.globalAlpha = 1;
-  }
-
   /** @param {Frame} frame */
   showTip({ weights, pointer, map }) {
     const tip = this.part(".tip");
@@ -103,6 +76,43 @@ export class Stage {
   }
 }
 
+/**
+ * @param {Surface} canvas @param {OffscreenCanvas} scratch @param {Pick<HeadMap, "values" | "on" | "sinks">} map
+ * @param {Parcel} parcel @param {Display} display @param {Scale} scale
+ */
+export function drawMap(canvas, scratch, map, parcel, display, scale) {
+  const { rows, cols } = map.on;
+  const { left, top, across, down } = cellsOn(canvas, map.on);
+  const colours = parcel.colours(display, scale.signed);
+  const shares = fractions(map.values, scale);
+  const sinks = display.clip ? sinksBeyond(map, scale) : [];
+  const factor = Math.max(4, Math.floor(parcel.constants.smoothSide / Math.max(rows, cols)));
+  const image = display.smooth
+    ? painted(upsampled(withoutSinks(shares, cols, sinks), cols, factor), cols * factor, colours)
+    : painted(shares, cols, colours);
+  const { context } = canvas;
+  Object.assign(context, { globalAlpha: display.opacity, imageSmoothingEnabled: display.smooth });
+  context.drawImage(holding(scratch, image), left, top, across * cols, down * rows);
+  const { ring } = parcel.constants;
+  for (const patch of sinks) {
+    const [x, y] = [left + ((patch % cols) + 0.5) * across, top + (Math.floor(patch / cols) + 0.5) * down];
+    const [red, green, blue] = painted(shares.subarray(patch, patch + 1), 1, colours).data;
+    const dot = new Path2D();
+    dot.ellipse(x, y, ring * across, ring * down, 0, 0, 2 * Math.PI);
+    Object.assign(context, { globalAlpha: display.opacity, fillStyle: `rgb(${red} ${green} ${blue})` });
+    if (display.smooth) context.fill(dot);
+    Object.assign(context, { globalAlpha: 1, strokeStyle: "#fff", lineWidth: 1.5 }).stroke(dot);
+  }
+  context.globalAlpha = 1;
+}
+
+/** @param {Surface} canvas @param {Scene} scene */
+export function clipToSeen(canvas, scene) {
+  const [, , right, bottom] = onCanvas(canvas, scene, scene.seen);
+  canvas.context.rect(0, 0, right, bottom);
+  canvas.context.clip();
+}
+
 /** From the picture's pixels. @param {Surface} canvas @param {Scene} scene @param {Box} box @returns {Box} */
 function onCanvas({ width, height }, { size }, [left, top, right, bottom]) {
   const [across, down] = [width / size[0], height / size[1]];
@@ -110,7 +120,7 @@ function onCanvas({ width, height }, { size }, [left, top, right, bottom]) {
 }
 
 /** A grid's corner on the canvas, and the size of a cell. @param {Surface} canvas @param {Tokens} tokens */
-function cellsOn({ width, height }, { rows, cols, sent }) {
+export function cellsOn({ width, height }, { rows, cols, sent }) {
   const [left, top, right, bottom] = sent.box;
   return {
     left: width * left,

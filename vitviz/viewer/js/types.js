@@ -13,7 +13,7 @@
  * @typedef {{query: Query, direction: string, weighted: boolean}} Row
  * @typedef {Row & {wants_readout: boolean, display: Display, order: string, region: Box | null, linked: boolean,
  *            layer: number, head: Head, cross: boolean, cross_query: number | null,
- *            starred: [number, Head][]}} Selection
+ *            starred: [number, Head][], similar: boolean, after: number | null}} Selection
  * @typedef {(change: Partial<Selection>) => void} Select
  *
  * @typedef {{size: [number, number], seen: Box, filled: [number, number]}} Scene  As in core/grid.py.
@@ -62,6 +62,7 @@
  * @property {Selection} selection
  * @property {Partial<Selection>} madeFor  What else would have been sent for another selection.
  * @property {boolean} complete  Whether every head's matrix was sent.
+ * @property {boolean} hasFeatures
  * @property {boolean} hasValues
  * @property {Row[]} rows  Those whose maps were sent for every head.
  * @property {SentLayer[]} layers
@@ -75,7 +76,7 @@
  * @typedef {object} Header
  * @property {string} id  Equal for equal payloads.
  * @property {string} picture
- * @property {Side[]} sides
+ * @property {Side[]} sides  None in the payload of similar.py, which cosines.js describes.
  * @property {{agreeing: string[][], changes: number[][] | null} | null} pair
  *   The places of the grids that agree; and each head's change, if the heads correspond.
  * @property {string[]} ownFields  Those of a selection that belong to one model.

@@ -8,6 +8,7 @@ import { followGestures } from "./gestures.js";
 import { VIEWER_MARKUP } from "./markup.js";
 import { Pane } from "./pane.js";
 import { Parcel, unframed } from "./parcel.js";
+import { SimilarViewer } from "./similar.js";
 import { isPatch } from "./tokens.js";
 import { same } from "./words.js";
 
@@ -162,7 +163,7 @@ class Viewer {
   }
 }
 
-/** @type {WeakMap<ParentNode, Viewer>} */
+/** @type {WeakMap<ParentNode, Viewer | SimilarViewer>} */
 const viewers = new WeakMap();
 
 /**
@@ -178,11 +179,12 @@ export default function mount({ data, parentElement, setStateValue }) {
   } else if (!header.sides) {
     // Python left the weights out, believing that they are here.
     setStateValue?.("report", { changes: earlier?.choices.changes, at: Date.now() });
-  } else if (earlier && same(tracesOf(header), tracesOf(earlier.parcel.header))) {
+  } else if (earlier instanceof Viewer && same(tracesOf(header), tracesOf(earlier.parcel.header))) {
     earlier.receive(new Parcel(header, body));
   } else {
     earlier?.end();
-    viewers.set(parentElement, new Viewer(parentElement, new Parcel(header, body)));
+    const Kind = header.sides.length ? Viewer : SimilarViewer;
+    viewers.set(parentElement, new Kind(parentElement, new Parcel(header, body)));
   }
   const viewer = viewers.get(parentElement);
   if (viewer) viewer.send = setStateValue;

@@ -36,7 +36,8 @@ def selected_heads(sides: Sequence[Side], sources: Sources) -> tuple[View, Sourc
     columns = [_column(first, 0, _head(first)), _column(second, 1, _head(second))]
     ours, theirs = (side.trace.ends(_head(side)[0], side.selection.direction)[1].grid for side in sides)
     if grids_agree(first.trace.scene, ours, second.trace.scene, theirs):
-        columns.append(columns[1].changed(minus=0, minus_head=None if _head(first) == _head(second) else _head(first)))
+        less = None if _head(first) == _head(second) else _head(first)
+        columns.append(columns[1].changed(name="Difference", minus=0, minus_head=less))
     return Grid(columns=columns, queries=[first.selection.query], display=first.selection.display), sources
 
 

@@ -48,7 +48,6 @@ def look(display: Display, body: Body) -> dict[str, Any]:
         "constants": {
             "gain": GAIN,
             "decades": LOG_DECADES,
-            "smoothSide": overlays.SMOOTH_SIDE,
             "dimmed": overlays.DIMMED,
             "ring": RING,
             "mass": DINO_MASS,

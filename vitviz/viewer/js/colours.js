@@ -84,3 +84,16 @@ export function withoutSinks(shares, cols, sinks) {
   }
   return filled;
 }
+
+/**
+ * For a map with no photo under it. A signed one fades to black at zero, where its table is clear.
+ * @param {Uint32Array} colours @param {boolean} signed
+ */
+export function opaque(colours, signed) {
+  const bytes = new Uint8Array(colours.slice().buffer);
+  for (let at = 0; at < bytes.length; at += 4) {
+    for (let channel = 0; signed && channel < 3; channel++) bytes[at + channel] *= bytes[at + 3] / 255;
+    bytes[at + 3] = 255;
+  }
+  return new Uint32Array(bytes.buffer);
+}

@@ -18,7 +18,7 @@ export function showHeading(part, frame, ranking, select) {
   const { weights, selection, between } = frame;
   const [title, grids, stats] = between ? differenceWords(between, ranking) : headWords(frame);
   const model = between ? `${between[1].weights.name} − ${between[0].weights.name}` : weights.name;
-  Object.assign(part(".model"), { textContent: between ? "Second − first" : model, title: model });
+  Object.assign(part(".model span"), { textContent: between ? "Second − first" : model, title: model });
   part(".title").textContent = title;
   part(".grids").textContent = grids;
   part(".stats").textContent = stats;
@@ -80,5 +80,5 @@ function differenceWords([first, second], { values, measure }) {
   const change = ours === theirs && !first.selection.cross ? values[first.layer.number] : null;
   const moved =
     change && `${measure.written(change[first.selection.head ?? first.layer.heads])} of its attention moved`;
-  return ours === theirs ? [ours, "", moved ?? ""] : [theirs, "", `− ${ours}`];
+  return ours === theirs ? [ours, "", moved ?? ""] : [`${theirs} − ${ours}`.replaceAll(" of heads", ""), "", ""];
 }

@@ -64,6 +64,7 @@ function advice({ weights: { parcel, side }, selection }) {
     return hasObjects ? "Point to read weights; click an object to choose its query." : "Point to read weights.";
   }
   if (isPinned(parcel, selection)) return "Pinned. Point to read weights; click elsewhere to move the pin.";
+  if (matchMedia("(hover: none)").matches) return "Tap or drag to pin the query.";
   if (side.complete) return "Click to pin the query. Drag a box to ask which heads look there.";
   return "Pointing moves this head's query. Click to pin it for all heads.";
 }

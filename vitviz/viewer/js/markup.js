@@ -40,7 +40,7 @@ export const VIEWER_MARKUP = `
 
 export const PANE_MARKUP = `
 <div class="heading">
-  <div class="model"></div>
+  <div class="model"><span dir="ltr"></span></div>
   <div class="line chosen"><span class="title"></span><span class="grids faint"></span></div>
   <button class="star" title="Starred heads can be exported as one figure"></button>
   <div class="stats faint" title="Means over all patches as queries. Distance: how far the head looks.

@@ -16,6 +16,8 @@ import { crossChoice, short } from "./words.js";
 /** @import {Weights} from "./weights.js" */
 /** @typedef {ReturnType<typeof surface>} Surface */
 
+const SMOOTH_SIDE = 128; // pixels, from which the canvas enlarges a map by itself
+
 /** The sinks that lie beyond a map's colour range. @param {HeadMap} map @param {{top: number}} scale */
 export const sinksBeyond = ({ values, sinks }, { top }) => sinks.filter((patch) => Math.abs(values[patch]) > top);
 
@@ -86,7 +88,7 @@ export function drawMap(canvas, scratch, map, parcel, display, scale) {
   const colours = parcel.colours(display, scale.signed);
   const shares = fractions(map.values, scale);
   const sinks = display.clip ? sinksBeyond(map, scale) : [];
-  const factor = Math.max(4, Math.floor(parcel.constants.smoothSide / Math.max(rows, cols)));
+  const factor = Math.max(3, Math.floor(SMOOTH_SIDE / Math.max(rows, cols))) | 1;
   const image = display.smooth
     ? painted(upsampled(withoutSinks(shares, cols, sinks), cols, factor), cols * factor, colours)
     : painted(shares, cols, colours);

@@ -1,7 +1,7 @@
 // Every head's map, small: a column for each layer, grouped by stage, with the mean on top.
 
 import { holding, surface } from "./canvas.js";
-import { QUERY_COLOUR, fractions } from "./colours.js";
+import { QUERY_COLOUR, fractions, opaque } from "./colours.js";
 import { lanesOf } from "./lanes.js";
 import { sinksBeyond } from "./stage.js";
 import { selecting } from "./weights.js";
@@ -19,7 +19,6 @@ import { cropOf } from "./zoom.js";
 
 const LABEL_WIDTH = 38; // in CSS pixels
 const LABEL_HEIGHT = 18;
-const OPAQUE = 0xff000000;
 const SINK_GREY = 0xff606060; // at the top of the range, sinks would be all that is seen of a thumbnail
 
 export class Thumbnails {
@@ -77,7 +76,7 @@ export class Thumbnails {
     const height = every.reduce((sum, { map }) => sum + (map?.on.rows ?? 0), 1);
     const strip = new ImageData(width, height);
     const pixels = new Uint32Array(strip.data.buffer);
-    const colours = weights.parcel.colours(selection.display, frame.scale.signed).map((colour) => colour | OPAQUE);
+    const colours = opaque(weights.parcel.colours(selection.display, frame.scale.signed), frame.scale.signed);
     let filled = 0;
     for (const one of every) {
       if (!one.map) continue;

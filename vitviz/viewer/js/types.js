@@ -81,7 +81,7 @@
  *   The places of the grids that agree; and each head's change, if the heads correspond.
  * @property {string[]} ownFields  Those of a selection that belong to one model.
  * @property {{cmap: Display["cmap"], plain: Span, signed: Span}[]} colours
- * @property {Record<"gain" | "decades" | "smoothSide" | "dimmed" | "ring" | "mass" | "hollow", number>} constants
+ * @property {Record<"gain" | "decades" | "dimmed" | "ring" | "mass" | "hollow", number>} constants
  * @property {[string, string] | null} page  What stands around the payload in a saved file.
  */
 

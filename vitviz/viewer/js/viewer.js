@@ -126,7 +126,7 @@ class Viewer {
   press(event) {
     const target = /** @type {Element} */ (event.composedPath()[0]);
     const elsewhere = !this.root.contains(target) && target.closest("input, textarea, select, [role], [data-baseweb]");
-    const isCovered = [...document.querySelectorAll("[role=dialog]")].some((dialog) => dialog.checkVisibility());
+    const isCovered = [...document.querySelectorAll("[role=dialog]")].some((dialog) => dialog.getClientRects().length);
     if (elsewhere || isCovered || event.altKey || event.metaKey || event.ctrlKey) return;
     if (event.key === "Escape") {
       this.pointer = NO_POINTER;

@@ -44,9 +44,8 @@ def selected_heads(sides: Sequence[Side], sources: Sources) -> tuple[View, Sourc
 def starred_heads(sides: Sequence[Side], sources: Sources) -> tuple[View, Sources]:
     visit, first = session.current(), sides[0]
     rows = controls.pictures(visit.chosen(StarredForm), "starred_rows", [visit.picture], most=12)
-    sources, query = replace(sources, pictures=pictures_of(rows)), first.selection.query
-    if rows != [visit.picture]:
-        query = focus.for_every_picture(first.trace, query)
+    sources, pin = replace(sources, pictures=pictures_of(rows)), first.selection.query
+    query = pin if rows == [visit.picture] else focus.for_every_picture(first.trace, pin)
     if len(sides) == 1:
         return _chosen(first, first.selection.starred).changed(query=query), sources
     columns = [_column(side, place, head) for place, side in enumerate(sides) for head in side.selection.starred]

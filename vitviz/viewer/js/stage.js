@@ -18,7 +18,10 @@ import { crossChoice, short } from "./words.js";
 
 const SMOOTH_SIDE = 128; // pixels, from which the canvas enlarges a map by itself
 
-/** The sinks that lie beyond a map's colour range. @param {HeadMap} map @param {{top: number}} scale */
+/**
+ * The sinks that lie beyond a map's colour range.
+ * @param {Pick<HeadMap, "values" | "sinks">} map @param {{top: number}} scale
+ */
 export const sinksBeyond = ({ values, sinks }, { top }) => sinks.filter((patch) => Math.abs(values[patch]) > top);
 
 export class Stage {

@@ -19,8 +19,8 @@ from vitviz.ui.server import HOME
 PICTURES = HOME / "docs" / "pictures"
 GALLERY_DPI = 150
 EXAMPLE = re.compile(r"```python\n(.*?)```\s*(?:!\[[^]]*\]\(pictures/(.*?)\))?", re.S)
-# Over the photographer, as fractions of the photo: head, camera, tripod, grass, coat.
-TOUR = [(0.42, 0.25), (0.6, 0.32), (0.6, 0.68), (0.82, 0.82), (0.2, 0.55)]
+# Over the bee, as fractions of the photo: thorax, abdomen, the flower's disc, petals, leaves.
+TOUR = [(0.35, 0.38), (0.3, 0.66), (0.66, 0.5), (0.75, 0.8), (0.1, 0.3)]
 
 
 def record_explorer() -> None:

@@ -37,7 +37,9 @@ def overlay_of(sheet: Sheet, panel: Panel, side: int) -> np.ndarray:
             return overlays.shadow(sheet.scale(panel).fraction(values))
         case "region" if values.dtype != bool:
             colours = _class_colours(values)
-            return overlays.resampled(_rgba(colours, FILL * display.opacity * colours.any(-1)), side, smooth=False)
+            return overlays.resampled(
+                _rgba(colours, np.where(colours.any(-1), FILL * display.opacity, 0)), side, smooth=False
+            )
         case "masks" | "region":
             colour, mask = (MASS_COLOUR, mass_mask(values)) if panel.look == "masks" else (REGION_COLOUR, values)
             cover = overlays.resampled(mask.astype(np.float32), side, smooth=False)

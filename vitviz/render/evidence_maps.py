@@ -24,8 +24,12 @@ WITHOUT_LIBRA = (
 )
 
 
-def evidence_panel(trace: Trace, values: np.ndarray, title: str, target: int | Detection, *, signed: bool) -> Panel:
-    quantity = Quantity("Evidence against and for" if signed else "Evidence", signed)
+def quantity_of(method: Method, *, signed: bool) -> Quantity:
+    """LeGrad gives every patch a large score, and its authors draw it from its minimum too."""
+    return Quantity("Evidence against and for" if signed else "Evidence", signed, from_minimum=method == "legrad")
+
+
+def evidence_panel(trace: Trace, values: np.ndarray, title: str, target: int | Detection, quantity: Quantity) -> Panel:
     marks = (box_of(trace, target),) if isinstance(target, Detection) else ()
     return Panel(trace, title, trace.placed(values), quantity, sinks=sinks_of(trace, (0, -1)), marks=marks)
 

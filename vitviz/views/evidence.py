@@ -55,7 +55,7 @@ class Evidence(SheetView):
     def sheet_from(self, model: Model, traces: Sequence[Trace], explained: Callable[..., Explanation]) -> Sheet:
         """`explained` runs `explain_each` on the picture of a row."""
         from vitviz.models.labels import class_index, short_label
-        from vitviz.render.evidence_maps import evidence_panel, evidence_words
+        from vitviz.render.evidence_maps import evidence_panel, evidence_words, quantity_of
         from vitviz.render.panels import Panel
         from vitviz.render.sheets import Sheet
 
@@ -73,11 +73,9 @@ class Evidence(SheetView):
             subject = "each class" if against is None else f"each class against {short_label(labels[against])}"
         options = {"targets": tuple(targets), "against": against, "method": self.method, "layers": self.layers}
         found = [explained(row, **options) for row in range(len(traces))]
+        panel = partial(evidence_panel, quantity=quantity_of(self.method, signed=self.signed))
         rows = [
-            [
-                Panel(trace, "Input"),
-                *map(partial(evidence_panel, trace, signed=self.signed), own.values, titles, targets),
-            ]
+            [Panel(trace, "Input"), *map(partial(panel, trace), own.values, titles, targets)]
             for trace, own in zip(traces, found, strict=True)
         ]
         return Sheet(rows, f"Evidence for {subject} by {evidence_words(self.method, found[0])}.", self.display)

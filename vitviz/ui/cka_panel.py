@@ -59,7 +59,7 @@ def show(sources: Sources) -> None:
     sources = replace(sources, surveyed=table)
     with actions:
         export_button("cka", lambda: (Cka(), sources))
-    gallery.show_figure(Cka().draw(sources, Page(width=4)))
+    gallery.show_figure(Cka().draw(sources, Page(width=5, font_size=9)))
     if skipped := len(table.attrs["skipped"]):
         st.caption(f"{counted(skipped, 'file')} could not be read.")
     if table["images"].iloc[0] < STEADY:

@@ -15,7 +15,7 @@ from vitviz.render.panels import WHITE, Lines, Panel
 from vitviz.render.sheets import Bar, Sheet
 from vitviz.render.tiles import shape_of
 
-PIXELS_PER_INCH = 128
+PIXELS_PER_INCH = 150
 
 
 def png_url(pixels: np.ndarray) -> str:

@@ -45,6 +45,7 @@ class FeaturesPage(Options):
     others: list[str] | None = Field(None, title="With other pictures", max_length=MOST_OTHERS)
     after: int | None = Field(None, title="After")
     """A layer, or None for the model's output."""
+    query: str | Point | None = None
     by_depth: bool = BY_DEPTH
     foreground: bool = FOREGROUND
     display: Display = Display()
@@ -129,7 +130,8 @@ def _similarity(sources: Sources, page: FeaturesPage) -> None:
         if page.by_depth and len(sheet.rows) > 1:
             gallery.show_sheet(sheet, tallest=26)
         else:
-            one_row = replace(sheet, rows=[sheet.panels])
+            named = [replace(panel, title=panel.scene.name) for panel in sheet.panels]
+            one_row = replace(sheet, rows=[sheet.panels if page.by_depth else named])
             gallery.show_sheet(one_row, flow=130 if page.by_depth else 220, tallest=26 if page.by_depth else 52)
 
 
@@ -160,8 +162,12 @@ def _norms(sources: Sources, page: FeaturesPage) -> None:
         if len(names) == 1
         else "Each model's norms. By depth takes one model at a time."
     )
-    _show(maps, sources)
-    gallery.show_figure(views["Distribution"].draw(sources, Page(width=min(2 + 2.5 * len(names), 9))))
+    is_small = len(names) == len(sources.pictures) == 1 and not by_depth
+    left, right = st.columns([3, 2], gap="medium") if is_small else (st.container(), st.container())
+    with left:
+        _show(maps, sources)
+    with right:
+        gallery.show_figure(views["Distribution"].draw(sources, Page(width=min(1.5 + 2.5 * len(names), 9))))
 
 
 def _readings(sources: Sources, page: FeaturesPage) -> None:

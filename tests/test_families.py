@@ -64,7 +64,10 @@ def test_the_output_is_that_of_a_plain_call(loaded):
 
 def test_features_equal_the_models_hidden_states(loaded):
     family, module, model = loaded
-    check_family(family, module, model.trace(noise_picture(90, 70)))
+    check_family(family, module, trace := model.trace(noise_picture(90, 70)))
+    if family.classifies:
+        last = vitviz.layer_readings(model, trace.image).query(f"layer == {trace.depth - 1}")
+        np.testing.assert_allclose(last["probability"], trace.probabilities(), atol=1e-5)
 
 
 def test_tokens_and_readout(loaded):

@@ -41,6 +41,14 @@ def test_a_folder_scores_as_its_library_does(saved):
     assert saved.model.labels is None and saved.model.trace(PICTURE).logits is None
 
 
+def test_phrases_can_be_read_at_each_layer_and_patch(saved):
+    model = saved.model.with_prompts(PHRASES)
+    trace = model.trace(PICTURE)
+    last = vitviz.layer_readings(model, PICTURE).tail(len(PHRASES))
+    np.testing.assert_allclose(last["probability"], trace.probabilities(), atol=1e-5)
+    assert vitviz.patch_readings(model, PICTURE, 0).shape == (*trace.grid, len(PHRASES))
+
+
 def test_a_module_scores_as_its_library_does_and_is_left_whole(saved):
     saved.assert_is(vitviz.load(saved.module, prompts=PHRASES, tokenizer=saved.tokenizer))
 

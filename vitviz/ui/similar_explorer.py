@@ -30,8 +30,8 @@ def show(sources: CachedSources, has: object, explore: Callable[[bytes, str], No
     beside = [second.digest] if second.digest and second.digest in others else []
     with (toolbar := st.container(horizontal=True, vertical_alignment="center")):
         names = {None: "One picture" if beside else "Add a second picture…", **others}
-        settings = controls.binding(second, "digest") | {"label_visibility": "collapsed", "width": 220}
-        widgets.menu(names=names, value=next(iter(beside), None), **settings)
+        shown, settings = next(iter(beside), None), controls.binding(second, "digest")
+        widgets.menu(names=names, value=shown, label_visibility="collapsed", width=220, **settings)
         st.space("stretch")
     sources = replace(sources, pictures=[sources.picture, *pictures_of(beside)])
     traces = [trace for (trace,) in sources.traces]

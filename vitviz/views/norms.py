@@ -27,7 +27,7 @@ class Norms(FeatureSheet):
     """The norm of each patch token, as a sheet of pictures by models."""
 
     kind: Literal["norms"] = "norms"
-    display: Display = Display(smooth=False, scale="shared", cmap="viridis")
+    display: Display = Display(smooth=False, scale="shared")
     layer: int = Field(-1, title="Layer", description="Whose output to take.")
     by_depth: bool = BY_DEPTH
     distribution: bool = Field(False, description="In place of maps, the distribution of norms in each layer.")

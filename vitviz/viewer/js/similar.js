@@ -33,7 +33,9 @@ export class SimilarViewer {
     this.root.classList.toggle("grey", header.display.grey);
     this.part(".direction").onchange = () => this.change({ similar: false, direction: this.part(".direction").value });
     this.part(".release").onclick = () => this.keepPin(null);
-    this.root.onkeydown = ({ key }) => {
+    this.root.tabIndex = -1; // a click on the photo gives it the keys
+    this.root.onkeydown = ({ key, target }) => {
+      if (target instanceof HTMLSelectElement) return;
       if (key === "Escape") this.keepPin(null);
       if (key === "ArrowLeft" || key === "ArrowRight") this.select(this.layer + (key === "ArrowLeft" ? -1 : 1));
     };

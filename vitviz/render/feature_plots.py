@@ -14,12 +14,14 @@ from vitviz.analysis.features import token_norms
 from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
 from vitviz.models.labels import short_label
+from vitviz.render.canvas import PrintFigure
 from vitviz.render.lettering import Lettering
 from vitviz.render.plot_words import in_a_list, input_size
 from vitviz.render.print_axes import LABELS, MARKERS, Frame, Legend, Plot, own_colour, set_titles
 from vitviz.render.sheets import counted
 
 NORM_BINS = 64
+LARGEST_SQUARE, LEFT_OF_SQUARE, RIGHT_OF_SQUARE = 24, 6.4, 5  # ems
 MOST_CLASSES = 5
 
 
@@ -80,8 +82,6 @@ def _norms(traces: Sequence[Trace], layer: int) -> np.ndarray:
 class CkaPlot(Plot):
     """Raghu et al.'s Fig. 1."""
 
-    beside = 2 * LABELS
-
     def __init__(self, table: pd.DataFrame) -> None:
         check_table(table, ("layer_a", "layer_b", "cka", "model_a", "model_b", "images", "batch"), "vitviz.cka")
         if table.duplicated(["layer_a", "layer_b"]).any():
@@ -99,6 +99,18 @@ class CkaPlot(Plot):
             f"Linear CKA (Kornblith et al., 2019) between the block outputs of {models}, over all their tokens, with "
             f"the unbiased HSIC summed over batches of {about['batch']}; {counted(about['images'], 'image')}."
         )
+
+    def fill(self, figure: PrintFigure) -> None:
+        """One square, as large as the width allows."""
+        em, width = figure.page.em, figure.page.inches
+        side = min(width - (LEFT_OF_SQUARE + RIGHT_OF_SQUARE) * em, LARGEST_SQUARE * em)
+        frame = Frame(figure.add_axes((0, 0, 1, 1)), figure, side, side)
+        self.draw([frame])
+        below = 2.2 * em + figure.height_of(frame.axes.get_xlabel())
+        height = below + side + em + figure.height_of(figure.get_suptitle())
+        figure.set_figheight(height)
+        left = (width - side + 2.6 * em + figure.height_of(frame.axes.get_ylabel()) - RIGHT_OF_SQUARE * em) / 2
+        frame.axes.set_position((left / width, below / height, side / width, side / height))
 
     def draw(self, frames: Sequence[Frame]) -> Legend:
         (frame,), values = frames, self._table.pivot(index="layer_b", columns="layer_a", values="cka")

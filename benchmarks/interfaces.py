@@ -102,10 +102,10 @@ def view_options(tab: Any, bare: Any) -> None:
     for name, opened_by, changes, selector in (
         ("Heads: layer", None, slid(tab), ".sheet"),
         ("Heads: scale", "Display", chosen("Shared", "Each map its own"), ".sheet"),
-        ("Rollout: layer range", "Method", slid(tab, 1), ".sheet"),
+        ("Rollout: layer range", None, slid(tab, 1), ".sheet"),
         ("Rollout: joining heads", "Method", chosen("Max", "Mean"), ".sheet"),
-        ("Distance: layout", None, chosen("Heatmap", "Shared axes"), ".legend"),
-        ("Compare: map", None, chosen("Last layer", "Rollout"), ".sheet"),
+        ("Distance: unit", "Axes", chosen("Fraction", "Pixels"), ".g-ytitle"),
+        ("Compare: scale", "Display", chosen("Each map its own", "Shared"), ".sheet"),
         ("How it works: layer", "3 One block", slid(tab, 2), ".values"),
     ):
         tab.go(name.partition(":")[0])
@@ -120,6 +120,11 @@ def view_options(tab: Any, bare: Any) -> None:
         tab.page.keyboard.press("Escape")
 
 
+def pointer(tab: Any, shown: str) -> None:
+    times = tab.page.locator(".stage").first.evaluate(POINTER)
+    print(f"Pointer to drawn canvas, {shown}: median {np.median(times):.1f} ms, 95% {np.quantile(times, 0.95):.1f} ms")
+
+
 def page(browser: Any, large: Path, scratch: Path) -> None:
     (empty := scratch / "empty.py").write_text(EMPTY_APP)
     paints: dict[Path, list[float]] = {empty: [], HOME / "app.py": []}
@@ -132,17 +137,17 @@ def page(browser: Any, large: Path, scratch: Path) -> None:
     with visited(browser, HOME / "app.py") as (tab, _, paint):
         print(f"Start to the explorer: {paint + seconds(tab.explorer.wait_for):.1f} s")
         tab.settle()
-        times = tab.page.locator(".stage").evaluate(POINTER)
-        print(
-            f"Explorer, pointer to drawn canvas: median {np.median(times):.1f} ms, 95% "
-            f"{np.quantile(times, 0.95):.1f} ms"
-        )
+        pointer(tab, "one model")
+        for name in ("Swin-T", "ViT-B/16 AugReg"):
+            tab.pick("Second model", name)
+            pointer(tab, f"beside {name}")
+        tab.pick("Second model", "One model")
         with visited(browser, empty) as (bare_tab, _, _):
             view_options(tab, bare_tab)
         tab.go("Explore")
         tab.sidebar.locator("input[type=file]").set_input_files(large)
         print(f"48-megapixel upload to the explorer: {seconds(tab.page.get_by_alt_text(large.name).wait_for):.1f} s")
-        for name in ("Heads", "Rollout", "Distance", "Embeddings", "Explain"):
+        for name in ("Heads", "Rollout", "Distance", "Features", "Explain"):
             tab.go(name)
             tab.page.get_by_role("button", name="Export").click()
             print(f"Export preview, {name}: {seconds(tab.page.get_by_alt_text('The figure').wait_for):.1f} s")
@@ -178,6 +183,7 @@ def commands(large: Path, scratch: Path) -> None:
         ["distance", large],
         ["embeddings"],
         ["explain", large],
+        ["pca", large],
         ["redo", "heads.json"],
     ):
         command = [sys.executable, "-m", "vitviz.cli", *map(str, arguments)]

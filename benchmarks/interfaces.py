@@ -104,7 +104,7 @@ def view_options(tab: Any, bare: Any) -> None:
         ("Heads: scale", "Display", chosen("Shared", "Each map its own"), ".sheet"),
         ("Rollout: layer range", None, slid(tab, 1), ".sheet"),
         ("Rollout: joining heads", "Method", chosen("Max", "Mean"), ".sheet"),
-        ("Distance: unit", "Axes", chosen("Fraction", "Pixels"), ".g-ytitle"),
+        ("Distance: unit", "Axes", chosen("Fractions", "Pixels"), ".g-ytitle"),
         ("Compare: scale", "Display", chosen("Each map its own", "Shared"), ".sheet"),
         ("How it works: layer", "3 One block", slid(tab, 2), ".values"),
     ):
@@ -138,7 +138,7 @@ def page(browser: Any, large: Path, scratch: Path) -> None:
         print(f"Start to the explorer: {paint + seconds(tab.explorer.wait_for):.1f} s")
         tab.settle()
         pointer(tab, "one model")
-        for name in ("Swin-T", "ViT-B/16 AugReg"):
+        for name in ("DINOv2-S/14 reg", "ViT-B/16 AugReg"):
             tab.pick("Second model", name)
             pointer(tab, f"beside {name}")
         tab.pick("Second model", "One model")

@@ -192,6 +192,14 @@ def test_starred_heads_of_a_wide_and_a_tall_picture_show_the_same_part_of_each(s
     np.testing.assert_allclose(redone.numbers["map_1_0"], expected, atol=1e-5)
 
 
+def test_rollouts_range_is_its_models_own_and_not_the_layers_of_a_plot(site):
+    page = site.open("rollout").set("Layers", (1, 2))
+    assert not page.go("distance").export().view.layers
+    page.set("Layout", "Sorted heads").set("Layers", "0, 1, 2")
+    assert page.go("rollout")["Layers"].value == (1, 2)
+    assert page.set("Model", "Two")["Layers"].value == (0, 1)
+
+
 def test_heads_opens_on_the_explorers_layer_and_rollout_on_all(site, monkeypatch):
     monkeypatch.setattr(Selection, "_opened", lambda self, trace: self.changed(layer=1))
     page = site.open("heads")

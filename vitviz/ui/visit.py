@@ -17,7 +17,7 @@ Declared = TypeVar("Declared", bound=Options)
 PICTURE_IS_GONE = "The picture that was shown here is no longer in the list; upload it again to see it."
 SHARED: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("direction", "weighted", "wants_readout", "method"), ()),
-    **dict.fromkeys(("layer", "after", "head", "cross", "cross_query", "layers", "heads_off"), ("model",)),
+    **dict.fromkeys(("layer", "after", "head", "cross", "cross_query", "first_layer", "heads_off"), ("model",)),
     **dict.fromkeys(("query", "region", "starred_rows"), ("picture",)),
     **dict.fromkeys(("targets", "against"), ("model", "picture")),
     **dict.fromkeys(("title", "text", "bare", "label"), ("figure", "model", "picture")),

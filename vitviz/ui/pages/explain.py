@@ -81,7 +81,7 @@ def _pick_classes(sources: CachedSources, *boxes: str) -> list[int | str]:
 
 
 def _evidence(targets: list[int | str], against: int | str | None = None) -> Evidence:
-    """With those of the visitor's options that the method can obey. Their layers are rollout's."""
+    """With those of the visitor's options that the method can obey. The page has no control for layers."""
     view = session.current().chosen(Evidence, targets=targets, against=against, layers=None)
     if view.signed and view.method in SIGNED_METHODS:
         return view.changed(display=view.display.changed(log=False))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import streamlit as st
 
+from vitviz.declaration import Options
 from vitviz.ui import controls, focus, gallery, link, session, widgets
 from vitviz.ui.export_dialog import export_button, variant
 from vitviz.viewer.selection import Selection
@@ -11,14 +12,18 @@ from vitviz.views.rollout import Rollout
 from vitviz.views.sources import Sources
 
 
+class RolloutPage(Options):
+    first_layer: int = 0
+
+
 @controls.reruns_alone
 def show(sources: Sources) -> None:
     visit, trace = session.current(), sources.traces[0][0]
     if (linked := link.follow(Rollout)) and "layers" in linked.model_fields_set:
-        focus.choose_layer(linked.layers[1])
+        _choose_layers(linked.layers)
     is_chosen = visit.chosen(Selection).layer is not None
     last = focus.layer(trace) if is_chosen else trace.depth - 1
-    first = min(focus.within(visit.chosen(Rollout).layers[0], trace.depth), last)
+    first = min(focus.within(visit.chosen(RolloutPage).first_layer, trace.depth), last)
     heatmap = visit.chosen(Rollout, layers=(first, last), query=focus.query(trace), look="heatmap", by_depth=False)
     views = {
         "Heatmap": heatmap,
@@ -53,5 +58,5 @@ def show(sources: Sources) -> None:
 
 def _choose_layers(layers: tuple[int, int]) -> None:
     """The last is the layer that the pages share."""
-    session.current().choose(Rollout, layers=layers)
+    session.current().choose(RolloutPage, first_layer=layers[0])
     focus.choose_layer(layers[1])

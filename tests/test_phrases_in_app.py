@@ -62,5 +62,8 @@ def test_a_chosen_phrase_stays_chosen_when_the_list_changes(site):
     assert page["Class 1"].value == "a cat"
     export = page.go("explain").export()
     assert export.view.targets[0] == "a cat" and export.sources.model.prompts[3] == "a cat"
+    assert "against the other phrases" in page.words
     assert page.set("View", "Which heads").export().view.target == "a cat"
     assert page.set("Phrases", "a cow\na fox").go("compare")["Class 1"].value == "Predicted class"
+    assert page.go("explain").set("View", "Which patches")["And not"].type == "selectbox"
+    assert "against “a photo of a”" in page.set("Phrases", "a cow").words

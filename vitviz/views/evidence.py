@@ -55,6 +55,7 @@ class Evidence(SheetView):
     def sheet_from(self, model: Model, traces: Sequence[Trace], explained: Callable[..., Explanation]) -> Sheet:
         """`explained` runs `explain_each` on the picture of a row."""
         from vitviz.models.labels import class_index, short_label
+        from vitviz.models.phrases import EMPTY_PHRASE
         from vitviz.render.evidence_maps import evidence_panel, evidence_words, quantity_of
         from vitviz.render.panels import Panel
         from vitviz.render.sheets import Sheet
@@ -71,6 +72,8 @@ class Evidence(SheetView):
             but_not = "" if against is None else f", not {short_label(labels[against])}"
             titles = [short_label(labels[index]) + but_not for index in targets]
             subject = "each class" if against is None else f"each class against {short_label(labels[against])}"
+            if model.prompts and against is None and self.method == "combined":
+                subject += " against the other phrases" if len(labels) > 1 else f" against “{EMPTY_PHRASE}”"
         options = {"targets": tuple(targets), "against": against, "method": self.method, "layers": self.layers}
         found = [explained(row, **options) for row in range(len(traces))]
         panel = partial(evidence_panel, quantity=quantity_of(self.method, signed=self.signed))

@@ -98,7 +98,9 @@ def _patches(sources: CachedSources) -> None:
         against = against if against in others else None
         view = _evidence([target for target in targets if target != against], against)
         if others:
-            controls.option(view, "against", {None: "No class in particular", **others})
+            # A menu even for two, since buttons would read a name as Markdown.
+            names: dict[Any, str] = {None: "No class in particular", **others}
+            widgets.menu(names=names, value=against, **controls.binding(view, "against"))
         controls.option(view, "method", METHODS)
         controls.display(view.display, signed=view.signed)
         export_button("why", lambda: (view, sources))

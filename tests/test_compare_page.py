@@ -29,6 +29,12 @@ def test_a_columns_head_outlives_a_model_that_lacks_it(site):
     assert page.go("compare").set("Model 1", "Three")["Head 1"].value == "Head 2"
 
 
+def test_a_sheet_that_is_begun_keeps_its_pictures(site):
+    page = site.open("compare").click("Add a column")
+    before = page["Pictures"].value
+    assert page.set("Picture", "astronaut.jpg")["Pictures"].value == before
+
+
 def test_a_label_and_a_query_stay_with_their_picture(site):
     page = site.open("heads", picture="coffee.jpg", options={"kind": "heads", "query": {"x": 300, "y": 200}})
     page.go("compare").set("Pictures", ["cat.jpg", "coffee.jpg"]).set("Map 1", "Head")

@@ -52,8 +52,9 @@ def build(
                 "arrow_downward": ("Move later", partial(swap, at + 1), at == len(columns) - 1),
                 "close": ("Remove", partial(replace, at), len(columns) == 1),
             }
+            together = st.container(horizontal=True, gap="xsmall", width="content")
             for icon, (about, act, disabled) in actions.items():
-                st.button(f":material/{icon}:", f"{icon}_{at}", about, act, type="tertiary", disabled=disabled)
+                together.button(f":material/{icon}:", f"{icon}_{at}", about, act, type="tertiary", disabled=disabled)
     last = columns[-1]
     added = ListedColumn(model=last.model, column=Column(show="head" if last.column.show == "rollout" else "rollout"))
     is_full = len(columns) >= MOST_COLUMNS

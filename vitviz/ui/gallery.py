@@ -1,5 +1,6 @@
 """A sheet of maps on the page. The browser lays each map over the photo, so both stay sharp and a rerun is quick."""
 
+import math
 from collections.abc import Sequence
 from html import escape
 
@@ -16,6 +17,8 @@ from vitviz.render.sheets import Bar, Sheet
 from vitviz.render.tiles import shape_of
 
 PIXELS_PER_INCH = 150
+
+LETTERS_BESIDE = 18  # on one line beside a tile
 
 
 def png_url(pixels: np.ndarray) -> str:
@@ -73,7 +76,9 @@ def _table(sheet: Sheet, tiles: dict[Panel, str], widest: str) -> tuple[list[str
     cells = ["<span></span>", *(f"<figcaption>{_text(label)}</figcaption>" for label in above)]
     for label, row in zip(beside, rows, strict=True):
         cells += [f'<span class="side">{_text(label)}</span>', *(f"<figure>{tiles[panel]}</figure>" for panel in row)]
-    return cells, f"grid-template-columns:auto repeat({len(above)},minmax(0,{widest}))"
+    # A fixed width, since one found from the labels would depend on the tiles' height, and that on it.
+    margin = 1.4 * min(2, math.ceil(max(map(len, beside)) / LETTERS_BESIDE))
+    return cells, f"grid-template-columns:{margin:g}rem repeat({len(above)},minmax(0,{widest}))"
 
 
 def _text(words: str) -> str:

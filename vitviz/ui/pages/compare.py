@@ -51,7 +51,7 @@ def show(sources: Sources) -> None:
     sources = with_models(sources, names)
     models = {name: model for name, (_, model) in zip(names, sources.models, strict=True)}
     with st.expander("Columns", expanded=True):
-        column_builder.build(columns, models, _keep_columns)
+        column_builder.build(columns, models, partial(_keep_columns, pictures))
         sources = sources.with_settings(same_part=controls.same_part(names))
     if not pictures:
         st.info("Choose at least one picture.")
@@ -61,10 +61,11 @@ def show(sources: Sources) -> None:
     _sheet(replace(sources, pictures=pictures_of(pictures)), pictures, fitted, columns if is_public else None)
 
 
-def _keep_columns(columns: list[ListedColumn]) -> None:
+def _keep_columns(pictures: list[str], columns: list[ListedColumn]) -> None:
+    """A sheet that the visitor has begun to build no longer follows the sidebar."""
     if len({listed.model for listed in columns}) > controls.MOST_COMPARED:
         raise VitvizError(f"A sheet compares at most {controls.MOST_COMPARED} models; remove a column first.")
-    session.current().choose(ComparePage, columns=columns)
+    session.current().choose(ComparePage, pictures=pictures, columns=columns)
 
 
 @controls.reruns_alone

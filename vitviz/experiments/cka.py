@@ -23,7 +23,8 @@ from vitviz.folders import each_picture, sample
 from vitviz.images import PictureSource, detached
 from vitviz.models.devices import working_on
 from vitviz.models.features import UNKNOWN, Output
-from vitviz.models.model import Feed, Model, same_view
+from vitviz.models.feed import Feed
+from vitviz.models.model import Model, same_view
 from vitviz.models.probe import not_finite
 from vitviz.vocabulary import Size
 

@@ -28,8 +28,9 @@ from vitviz.files import Names
 from vitviz.folders import each_picture, sample
 from vitviz.images import Picture, PictureSource, detached
 from vitviz.models.devices import working_on
+from vitviz.models.feed import Feed
 from vitviz.models.layout import Layout
-from vitviz.models.model import Feed, Model, same_view
+from vitviz.models.model import Model, same_view
 from vitviz.models.probe import not_finite
 from vitviz.vocabulary import Precision, Size
 

@@ -23,7 +23,7 @@ from vitviz.images import (
     range_note,
 )
 from vitviz.images.brightness import ranges_of
-from vitviz.models.model import Feed
+from vitviz.models.feed import Feed
 from vitviz.vocabulary import Ranges
 
 

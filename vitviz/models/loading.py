@@ -16,8 +16,9 @@ from vitviz.models.catalog import CATALOG, DEFAULT_MODEL, HUB_PREFIX
 from vitviz.models.checkpoints.reading import Checkpoint
 from vitviz.models.checkpoints.training import UNREADABLE, Training, training_of
 from vitviz.models.devices import best_device, usable, working_on
+from vitviz.models.feed import snap_note, snapped
 from vitviz.models.labels import Labels, read_labels
-from vitviz.models.model import Model, snap_note
+from vitviz.models.model import Model
 from vitviz.models.network import GIVEN, NO_CLASSIFIER, PROBLEM_TYPES, Network
 from vitviz.models.phrases import checked_phrases
 from vitviz.models.positions import tables_of
@@ -99,7 +100,7 @@ def load(
     _name_outputs(network, structure, names, checkpoint)
     loaded = Model(name or _default_name(model, checkpoint), network, structure)
     if pixels := pixels or _recorded_size(network, training):
-        network.preprocessing = network.preprocessing.at(loaded.snapped(pixels))
+        network.preprocessing = network.preprocessing.at(snapped(pixels, network, structure))
         network.origins["size"] = GIVEN if size else training.origins["size"]
         checked_token_count(structure, loaded.size)  # now, not at the first picture
         loaded.notes += (snap_note(pixels, loaded.size),) if loaded.size != pixels else ()

@@ -5,12 +5,10 @@ import hashlib
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from vitviz.capture.interventions import HeadsOff, RolloutShortcuts
@@ -26,36 +24,16 @@ from vitviz.images import Box, Picture, PictureSource, open_picture
 from vitviz.models import resizing
 from vitviz.models.devices import working_on
 from vitviz.models.features import UNKNOWN, KeepsFeatures
+from vitviz.models.feed import Feed, feed_of
 from vitviz.models.layout import Layout
 from vitviz.models.network import Network, Passed
 from vitviz.models.phrases import NO_PROBABILITY, PhraseHead, checked_phrases, no_text_tower
-from vitviz.models.preprocessing import cropped, size_in_pixels
 from vitviz.models.private_copy import zero_weights
 from vitviz.models.probe import Structure, not_finite, probe
 from vitviz.vocabulary import Size, Task
 
 Item = TypeVar("Item")
 Rest = ParamSpec("Rest")
-
-
-@dataclass(frozen=True, eq=False)
-class Feed:
-    """A picture made ready for one model."""
-
-    pixels: np.ndarray
-    seen: Box
-    filled: tuple[int, int]
-    """As in `Scene`."""
-    tokens: int
-    notes: tuple[str, ...]
-
-    @property
-    def batch(self) -> Tensor:
-        return torch.from_numpy(self.pixels)[None]
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return self.pixels.shape[1], self.pixels.shape[2]
 
 
 def uses_device(function: Callable[Concatenate["Model", Rest], Item]) -> Callable[Concatenate["Model", Rest], Item]:
@@ -251,22 +229,7 @@ class Model:
         return self.labels
 
     def feed(self, picture: Picture, size: Size = None, crop: Box | None = None) -> Feed:
-        image, (left, top) = cropped(picture.image, crop)
-        preprocessing, notes = self.network.preprocessing, []
-        if size is not None:
-            asked = size_in_pixels(size, (image.height, image.width))
-            preprocessing = preprocessing.whole(self.snapped(asked))
-            if preprocessing.size != asked and not str(size).startswith("long:"):
-                notes.append(snap_note(asked, preprocessing.size))
-        preprocessing = preprocessing.for_picture(image)
-        tokens = resizing.checked_token_count(self.structure, preprocessing.size)
-        pixels, seen, filled = preprocessing.apply(image)
-        return Feed(
-            pixels, (seen[0] + left, seen[1] + top, seen[2] + left, seen[3] + top), filled, tokens, tuple(notes)
-        )
-
-    def snapped(self, size: tuple[int, int]) -> tuple[int, int]:
-        return size if size == self.network.size else resizing.snapped(self.structure.layout, size)
+        return feed_of(picture, size, crop, self.network, self.structure)
 
     def layout_at(self, size: tuple[int, int]) -> Layout:
         with self._lock:
@@ -339,10 +302,6 @@ def _outline(module: nn.Module) -> list[Any]:
         (part, {name: value for name, value in vars(part).items() if isinstance(value, str | bool | int)})
         for part in module.modules()
     ]
-
-
-def snap_note(asked: tuple[int, int], snapped: tuple[int, int]) -> str:
-    return f"{asked[0]}×{asked[1]} was snapped to {snapped[0]}×{snapped[1]}, a whole number of patches."
 
 
 def same_view(models: Sequence[Model], size: Size, *, same_part: bool) -> list[Size]:

@@ -245,6 +245,13 @@ def test_a_host_serves_a_class_even_on_loopback(command, started, saved_model):
     assert list(belongings.listed_models()) == ["small"]
 
 
+@pytest.mark.parametrize(("given", "listed"), [("", "ViT-Ti/16"), ("Base=", "Base")])
+def test_a_model_of_the_catalog_is_listed_once(command, started, given, listed):
+    command("app", "--model", f"{given}vit_tiny_patch16_224")
+    models = belongings.listed_models()
+    assert [name for name, one in models.items() if "vit_tiny" in one.source] == [listed] == list(models)[:1]
+
+
 def test_a_large_upload_is_parsed_in_memory():
     """By default, Streamlit's web server passes any file over 1 MB through the disk."""
     import anyio

@@ -32,8 +32,19 @@ def test_the_export_is_both_heads_and_their_difference(monkeypatch, pair, linked
         vitviz.load(folder).trace(ASSETS / "cat.jpg").maps(layer, vitviz.Point(**EYE), weighted=True)[head]
         for folder, (layer, head) in zip(pair.values(), [(2, 1), second], strict=True)
     )
-    shown = [values for name, values in page.export().figure.numbers.items() if name.startswith("map")]
-    np.testing.assert_allclose(shown, [base, tuned, tuned - base], atol=1e-5)
+    figure = page.export().figure
+    shown = [values for name, values in figure.numbers.items() if name.startswith("map")]
+    np.testing.assert_allclose(shown, [base, tuned, base - tuned], atol=1e-5)
+    words = " ".join(text.get_text() for text in figure.texts)
+    assert "Base − Tuned" in words and "Layer 2, head 1" in words and "each map's max" not in words
+
+
+def test_a_pin_that_is_not_seen_is_spoken_of(monkeypatch, pair):
+    page = Site(monkeypatch, pair).open(picture="cat.jpg", view={"query": {"x": 1, "y": 115}})
+    assert "This model does not see your pin" in page.words
+    assert "Neither model sees your pin" in page.set("Second model", "Beside Tuned").words
+    page.set("Input", "Whole picture, 224 px")
+    assert "your pin" not in page.words
 
 
 def test_a_second_model_that_fails_leaves_the_first(monkeypatch, pair, tmp_path):

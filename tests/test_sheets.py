@@ -20,6 +20,8 @@ from vitviz import figures
 from vitviz.figures import Column
 from vitviz.options import Page
 from vitviz.render.painting import mass_contour
+from vitviz.render.print_sheet import draw_sheet
+from vitviz.views.grid import Grid
 
 EXACT = {"bare": True, "smooth": False, "opacity": 1}
 HOTTEST = (252, 254, 164)
@@ -259,6 +261,20 @@ def test_columns_of_our_own_maps_with_a_query_for_each_picture(model, module):
     np.testing.assert_allclose(figure.numbers["map_1_2"], difference, atol=1e-7)
     assert abs(difference).max() > 1e-3 and "(Other minus Small)" in figure.caption
     assert {"Attention weighted by value", "Attention rollout", "Difference in attention"} <= set(words(figure))
+
+
+@pytest.mark.parametrize("transpose", [False, True])
+def test_a_long_name_is_cut_and_never_its_head(trace, module, transpose):
+    other = vitviz.load(module, name="a_long_name_" * 12).trace(trace.image)
+
+    def said(*columns):
+        view = Grid(columns=list(columns), transpose=transpose)
+        return " ".join(words(draw_sheet(view.sheet_of([[trace, other]], bare=False), Page(width="cvpr"))))
+
+    weighted = Column(model=1, layer=2, head=1, weighted=True)
+    alike = said(weighted.changed(model=0, head=0), weighted)
+    assert "…" in alike and "head 1" in alike and alike.count("weighted") == 1
+    assert said(weighted, weighted.changed(weighted=False)).count("weighted") == 2
 
 
 def cls_looks_at(*maps):

@@ -46,9 +46,9 @@ def assert_shows(tab, trace, fractions, grid=None, pane=0, signed=False):
     np.testing.assert_array_less(misses, 2)
 
 
-def assert_shows_map(tab, trace, values, grid=None, pane=0):
+def assert_shows_map(tab, trace, values, grid=None, pane=0, top=None):
     values = trace.placed(values, grid).values
-    assert_shows(tab, trace, values / values.max(), grid, pane)
+    assert_shows(tab, trace, values / (top or values.max()), grid, pane)
 
 
 def point_at(trace, row, col):

@@ -40,14 +40,14 @@ class Expected(NamedTuple):
     """Or "from the minimum", or "signed"."""
 
 
-def assert_pane_shows(pane, expected, display):
+def assert_pane_shows(pane, expected, display, top=None):
     photo, overlay = map(_decoded, pane.locator(".stage").evaluate(STAGE))
     trace, size = expected.trace, expected.trace.image.size
     seen = np.array(trace.scene.seen)
     _assert_is_part(photo, seen / (size * 2), trace.image, seen)
     box = np.divide(trace.box, size * 2) * (overlay.size * 2)
     cells = overlay.transform(expected.values.shape[::-1], Image.Transform.EXTENT, tuple(box))  # each one's centre
-    _assert_colours(cells, expected, display)
+    _assert_colours(cells, expected, display, top)
 
 
 def assert_gallery_shows(page, maps, display):
@@ -74,15 +74,15 @@ def _assert_is_part(photo, fractions, picture, box):
     assert abs(ours - theirs).mean() < 5, "the photo under the map is another, or another part"
 
 
-def _assert_colours(cells, expected, display):
+def _assert_colours(cells, expected, display, top=None):
     values, is_signed = expected.values, expected.bar == "signed"
     if is_signed:
         shares = 0.5 + values / (2 * abs(values).max())
     elif display["log"]:
-        shares = 1 + np.log10(values.clip(1e-30) / values.max()) / 3
+        shares = 1 + np.log10(values.clip(1e-30) / (top or values.max())) / 3
     else:
         above = values - (values.min() if expected.bar == "from the minimum" else 0)
-        shares = above / above.max()
+        shares = above / (top or above.max())
     table, drawn = map(_as_seen, (rgba_table(display["cmap"], display["opacity"], signed=is_signed), np.array(cells)))
     near = (np.rint(255 * shares.clip(0, 1)).astype(int)[..., None] + np.arange(-2, 3)).clip(0, 255)
     misses = abs(table[near] - drawn[:, :, None]).max(-1).min(-1)

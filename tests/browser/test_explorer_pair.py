@@ -24,9 +24,12 @@ def test_a_fine_tune_beside_its_baseline(opened, trace):
     tab = opened([trace, tuned], layer=1, head=2, weighted=True)
     tab.page.mouse.move(*point(tab, trace, point_at(trace, 1, 3), pane=1))
     first, second = (one.maps(1, (1, 3), weighted=True)[2] for one in (trace, tuned))
-    assert_shows_map(tab, trace, first)
-    assert_shows_map(tab, tuned, second, pane=1)
-    assert_shows_difference(tab, trace, second - first)
+    top = max(first.max(), second.max())
+    assert min(first.max(), second.max()) < 0.95 * top
+    assert_shows_map(tab, trace, first, top=top)
+    assert_shows_map(tab, tuned, second, pane=1, top=top)
+    assert_shows_difference(tab, trace, first - second)
+    expect(tab.page.locator(".model").last).to_have_text("Small − Tuned")
 
     changes = vitviz.head_changes(trace, tuned)["change"].to_numpy().reshape(3, 3)
     expect(ranked(tab, 2)).to_have_text(ranking(changes, "{:.0%}".format))
@@ -36,7 +39,27 @@ def test_a_fine_tune_beside_its_baseline(opened, trace):
 
     tab.page.get_by_text("same head in both").click()
     tab.page.locator(".thumbs canvas").nth(1).click(position={"x": 60, "y": 30})
-    assert_shows_difference(tab, trace, tuned.maps(0, weighted=True).mean(0) - trace.maps(layer, weighted=True)[head])
+    assert_shows_difference(tab, trace, trace.maps(layer, weighted=True)[head] - tuned.maps(0, weighted=True).mean(0))
+
+
+def test_an_order_by_region_waits_for_a_box(opened, trace):
+    tab = opened([trace, trace], layer=1, order="region")
+    expect(tab.page.get_by_text("Drag a box on the photo").first).to_be_visible()
+    assert_shows_map(tab, trace, trace.maps(1).mean(0))
+    thumbnails = "(all) => all.map((canvas) => canvas.toDataURL())"
+    waiting = tab.page.locator(".thumbs canvas").evaluate_all(thumbnails)
+    tab.page.get_by_label("Sort heads").select_option("number")
+    assert_shows_map(tab, trace, trace.maps(1).mean(0))
+    assert tab.page.locator(".thumbs canvas").evaluate_all(thumbnails) == waiting
+
+
+def test_a_phone_stacks_what_the_models_saw_at_full_width(opened, model):
+    trace = model.trace(noise_picture(80, 200))
+    tab = opened([trace, trace], browser={"viewport": {"width": 390, "height": 844}})
+    for window in tab.page.locator(".window").all():
+        box = window.bounding_box()
+        assert box["width"] > 360 and abs(box["height"] - box["width"]) < 2
+    assert tab.page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
 def test_each_model_finds_the_place_on_its_own_grid(opened, model):
@@ -56,6 +79,7 @@ def test_each_model_finds_the_place_on_its_own_grid(opened, model):
 def test_grids_of_one_shape_at_other_places_have_no_difference(opened, model, trace):
     tab = opened([trace, model.trace(trace.image, size=64)])
     expect(tab.page.locator(".model")).to_have_text(["Small (1)", "Small (2)"])
+    expect(tab.page.get_by_text("No difference").first).to_be_visible()
 
 
 def test_only_layers_whose_grids_agree_have_a_difference(opened):
@@ -63,7 +87,7 @@ def test_only_layers_whose_grids_agree_have_a_difference(opened):
     vit = vitviz.load(small_vit(patch_size=8)).trace(picture, size=64)
     swin = vitviz.load(family.module()).trace(picture, size=64)
     tab = opened([vit, swin], layer=0, query=(2, 5), beside={"layer": 2})
-    assert_shows_difference(tab, vit, swin.maps(2, (2, 5)).mean(0) - vit.maps(0, (2, 5)).mean(0))
+    assert_shows_difference(tab, vit, vit.maps(0, (2, 5)).mean(0) - swin.maps(2, (2, 5)).mean(0))
     tab.page.locator(".thumbs canvas").nth(1).click(position={"x": 60, "y": 50})
     expect(tab.page.get_by_role("status").last).to_contain_text("lie at different places")
 

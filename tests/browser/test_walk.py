@@ -197,9 +197,12 @@ def explore(walker, trace):
         assert cell == cell_at(own, pin) if pin else (cell is None) == chosen.wants_readout
         heads.append([layer, head])
         maps.append(head_map(chosen, own, layer, head, cell))
-        assert_pane_shows(pane, maps[-1], chosen.display)
-    if page.locator(".pane").count() > len(names):
-        maps.append(Expected(trace, maps[1].values - maps[0].values, "signed"))
+    has_difference = page.locator(".pane").count() > len(names)
+    top = max(one.values.max() for one in maps) if has_difference else None
+    for at, one in enumerate(maps):
+        assert_pane_shows(page.locator(".pane").nth(at), one, chosen.display, top)
+    if has_difference:
+        maps.append(Expected(trace, maps[0].values - maps[1].values, "signed"))
         assert_pane_shows(page.locator(".pane").last, maps[-1], chosen.display)
     if names[1:]:
         return {"queries": [stored(pin)]} if pin else {}, names, [chosen.picture], maps

@@ -28,6 +28,7 @@ from vitviz.models.feed import Feed, feed_of
 from vitviz.models.layout import Layout
 from vitviz.models.network import Network, Passed
 from vitviz.models.phrases import NO_PROBABILITY, PhraseHead, checked_phrases, no_text_tower
+from vitviz.models.preprocessing import size_words
 from vitviz.models.private_copy import zero_weights
 from vitviz.models.probe import Structure, not_finite, probe
 from vitviz.vocabulary import Size, Task
@@ -70,7 +71,7 @@ class Model:
         facts = self.network.preprocessing.facts() | {"readout": self.structure.readout.name}
         origins = self.network.origins
         if size is not None:
-            facts |= {"size": str(size), "crop": "none, the whole picture"}
+            facts |= {"size": size_words(size), "crop": "none, the whole picture"}
             origins = origins | {"size": "given", "crop": "given"}
         facts |= {"heads": str(max(self.heads))} if "heads" in origins else {}
         facts |= {"task": self.task} if self.task and "task" in origins else {}

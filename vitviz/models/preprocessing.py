@@ -189,6 +189,11 @@ def per_channel(values: Any, channels: int) -> tuple[float, ...]:
     return tuple(map(float, values)) if np.shape(values) == (channels,) else (float(np.mean(values)),) * channels
 
 
+def size_words(size: Size) -> str:
+    height, width = size_in_pixels(size)
+    return f"longer side {height} px" if str(size).startswith("long:") else f"{height}×{width}"
+
+
 def size_in_pixels(size: Size, picture: tuple[int, int] = (1, 1)) -> tuple[int, int]:
     """(height, width) from any form of `Size`, for a picture of that (height, width)."""
     sides: object = size

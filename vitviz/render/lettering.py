@@ -73,9 +73,21 @@ class Lettering:
         """A whole label. The author may replace it, or hide it."""
         return self.wrapped(self._shown(words), width, most_lines)
 
-    def say_apart(self, names: Sequence[str], width: float, most_lines: int = 3) -> list[str]:
-        """`say` for each. Names that would be cut to the same words lose their common start instead."""
-        whole = [self._shown(name) for name in names]
+    def say_apart(
+        self, names: Sequence[str], width: float, most_lines: int = 3, endings: Sequence[str] = ()
+    ) -> list[str]:
+        """`say` for each. Where one would be cut, its ending, which follows a comma, gets lines of its own."""
+        starts, kept = [self._shown(name) for name in names], [""] * len(names)
+        for number, ending in enumerate(endings):
+            text = starts[number]
+            is_cut = self.wrapped(text, width, most_lines) != self.wrapped(text, width, most_lines + 1)
+            if is_cut and text.endswith(f", {ending}"):
+                starts[number], kept[number] = text.removesuffix(f", {ending}"), self.wrapped(ending, width, most_lines)
+        said = self._told_apart(starts, width, most_lines)
+        return ["\n".join(filter(None, parts)) for parts in zip(said, kept, strict=True)]
+
+    def _told_apart(self, whole: list[str], width: float, most_lines: int) -> list[str]:
+        """Names that would be cut to the same words lose their common start instead."""
         said = [self.wrapped(text, width, most_lines) for text in whole]
         for cut in dict.fromkeys(said):
             alike = [number for number, own in enumerate(said) if own == cut]

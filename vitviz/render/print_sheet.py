@@ -58,13 +58,15 @@ class _Typesetter:
         widths = [figure.width_of(figure.say(heading, 30, 1)) / em for heading in headings]
         way = arranged(len(sheet.rows), len(headings), shape, self.page.inches / em, widths, sheet.transpose)
         labels = sheet.row_labels or [""] * len(sheet.rows)
-        above, beside = (labels, headings) if way.transposed else (headings, labels)
+        say_labels = partial(figure.say_apart, labels)
+        say_headings = partial(figure.say_apart, headings, endings=[panel.title for panel in sheet.rows[0]])
+        say_above, say_beside = (say_labels, say_headings) if way.transposed else (say_headings, say_labels)
         # Labels beside the rows take room from the tiles, and so from themselves; they are wrapped as if for two lines.
-        sides = figure.say_apart(beside, max(1, way.tile(self.page.inches / em, 2.7) * shape - SPACE) * em)
+        sides = say_beside(max(1, way.tile(self.page.inches / em, 2.7) * shape - SPACE) * em)
         margin = max(map(figure.height_of, sides)) / em + (GAP if any(sides) else 0)
         if (tile := way.tile(self.page.inches / em, margin) * em) <= 0:
             raise VitvizError(f"{self.page.font_size:g} pt type leaves no room for the maps; widen the figure.")
-        tops = figure.say_apart(above, tile)
+        tops = say_above(tile)
         for number, line in enumerate(way.lines()):
             lefts = [way.left_of(place, tile / em, margin) * em for place in range(len(line))]
             self.y += GAP * em if number else 0

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from vitviz.errors import VitvizError, listed
 from vitviz.files import InputFile, unused_name
-from vitviz.models.catalog import CATALOG, HUB_PREFIX
+from vitviz.models.catalog import CATALOG, HUB_PREFIX, Listed
 from vitviz.models.choice import ModelChoice
 from vitviz.ui import server
 from vitviz.ui.survey_run import SurveyRun
@@ -31,19 +31,25 @@ def samples() -> dict[str, InputFile]:
 def owners_models() -> dict[str, ModelChoice]:
     models: dict[str, ModelChoice] = {}
     for choice in server.settings.models:
-        name = choice.name or Path(choice.source).name + (
-            f"@{Path(choice.weights.name).stem}" if choice.weights else ""
-        )
-        _add_model(models, choice, name)
+        name = Path(choice.source).name + (f"@{Path(choice.weights.name).stem}" if choice.weights else "")
+        known = _in_catalog(choice)
+        _add_model(models, choice, choice.name or (known.name if known else name))
     return models
 
 
+def _in_catalog(choice: ModelChoice) -> Listed | None:
+    """With weights or options of its own, it is another model."""
+    return None if choice.weights or choice.options else CATALOG.get(choice.source.removeprefix(HUB_PREFIX))
+
+
 def listed_models() -> dict[str, ModelChoice]:
-    """The owner's models, then the catalog's."""
+    """The owner's models, then the rest of the catalog's."""
     models = owners_models()
     if not (models and server.is_shared()):
+        already = set(map(_in_catalog, models.values()))
         for source, known in CATALOG.items():
-            _add_model(models, ModelChoice(HUB_PREFIX + source), known.name)
+            if known not in already:
+                _add_model(models, ModelChoice(HUB_PREFIX + source), known.name)
     return models
 
 

@@ -7,6 +7,8 @@ from pydantic import Field
 
 from vitviz.analysis.changes import grids_agree
 from vitviz.declaration import Options
+from vitviz.options import Display
+from vitviz.render.maps import head_name
 from vitviz.ui import controls, focus, session
 from vitviz.ui.cached_sources import pictures_of
 from vitviz.ui.export_dialog import variant
@@ -16,7 +18,7 @@ from vitviz.views.cross import Cross
 from vitviz.views.grid import Column, Grid
 from vitviz.views.sources import Sources
 from vitviz.views.view import View
-from vitviz.vocabulary import Head
+from vitviz.vocabulary import Head, Query
 
 
 class StarredForm(Options):
@@ -35,10 +37,12 @@ def selected_heads(sides: Sequence[Side], sources: Sources) -> tuple[View, Sourc
     first, second = sides
     columns = [_column(first, 0, _head(first)), _column(second, 1, _head(second))]
     ours, theirs = (side.trace.ends(_head(side)[0], side.selection.direction)[1].grid for side in sides)
+    display = first.selection.display
     if grids_agree(first.trace.scene, ours, second.trace.scene, theirs):
-        less = None if _head(first) == _head(second) else _head(first)
-        columns.append(columns[1].changed(name="Difference", minus=0, minus_head=less))
-    return Grid(columns=columns, queries=[first.selection.query], display=first.selection.display), sources
+        less = None if _head(first) == _head(second) else _head(second)
+        columns.append(columns[0].changed(minus=1, minus_head=less))
+        display = display.changed(scale="shared")
+    return _of_both(sides, columns, [first.selection.query], display), sources
 
 
 def starred_heads(sides: Sequence[Side], sources: Sources) -> tuple[View, Sources]:
@@ -49,9 +53,15 @@ def starred_heads(sides: Sequence[Side], sources: Sources) -> tuple[View, Source
     if len(sides) == 1:
         return _chosen(first, first.selection.starred).changed(query=query), sources
     columns = [_column(side, place, head) for place, side in enumerate(sides) for head in side.selection.starred]
-    return Grid.checked(
-        {"columns": columns, "queries": [query] * len(rows), "display": first.selection.display}
-    ), sources
+    return _of_both(sides, columns, [query] * len(rows), first.selection.display), sources
+
+
+def _of_both(sides: Sequence[Side], columns: list[Column], queries: list[Query], display: Display) -> Grid:
+    """Headings say only what tells the columns apart, so a head that all of them show is named beside the rows."""
+    heads = {head_name(sides[column.model].trace, (column.layer, column.head)) for column in columns}
+    is_unnamed = len(heads) == 1 and len(columns) > 1
+    labels = [*heads] * len(queries) if is_unnamed else []
+    return Grid.checked({"columns": columns, "queries": queries, "row_labels": labels, "display": display})
 
 
 def _alone(side: Side) -> View:

@@ -1,6 +1,7 @@
 """The layer, head and pin that the pages share, as a trace can show them. Showing one never changes the choice."""
 
 import contextlib
+from collections.abc import Sequence
 from typing import Any
 
 import streamlit as st
@@ -77,8 +78,14 @@ def query_control(trace: Trace) -> None:
     if len(names) > 1:
         about = "Pin a patch on the Explore page."
         widgets.buttons("Query", names, shown if shown in names else None, _pin, visit.picture, help=about)
-    elif shown is None and isinstance(visit.chosen(Selection).query, Point):
-        st.caption("This model does not see your pin at this input.", width="content")
+    else:
+        note_unseen_pin([trace])
+
+
+def note_unseen_pin(traces: Sequence[Trace]) -> None:
+    if isinstance(session.current().chosen(Selection).query, Point) and not any(map(query, traces)):
+        who = "This model does not see" if len(traces) == 1 else "Neither model sees"
+        st.caption(f"{who} your pin at this input.", width="content")
 
 
 def _pin(query: str | Point | None) -> None:

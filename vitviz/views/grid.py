@@ -115,8 +115,7 @@ class Column(Options):
         asked, head = Asked(query, self.direction, self.weighted), (self.layer, self.head)
         which = "averaged over heads" if self.head is None else f"head {self.head}"
         about = f"{attention_words(trace, self.layer, asked)} in layer {trace.layer_index(self.layer)}, {which}"
-        title = f"{head_name(trace, head)}, weighted" if self.weighted else head_name(trace, head)
-        return replace(head_panel(trace, head, asked, title), about=about)
+        return replace(head_panel(trace, head, asked, head_name(trace, head)), about=about)
 
     def _rollout(self, trace: Trace, query: Query) -> Panel:
         from vitviz.analysis.rollout import rollout
@@ -165,11 +164,13 @@ class Grid(SheetView):
         from vitviz.render.sheets import Sheet
 
         tops = [column[0] for column in columns]
+        weights_differ = len({column.weighted for column in declared if column.show == "head"}) > 1
         models_differ = len({top.models for top in tops}) > 1 or len(tops[0].models) > 1
-        maps_differ = len({top.title for top in tops}) > 1 or not models_differ
+        maps_differ = len({top.title for top in tops}) > 1 or weights_differ or not models_differ
 
         def headed(panel: Panel, column: Column) -> Panel:
-            title = typed(column.name) or (panel.title if maps_differ else "")
+            of_map = f"{panel.title}, weighted" if weights_differ and column.weighted else panel.title
+            title = typed(column.name) or (of_map if maps_differ else "")
             own = tuple((option, value) for option in COLOURING if (value := getattr(column, option)) is not None)
             quantity = replace(panel.quantity, own_display=own)
             return replace(panel, title=title, names_models=models_differ and not column.name, quantity=quantity)

@@ -10,7 +10,7 @@ import streamlit as st
 
 from vitviz.errors import VitvizError
 from vitviz.files import digest_of
-from vitviz.ui import link, session, similar_explorer, widgets
+from vitviz.ui import focus, link, session, similar_explorer, widgets
 from vitviz.ui.cached_sources import CachedSources, with_models
 from vitviz.ui.explorer_exports import selected_heads, starred_heads
 from vitviz.ui.export_dialog import export_button
@@ -39,7 +39,7 @@ def show(sources: CachedSources) -> None:
         similar_explorer.show(sources, _report().get("has"), _explore_similar)
         _carry_link([visit.model])
         return
-    waiting, explorer = st.empty(), st.container()
+    waiting, note, explorer = st.empty(), st.empty(), st.container()
     with (toolbar := st.container(horizontal=True, vertical_alignment="center")):
         _pick_beside()
         st.space("stretch")
@@ -48,6 +48,8 @@ def show(sources: CachedSources) -> None:
             sources = _with_beside(sources, visit.beside)
     models = [visit.model, str(visit.beside)][: len(sources.models)]
     sides = _sides(sources, models)
+    with note:
+        focus.note_unseen_pin(sources.traces[0])
 
     is_there = _report().get("has") == payload.contents(sides)
     keep = partial(_keep_changes, {side.name: model for side, model in zip(sides, models, strict=True)}, visit.picture)

@@ -21,8 +21,10 @@ import { same } from "./words.js";
  * @property {Query} query  The pointer's, or else the selection's.
  * @property {HeadMap | null} map
  * @property {(HeadMap | null)[][]} maps  [column][head]. Empty for a difference, unless the heads correspond.
- * @property {[Found, Found] | null} between  Where this is the second's difference from the first.
- * @typedef {Found & {pointer: Pointer, scale: Scale, scaleOf: (map: HeadMap | null, layer: AnyLayer) => Scale}} Frame
+ * @property {[Found, Found] | null} between  Where this is the first less the second.
+ * @typedef {(map: HeadMap | null, layer: AnyLayer) => Scale} ScaleOf
+ * @typedef {Found & {pointer: Pointer, scale: Scale, scaleOf: ScaleOf, hasTwin: boolean}} Frame
+ *   A map's twin is the other model's, where their difference is shown. They share a scale.
  */
 
 /** @type {Pointer} */
@@ -40,9 +42,9 @@ export function framesOf(parcel, selections, pointer) {
   const isFree = !pointer.onlyReads && !pointer.brushed && !isPinned(parcel, selections[0]);
   const place = isFree && isOnAGrid(parcel, selections, pointer.place) ? pointer.place : null;
   const models = parcel.models.map((weights, at) => foundIn(weights, selections[at], place));
-  const frames = withScales(models, pointer);
-  if (!parcel.header.pair?.agreeing.length) return frames;
-  return [...frames, ...withScales([foundBetween(models[0], models[1])], pointer)];
+  if (!parcel.header.pair?.agreeing.length) return withScales(models, pointer);
+  const difference = foundBetween(models[0], models[1]);
+  return [...withScales(models, pointer, difference), ...withScales([difference], pointer)];
 }
 
 /** Of any model's selected layer. @param {Parcel} parcel @param {Selection[]} selections @param {Place | null} place */
@@ -85,9 +87,9 @@ function foundBetween(first, second) {
 
 /**
  * A shared scale spans all of these. A decoder's heads share their own.
- * @param {Found[]} some @param {Pointer} pointer
+ * @param {Found[]} some @param {Pointer} pointer @param {Found} [difference]  Of these two.
  */
-function withScales(some, pointer) {
+function withScales(some, pointer, difference) {
   const { display } = some[0].selection;
   const topOf = (/** @type {HeadMap | null} */ map) => (map ? (display.clip ? map.maxWithoutSinks : map.max) : 0);
   const highest = { own: 0, cross: 0 };
@@ -98,12 +100,20 @@ function withScales(some, pointer) {
       : [{ one: layer, own: [map] }];
     for (const { one, own } of columns) highest[kindOf(one)] = Math.max(highest[kindOf(one)], ...own.map(topOf));
   }
-  return some.map((found) => {
-    /** @type {Frame["scaleOf"]} */
-    const scaleOf = (map, layer) => {
-      const top = display.scale === "shared" ? highest[kindOf(layer)] : topOf(map);
+  return some.map((found, at) => {
+    const other = some[1 - at];
+    const scaleOver = (/** @type {(HeadMap | null)[]} */ maps, /** @type {AnyLayer} */ layer) => {
+      const top = display.scale === "shared" ? highest[kindOf(layer)] : Math.max(...maps.map(topOf));
       return scaleFor(top, display, found.between !== null, found.weights.parcel.constants.decades);
     };
-    return { ...found, pointer, scaleOf, scale: scaleOf(found.map, found.layer) };
+    /** @type {ScaleOf} */
+    const scaleOf = (map, layer) => {
+      const column = found.weights.columns.indexOf(layer);
+      const head = found.maps[column].indexOf(map);
+      return scaleOver(difference?.maps[column]?.[head] ? [map, other.maps[column][head]] : [map], layer);
+    };
+    const hasTwin = Boolean(difference?.map);
+    const scale = scaleOver(hasTwin ? [found.map, other.map] : [found.map], found.layer);
+    return { ...found, pointer, scaleOf, scale, hasTwin };
   });
 }

@@ -17,8 +17,11 @@ const MOST_RANKED = 5;
 export function showHeading(part, frame, ranking, select) {
   const { weights, selection, between } = frame;
   const [title, grids, stats] = between ? differenceWords(between, ranking) : headWords(frame);
-  const model = between ? `${between[1].weights.name} − ${between[0].weights.name}` : weights.name;
-  Object.assign(part(".model span"), { textContent: between ? "Second − first" : model, title: model });
+  const model = between ? `${between[0].weights.name} − ${between[1].weights.name}` : weights.name;
+  part(".star").hidden = between !== null;
+  Object.assign(part(".model span"), { textContent: model, title: model });
+  const isCut = between && part(".model").scrollWidth > part(".model").clientWidth;
+  if (isCut) part(".model span").textContent = "First − second";
   part(".title").textContent = title;
   part(".grids").textContent = grids;
   part(".stats").textContent = stats;
@@ -27,7 +30,7 @@ export function showHeading(part, frame, ranking, select) {
   const others = starred.filter((one) => !same(one, [layer, head]));
   const isStarred = others.length < starred.length;
   Object.assign(part(".star"), { textContent: isStarred ? "★ Starred" : "☆ Star", ariaPressed: `${isStarred}` });
-  part(".star").style.visibility = cross || between ? "hidden" : ""; // it keeps its room, or the thumbnails would jump
+  part(".star").style.visibility = cross ? "hidden" : ""; // it keeps its room, or the thumbnails would jump
   part(".star").onclick = () =>
     select({ starred: isStarred ? others : [...others.slice(1 - MOST_STARRED), [layer, head]] });
 
@@ -80,5 +83,5 @@ function differenceWords([first, second], { values, measure }) {
   const change = ours === theirs && !first.selection.cross ? values[first.layer.number] : null;
   const moved =
     change && `${measure.written(change[first.selection.head ?? first.layer.heads])} of its attention moved`;
-  return ours === theirs ? [ours, "", moved ?? ""] : [`${theirs} − ${ours}`.replaceAll(" of heads", ""), "", ""];
+  return ours === theirs ? [ours, "", moved ?? ""] : [`${ours} − ${theirs}`.replaceAll(" of heads", ""), "", ""];
 }

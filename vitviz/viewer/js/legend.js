@@ -2,6 +2,7 @@
 
 import { fractions, painted } from "./colours.js";
 import { gridsAgree, isPinned } from "./frame.js";
+import { awaitsRegion } from "./ranking.js";
 import { sinksBeyond } from "./stage.js";
 import { isPatch } from "./tokens.js";
 import { Layer } from "./weights.js";
@@ -15,7 +16,7 @@ const RAMP = Float32Array.from({ length: 256 }, (_, at) => at / 255);
 
 /** @param {Part} part @param {Frame} frame @param {boolean} hasServer */
 export function drawLegend(part, frame, hasServer) {
-  const { weights, selection, map, scale, between } = frame;
+  const { weights, selection, map, scale, between, hasTwin } = frame;
   const { display } = selection;
   const colours = weights.parcel.colours(display, scale.signed);
   const evenly = RAMP.map((share) => scale.bottom + share * (scale.top - scale.bottom));
@@ -37,6 +38,7 @@ export function drawLegend(part, frame, hasServer) {
   let name = `${quantity} ${selection.cross ? "from" : selection.direction} ${shownQuery(frame)}`;
   if (scale.log) name += ", log scale";
   if (display.scale === "shared") name += ", on a scale shared by all heads";
+  else if (hasTwin) name += ", shared scale";
   const sinks = map && display.clip ? sinksBeyond(map, scale).length : 0;
   if (isClipped) name += sinks ? `. ○ Sink, above the scale (${short(map.max)})` : `. Highest: ${short(map.max)}`;
   part(".scale-name").textContent = name;
@@ -57,8 +59,13 @@ function shownQuery({ weights: { side }, selection, layer, query }) {
 }
 
 /** @param {Frame} frame */
-function advice({ weights: { parcel, side }, selection }) {
-  if (selection.order === "region" && !selection.region) return "Drag on the photo to ask which heads look there.";
+export function advice(frame) {
+  const { selection } = frame;
+  const { parcel, side } = frame.weights;
+  if (awaitsRegion(frame)) return "Drag a box on the photo to sort the heads by it.";
+  if (parcel.header.pair?.agreeing.length === 0) {
+    return "No difference: the cells lie at different places. Give both models the whole picture, in equal patches.";
+  }
   if (selection.cross) {
     const hasObjects = side.crossChoices.some((choice) => choice.sure);
     return hasObjects ? "Point to read weights; click an object to choose its query." : "Point to read weights.";
@@ -72,7 +79,9 @@ function advice({ weights: { parcel, side }, selection }) {
 /** @param {Found} found @param {boolean} hasServer @returns {string} */
 function whyNoMap(found, hasServer) {
   const { layer, query, selection, between } = found;
-  if (between && !gridsAgree(...between)) return "The cells of these two layers lie at different places.";
+  if (between && !gridsAgree(...between)) {
+    return "The cells of these two layers lie at different places; select two layers with the same grid.";
+  }
   if (between) return "The two models show no maps of the same query.";
   if (layer instanceof Layer && layer.lacks({ ...selection, query })) {
     return isPatch(query) ? "This model did not see that place." : `This layer has no token for ${shownQuery(found)}.`;

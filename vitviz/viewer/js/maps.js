@@ -24,11 +24,11 @@ export function withMean(maps, off) {
   return [...maps, headMap(mean, maps[0].on, maps[0].sinks)];
 }
 
-/** The second less the first. @param {HeadMap | null} first @param {HeadMap | null} second */
+/** The first less the second. @param {HeadMap | null} first @param {HeadMap | null} second */
 export function differenceOf(first, second) {
   if (!first || !second) return null;
   const values = new Float32Array(first.values.length);
-  for (let at = 0; at < values.length; at++) values[at] = second.values[at] - first.values[at];
+  for (let at = 0; at < values.length; at++) values[at] = first.values[at] - second.values[at];
   return headMap(values, first.on, [...first.sinks, ...second.sinks]);
 }
 

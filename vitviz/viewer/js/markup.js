@@ -36,6 +36,7 @@ export const VIEWER_MARKUP = `
   <button class="save" title="This explorer as one file that needs no network, for a paper's supplement">
     Save as HTML</button>
 </div>
+<div class="pair-advice"></div>
 <div class="panes"></div>`;
 
 export const PANE_MARKUP = `
@@ -47,8 +48,8 @@ export const PANE_MARKUP = `
 Entropy: how spread out it is. Extra tokens: those that are not patches, such as CLS."></div>
 </div>
 <div class="picture">
-  <div class="frame"><div class="stage">
-    <img draggable="false"><canvas class="map"></canvas><div class="tip" hidden></div>
+  <div class="frame"><div class="window">
+    <div class="stage"><img draggable="false"><canvas class="map"></canvas></div><div class="tip" hidden></div>
     <div class="invitation">Point anywhere to see what that patch attends to</div>
   </div></div>
   <div class="colour-key"><canvas class="bar" width="256" height="1"></canvas><div class="ticks faint"></div>

@@ -50,11 +50,14 @@ const MEASURES = {
 export const orderOf = ({ weights, selection: { order } }) =>
   order === "change" && !weights.parcel.header.pair?.changes ? "number" : order;
 
+/** A region belongs to one picture, and the order to all. @param {Frame} frame */
+export const awaitsRegion = ({ selection }) => selection.order === "region" && !selection.region;
+
 /** @param {Frame} frame  Without a pointer. */
 export function rankingOf(frame) {
   const { columns } = frame.weights;
-  const isSorted = orderOf(frame) !== "number";
-  const key = frame.between ? "change" : isSorted ? orderOf(frame) : "distance";
+  const wantsOrder = orderOf(frame) !== "number" && !awaitsRegion(frame);
+  const key = frame.between ? "change" : wantsOrder ? orderOf(frame) : "distance";
   const measure = MEASURES[key];
   const values = columns.map((layer, column) => measure.of(frame, layer, column));
   const heads = columns.map((layer, column) =>
@@ -62,12 +65,13 @@ export function rankingOf(frame) {
   );
   const descending = (/** @type {typeof heads[0]} */ some) => [...some].sort((a, b) => b.value - a.value);
   const ranked = descending(heads.flat()).filter(({ value }) => value >= 0);
+  const isSorted = wantsOrder && ranked.length > 0;
   return {
     key,
     measure,
     values,
     isSorted,
-    isShown: (isSorted || frame.between !== null) && ranked.length > 0,
+    isShown: (wantsOrder || frame.between !== null) && ranked.length > 0,
     /** Each column's heads, from the top down. */
     lines: heads.map((own) => (isSorted ? descending(own) : own).map(({ head }) => head)),
     ranked,

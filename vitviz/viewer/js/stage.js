@@ -17,12 +17,30 @@ import { crossChoice, short } from "./words.js";
 /** @typedef {ReturnType<typeof surface>} Surface */
 
 const SMOOTH_SIDE = 128; // pixels, from which the canvas enlarges a map by itself
+const MOST_ENLARGED = 4; // the photo has only so many pixels, and the canvas spans all of it
 
 /**
  * The sinks that lie beyond a map's colour range.
  * @param {Pick<HeadMap, "values" | "sinks">} map @param {{top: number}} scale
  */
 export const sinksBeyond = ({ values, sinks }, { top }) => sinks.filter((patch) => Math.abs(values[patch]) > top);
+
+/**
+ * All of the picture; but two models have little room, and get just the part that either saw.
+ * @param {Parcel} parcel @returns {Box}
+ */
+export function shownPart({ header: { sides } }) {
+  const { size } = sides[0].scene;
+  if (sides.length === 1) return [0, 0, ...size];
+  const [[left, right], [top, bottom]] = size.map((whole, axis) => {
+    const start = Math.max(0, Math.min(...sides.map(({ scene }) => scene.seen[axis])));
+    const end = Math.min(whole, Math.max(...sides.map(({ scene }) => scene.seen[axis + 2])));
+    const length = Math.min(whole, Math.max(end - start, Math.max(...size) / MOST_ENLARGED));
+    const from = Math.min(whole - length, Math.max(0, (start + end - length) / 2));
+    return [from, from + length];
+  });
+  return [left, top, right, bottom];
+}
 
 export class Stage {
   /** @param {Part} part @param {Weights} weights */
@@ -31,6 +49,11 @@ export class Stage {
     this.scratch = new OffscreenCanvas(1, 1);
     const photo = new Blob([parcel.array(side.photo)], { type: "image/jpeg" });
     Object.assign(part("img"), { src: URL.createObjectURL(photo), alt: parcel.header.picture });
+    const [left, top, right, bottom] = shownPart(parcel);
+    const [across, down, [width, height]] = [right - left, bottom - top, side.scene.size];
+    const beyond = [top / down, (width - right) / across, (height - bottom) / down, left / across];
+    part(".stage").style.inset = beyond.map((share) => `${-100 * share}%`).join(" ");
+    part(".frame").style.setProperty("--shape", across / down);
   }
 
   end() {
@@ -73,8 +96,8 @@ export class Stage {
     const cell = map?.on.cellOf(pointed);
     tip.hidden = !cell;
     if (!map || !pointed || !cell) return;
-    const [width, height] = weights.side.scene.size;
-    const [x, y] = [pointed.x / width, pointed.y / height];
+    const [left, top, right, bottom] = shownPart(weights.parcel);
+    const [x, y] = [(pointed.x - left) / (right - left), (pointed.y - top) / (bottom - top)];
     const translate = `${x > 0.6 ? "calc(-100% - 14px)" : "14px"} ${y > 0.85 ? "-34px" : "16px"}`;
     Object.assign(tip.style, { left: `${100 * x}%`, top: `${100 * y}%`, translate });
     tip.textContent = `(${cell.join(", ")}) ${short(map.values[map.on.indexOf(pointed)], 3)}`;

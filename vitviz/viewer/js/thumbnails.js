@@ -105,6 +105,15 @@ export class Thumbnails {
   }
 }
 
+/** A thumbnail's width over its height. @param {Weights["layers"]} layers */
+const tileShape = (layers) => Math.min(2, Math.max(0.5, layers[0].queries.aspect));
+
+/** The height of all of a model's thumbnails over their width. @param {Weights} weights */
+export function tallnessOf({ columns, layers }) {
+  const { lines, width } = lanesOf(columns);
+  return (lines + 1) / width / tileShape(layers);
+}
+
 /**
  * Where each thumbnail goes, in CSS pixels.
  * @param {Weights} weights @param {Ranking} ranking @param {HTMLElement} room
@@ -113,7 +122,7 @@ function arranged({ columns, layers }, ranking, room) {
   const lanes = lanesOf(columns);
   const hasStages = lanes.stages.length > 1 || layers.some((layer) => layer.sent.windows > 1);
   const top = hasStages ? 2 * LABEL_HEIGHT : LABEL_HEIGHT;
-  const shape = Math.min(2, Math.max(0.5, layers[0].queries.aspect));
+  const shape = tileShape(layers);
   const lane = (room.clientWidth - LABEL_WIDTH) / lanes.width;
   const gap = lane > 28 ? 3 : 1;
   const lines = lanes.lines + 1;
@@ -168,14 +177,16 @@ function drawLabels(context, { lanes, hasStages, tiles, lane, line, xOf, yOf }, 
  */
 function drawBars(context, { tiles, across, down }, { values, ranked, isSorted }) {
   const thickness = Math.max(2, down / 9);
+  const widthOf = (/** @type {number} */ head) => 1 + 6 * `${head}`.length;
+  const hasRoom = down >= 18 && across >= 2.5 * widthOf(Math.max(...ranked.map(({ head }) => head)));
   Object.assign(context, { textAlign: "right", font: context.font.replace("11px", "9px") });
   tiles.forEach((own, column) =>
     own.forEach(({ head, x, y }, at) => {
       const share = (values[column]?.[at] ?? 0) / (ranked[0].value || 1);
       context.fillStyle = "#5fe08a";
       context.fillRect(x - across / 2, y + down / 2 - thickness, share * across, thickness);
-      if (!isSorted || head === null || down < 18) return;
-      const [right, top, width] = [x + across / 2, y - down / 2, 1 + 6 * `${head}`.length];
+      if (!isSorted || head === null || !hasRoom) return;
+      const [right, top, width] = [x + across / 2, y - down / 2, widthOf(head)];
       Object.assign(context, { fillStyle: "#000a" }).fillRect(right - width, top, width, 10);
       Object.assign(context, { fillStyle: "#fff" }).fillText(`${head}`, right, top + 6);
     }),

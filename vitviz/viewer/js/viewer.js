@@ -5,10 +5,12 @@ import { Choices } from "./choices.js";
 import { showControls, startControls } from "./controls.js";
 import { NO_POINTER, framesOf, isPinned } from "./frame.js";
 import { followGestures } from "./gestures.js";
+import { advice } from "./legend.js";
 import { VIEWER_MARKUP } from "./markup.js";
 import { Pane } from "./pane.js";
 import { Parcel, unframed } from "./parcel.js";
 import { SimilarViewer } from "./similar.js";
+import { tallnessOf } from "./thumbnails.js";
 import { isPatch } from "./tokens.js";
 import { same } from "./words.js";
 
@@ -37,14 +39,15 @@ class Viewer {
     this.panes = framesOf(parcel, this.choices.selections, NO_POINTER).map(
       (frame, at) => new Pane(this.part(".panes"), frame, (change) => this.select(at, change)),
     );
-    const [width, height] = parcel.header.sides[0].scene.size;
-    this.root.style.cssText = `--shape: ${width / height}; --dimmed: ${parcel.constants.dimmed}`;
+    const tallness = Math.max(...parcel.models.map(tallnessOf));
+    this.root.style.cssText = `--tallness: ${tallness}; --panes: ${this.panes.length}`;
+    this.root.style.setProperty("--dimmed", `${parcel.constants.dimmed}`);
     this.root.dataset.panes = `${this.panes.length}`;
     const [start, beside] = this.choices.selections;
     const restsOnCentre = isPatch(start.query) && !isPinned(parcel, start) && !start.cross;
     this.root.classList.toggle("first-sight", restsOnCentre && !beside);
     this.ended = new AbortController();
-    this.resizes = new ResizeObserver(() => this.redraw());
+    this.resizes = new ResizeObserver(() => requestAnimationFrame(() => this.show()));
     this.resizes.observe(this.part(".panes"));
     startControls(this.part, parcel);
     this.listen();
@@ -147,6 +150,7 @@ class Viewer {
     this.root.style.setProperty("--opacity", `${opacity}`);
     this.root.classList.toggle("grey", grey);
     showControls(this.part, frames[this.lastUsed], (change) => this.select(this.lastUsed, change));
+    this.part(".pair-advice").textContent = frames.length > 1 ? advice(frames[0]) : "";
     this.panes.forEach((pane, at) => pane.show(frames[at]));
     this.redraw();
   }

@@ -253,3 +253,10 @@ def test_a_lone_phrase_is_explained_against_the_empty_one(saved):
     lone, both = (saved.model.with_prompts(["a cat", *more]) for more in ([], ["a photo of a"]))
     expected = vitviz.explain(both, PICTURE, "a cat", against="a photo of a")
     np.testing.assert_allclose(vitviz.explain(lone, PICTURE), expected, atol=1e-3)
+
+
+def test_readings_keep_a_phrase_whole(saved_as):
+    phrases = ["a, b", "a, c"]
+    assert set(phrases) <= set(
+        vitviz.figures.readings(vitviz.load(saved_as("clip").folder, prompts=phrases), PICTURE).words
+    )

@@ -113,3 +113,20 @@ def test_a_zip_is_redone_as_it_is_and_says_so(command, packed):
 def test_a_label_that_the_figure_lacks_is_an_error(command, photos, saved_model):
     status, error = command("rollout", "photos/a/0.png", "--model", saved_model, "--text", "input=Photo")
     assert status == 1 and "Did you mean Input" in error and not Path("rollout.pdf").exists()
+
+
+def test_the_reason_for_no_recipe_is_the_true_one(loaded):
+    def pair(**options):
+        return figures.rollout([loaded.trace("photos/a/0.png"), loaded.trace("photos/a/2.png", **options)])
+
+    reasons = {
+        "differ in size": pair(size=96),
+        "differ in heads_off": pair(heads_off=[(0, 1)]),
+        "--show heads": figures.head_effects(vitviz.head_effects(loaded, "photos/a/0.png")),
+        "--show faithfulness": figures.deletion_curves(
+            vitviz.faithfulness(loaded, "photos/a/0.png", methods=["random"])
+        ),
+    }
+    for number, (reason, figure) in enumerate(reasons.items()):
+        with pytest.warns(UserWarning, match=f"gets no recipe.*{reason}"):
+            vitviz.save(figure, f"{number}.svg")

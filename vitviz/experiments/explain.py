@@ -1,6 +1,7 @@
 """Evidence for a class, or for any other output, patch by patch."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -63,12 +64,22 @@ def explain_each(
     size: Size = None,
     crop: Box | None = None,
     heads_off: Iterable[tuple[int, int]] = (),
+    signed: bool = False,
 ) -> Explanation:
-    """A map for each target, with the passes shared where the method allows."""
+    """A map for each target, with the passes shared where the method allows.
+
+    With `signed`, values below 0 are evidence against. Libra's are that already, but the combined method's only lie
+    below the typical patch, so it explains the negated score too.
+    """
     if method not in METHODS:
         raise VitvizError(f"There is no method {method!r}; choose {', '.join(METHODS)}.")
     questions = [Question(model, target, against) for target in targets]
     chosen = None if layers is None else layer_range(layers, len(model.heads))
     feed = model.feed(open_picture(image), size, crop)
     off = model.switched_off(model.layout_at(feed.size), heads_off)
-    return METHODS[method](Request(model, feed.batch, questions, chosen, off))
+    if not (signed and method == "combined"):
+        return METHODS[method](Request(model, feed.batch, questions, chosen, off))
+    questions += [replace(question, negated=True) for question in questions]
+    found = combined(Request(model, feed.batch, questions, chosen, off))
+    raising, lowering = np.split(found.values.clip(min=0), 2)
+    return replace(found, values=raising - lowering)

@@ -14,6 +14,7 @@ from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
 from vitviz.images import Box, PictureSource
 from vitviz.models.features import Output
+from vitviz.models.labels import short_label
 from vitviz.models.model import Model, uses_device
 from vitviz.models.probe import is_about_shapes
 from vitviz.vocabulary import Size
@@ -49,12 +50,14 @@ def layer_readings(
 
 
 def readings_table(model: Model, trace: Trace) -> pd.DataFrame:
-    labels, layers = _labels(model), readable_layers(trace)
+    labels, layers = list(map(short_label, _labels(model))), readable_layers(trace)
     scores = trace.scores(_logits_by_layer(model, trace, layers))
     layer, index = np.indices(scores.shape).reshape(2, -1)
     columns = {"layer": np.take(layers, layer), "class": index, "label": np.take(labels, index)}
     score = "probability" if trace.has_probabilities else "value"
-    return pd.DataFrame(columns | {score: scores.flatten(), "model": model.name, "image": trace.name})
+    _, height, width = trace.input.shape
+    about = {"model": model.name, "image": trace.name, "input_height": height, "input_width": width}
+    return pd.DataFrame(columns | {score: scores.flatten()} | about)
 
 
 def patch_readings(

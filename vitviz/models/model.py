@@ -224,9 +224,9 @@ class Model:
         twin.loaded_as = self.loaded_as and self.loaded_as | {"prompts": list(twin.prompts) or None}
         return twin
 
-    def require_labels(self) -> tuple[str, ...]:
+    def require_labels(self, hint: str = "") -> tuple[str, ...]:
         if self.labels is None:
-            raise VitvizError(f"{self.name} has no class to explain. {self.network.why_no_predictions}")
+            raise VitvizError(f"{self.name} has no class to explain. {self.network.why_no_predictions} {hint}".strip())
         return self.labels
 
     def feed(self, picture: Picture, size: Size = None, crop: Box | None = None) -> Feed:

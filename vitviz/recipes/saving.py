@@ -58,13 +58,24 @@ def _reproduced(figure: PrintFigure, output: Path) -> Export:
     origin: Origin | None = figure.origin
     if origin is None:
         raise VitvizError("Its numbers came from your own code.")
+    if origin.no_recipe:
+        raise VitvizError(origin.no_recipe)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", VitvizWarning)  # the user has seen these once
         sources = _sources(origin, output.with_suffix(".csv"))
         again = Export(origin.view, sources, figure.page, format_of(output))
         if not _agree(again.figure.numbers, figure.numbers):
-            raise VitvizError("Its files no longer give its numbers, as when a model or a picture was edited.")
+            raise VitvizError(_why_it_differs(origin))
     return again.showing(figure)
+
+
+def _why_it_differs(origin: Origin) -> str:
+    traces = [trace for row in origin.traces for trace in row]
+    if len({frozenset(trace.heads_off) for trace in traces}) > 1:
+        return "Its traces differ in heads_off, and a recipe holds one setting for all."
+    if len({str(trace.request.size) for trace in traces}) > 1:
+        return "Its traces differ in size, and a recipe holds one size for all."
+    return "Its files no longer give its numbers, as when a model or a picture was edited."
 
 
 def _sources(origin: Origin, table_path: Path) -> Sources:

@@ -69,6 +69,7 @@ def _sizes(sizes: set[tuple[int, ...]]) -> str:
 def _scale(sheet: Sheet, quantity: Quantity, scales: list[Scale]) -> str:
     scale = scales[0]
     subject = sheet.label_of(quantity) if len(sheet.scales_by_quantity()) > 1 else "Colour"
+    subject = "Opacity" if quantity == READING else subject
     kind = "log scale" if scale.log else "linear scale"
     if len(scales) == 1:
         low, high = scale.ends()

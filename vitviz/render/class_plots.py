@@ -1,5 +1,6 @@
 """Deletion curves and head effects as data: means over a table's pictures, with their words. Nothing is drawn here."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,8 +15,11 @@ from vitviz.render.canvas import COLOURS
 from vitviz.render.depth_lines import padded
 from vitviz.render.formulas import typed
 from vitviz.render.plot_words import input_size
-from vitviz.render.sheets import counted
 from vitviz.vocabulary import MAP_NAMES
+
+LOW = 0.5
+"""Probabilities that stay below it get an axis of their own height."""
+MOST_DIGITS = 6
 
 Namer = Callable[[str], str]
 """Gives a name as the author wants it."""
@@ -43,8 +47,13 @@ class OfOneModel:
         targets = [typed(self.target)] if self.target else self._all("target")
         return targets[0] if len(targets) == 1 else ""
 
+    def samples(self, count: int) -> str:
+        """What the means are over. Tables of different classes under one name may well be of one picture."""
+        has_repeats = len(self._all("target")) > 1 and 0 < len(self._all("image")) < count
+        return "pairs of image and class" if has_repeats else "images"
+
     def subject(self, pictures: int, name: Namer) -> str:
-        facts = counted(pictures, "image")
+        facts = f"{pictures:,} {self.samples(pictures)}" if pictures > 1 else "1 image"
         if {"input_height", "input_width"} <= set(self.table):
             shapes = self.table[["input_height", "input_width"]].drop_duplicates().dropna().astype(int)
             facts += f" at {input_size(list(shapes.itertuples(index=False)))}"
@@ -86,9 +95,10 @@ class Curves(OfOneModel):
     @property
     def y_range(self) -> tuple[float, float]:
         """With room for a dot at either end."""
-        if self.score == "probability":
-            return padded(0, 1)
         value, margin = self.points["value"], self.points["margin"].fillna(0)
+        if self.score == "probability":
+            top = (value + margin).max()
+            return padded(0, top if 0 < top < LOW else 1)
         return padded((value - margin).min(), (value + margin).max())
 
     def curve(self, method: str, order: str) -> pd.DataFrame:
@@ -98,17 +108,18 @@ class Curves(OfOneModel):
     def legend(self, method: str, name: Namer = str) -> str:
         known = MAP_NAMES.get(method)
         highest, lowest = (self.curve(method, order)["value"].mean() for order in ORDERS)
-        gap = f"{lowest - highest:z.2f}".replace("-", "−")
+        digits = min(max(2, 1 - math.floor(math.log10(self.points["value"].abs().max() or 1))), MOST_DIGITS)
+        gap = f"{lowest - highest:z.{digits}f}".replace("-", "−")
         if self.pictures > 1 and "gap" in self.table:
             # A picture's gap is in each of its rows, so those of any one point have each picture's once.
             margins = mean_with_interval(self.table.groupby(["method", "order", "fraction"])["gap"])["margin"]
-            gap += f" ± {margins[method].iloc[0]:.2f}"
+            gap += f" ± {margins[method].iloc[0]:.{digits}f}"
         return f"{name(known[0].upper() + known[1:] if known else str(method))}, gap {gap}"
 
     def quantity(self, name: Namer = str) -> str:
         if self.score == "value":
             return f"Predicted {name(self.one_target) or 'value'}"
-        return f"Probability of {name(self.one_target) or 'the predicted class'}"
+        return f"Probability of {name(self.one_target) or 'the target class'}"
 
     def caption(self, name: Namer) -> str:
         parts = [
@@ -118,7 +129,8 @@ class Curves(OfOneModel):
             self.subject(self.pictures, name),
         ]
         if self.pictures > 1:
-            parts.append("Points are means over images, set slightly apart; bars and ± are 95% intervals.")
+            over = self.samples(self.pictures)
+            parts.append(f"Points are means over {over}, set slightly apart; bars and ± are 95% intervals.")
         return " ".join(parts)
 
 
@@ -151,8 +163,8 @@ class HeadEffects(OfOneModel):
 
     def caption(self, name: Namer) -> str:
         pictures = int(self.heads["count"].max())
-        target = name(self.one_target) or ("each image's target class" if pictures > 1 else "the target class")
-        mean = ", averaged over images" if pictures > 1 else ""
+        target = name(self.one_target) or "the target class"
+        mean = f", averaged over {self.samples(pictures)}" if pictures > 1 else ""
         how = "How" if self._is_exact else "First-order estimate, from one backward pass, of how"
         return (
             f"{how} far the {self._output} of {target} falls when each head is switched off{mean}. "

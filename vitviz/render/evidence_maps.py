@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from vitviz.core.grid import Grid, Map
 from vitviz.core.trace import Detection, Trace
 from vitviz.experiments.evidence.request import Explanation
+from vitviz.experiments.evidence.targets import Target
 from vitviz.render.cross_maps import box_of
 from vitviz.render.maps import sinks_of
 from vitviz.render.panels import Panel, Quantity
@@ -29,13 +31,27 @@ def quantity_of(method: Method, *, signed: bool) -> Quantity:
     return Quantity("Evidence against and for" if signed else "Evidence", signed, from_minimum=method == "legrad")
 
 
-def evidence_panel(trace: Trace, values: np.ndarray, title: str, target: int | Detection, quantity: Quantity) -> Panel:
+def evidence_panel(
+    trace: Trace, layers: range, values: np.ndarray, title: str, target: Target, quantity: Quantity
+) -> Panel:
     marks = (box_of(trace, target),) if isinstance(target, Detection) else ()
-    return Panel(trace, title, trace.placed(values), quantity, sinks=sinks_of(trace, (0, -1)), marks=marks)
+    placed = trace.placed(values)
+    block = _block_side(placed, trace.layers[layers[0]].queries.grid)
+    return Panel(trace, title, placed, quantity, sinks=sinks_of(trace, (0, -1)), marks=marks, block=block)
 
 
-def evidence_words(method: Method, found: Explanation) -> str:
+def _block_side(placed: Map, own: Grid) -> int:
+    """Over how many cells a side each token of a later stage was spread, if into whole and even blocks."""
+    side, values = max(1, round(own.pitch[0] / placed.grid.pitch[0])), placed.values
+    blocks = values[::side, ::side].repeat(side, 0).repeat(side, 1)
+    return side if blocks.shape == values.shape and np.allclose(blocks, values, atol=0) else 1
+
+
+def evidence_words(method: Method, found: Explanation, *, signed: bool) -> str:
     first, last = found.layers[0], found.layers[-1]
     layers = f"layer {first}" if first == last else f"layers {first} to {last}"
     words = f"{WITHOUT_LIBRA if found.without_libra else CITED[method]}, in {layers}"
-    return f"{words}; values are relative to the image's typical patch" if method == "combined" else words
+    if method != "combined":
+        return words
+    less = ", less the evidence for the negated score" if signed else ""
+    return f"{words}{less}; values are relative to the image's typical patch"

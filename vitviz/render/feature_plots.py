@@ -13,7 +13,7 @@ from vitviz.analysis.columns import check_table
 from vitviz.analysis.features import token_norms
 from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
-from vitviz.models.labels import short_label
+from vitviz.experiments.cka import FEWEST
 from vitviz.render.canvas import PrintFigure
 from vitviz.render.lettering import Lettering
 from vitviz.render.plot_words import in_a_list, input_size
@@ -95,9 +95,11 @@ class CkaPlot(Plot):
     def caption(self, letters: Lettering) -> str:
         about = self._about
         models = " and of ".join(dict.fromkeys(letters.name(str(about[name])) for name in ("model_a", "model_b")))
+        is_one_batch = about["images"] < about["batch"] + FEWEST
+        batches = "of one batch" if is_one_batch else f"summed over batches of {about['batch']}"
         return (
             f"Linear CKA (Kornblith et al., 2019) between the block outputs of {models}, over all their tokens, with "
-            f"the unbiased HSIC summed over batches of {about['batch']}; {counted(about['images'], 'image')}."
+            f"the unbiased HSIC {batches}; {counted(about['images'], 'image')}."
         )
 
     def fill(self, figure: PrintFigure) -> None:
@@ -148,10 +150,11 @@ class ReadingsPlot(Plot):
         return self._table
 
     def caption(self, letters: Lettering) -> str:
+        about = self._table.iloc[0]
         return (
             "The model's own head, applied to each block's output. These are readings: the head was trained on the "
-            f"last block alone, and only that is the model's prediction. {letters.name(self._table['model'].iloc[0])}; "
-            "1 image."
+            f"last block alone, and only that is the model's prediction. {letters.name(about['model'])}; "
+            f"1 image at {input_size([(about['input_height'], about['input_width'])])}."
         )
 
     def draw(self, frames: Sequence[Frame]) -> Legend:
@@ -160,7 +163,7 @@ class ReadingsPlot(Plot):
             own = self._table[self._table["class"] == index].sort_values("layer")
             style: dict[str, Any] = {"color": own_colour(number), "marker": MARKERS[number % len(MARKERS)]}
             frame.axes.plot(own["layer"], own[self._score], clip_on=False, **style)
-            legend.append((short_label(str(own["label"].iloc[0])), Line2D([], [], **style)))
+            legend.append((str(own["label"].iloc[0]), Line2D([], [], **style)))
         if self._score == "probability":
             frame.axes.set_ylim(bottom=0)
         frame.x_ticks()

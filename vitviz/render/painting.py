@@ -30,7 +30,7 @@ def overlay_of(sheet: Sheet, panel: Panel, side: int) -> np.ndarray:
         cells, sinks = sheet.scale(part).fraction(part.values), sheet.ringed(part)
         if display.smooth and len(sinks):
             return _with_sinks_as_dots(cells, sinks, side)
-        return overlays.resampled(cells, side, smooth=display.smooth)
+        return overlays.resampled(cells[:: part.block, :: part.block], side, smooth=display.smooth)
 
     match panel.look:
         case "brightness":

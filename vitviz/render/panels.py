@@ -60,6 +60,8 @@ class Panel:
     """Its column's name in the numbers, where the heading would not tell what they are."""
     about: str = ""
     """For the caption, where a sheet's columns differ in kind."""
+    block: int = 1
+    """The side, in cells, of the squares over which a coarser grid's values were spread. Smoothing is between those."""
 
     @property
     def trace(self) -> Trace | None:

@@ -31,13 +31,12 @@ class Ablation(SheetView):
         target = whole.traces[0][0].predicted if self.target is None else class_index(self.target, labels)
         view, panels = Evidence(targets=[target], method=self.method, display=self.display), []
         for words, own in (("All heads on", whole), ("Switched off", sources)):
-            sheet, trace = view.sheet(own), own.traces[0][0]
+            sheet, trace = view.sheet(own, with_scores=False), own.traces[0][0]
             (panel,) = sheet.maps
             panels.append(replace(panel, title=f"{words}: {trace.score_text(trace.scores()[target])}", saved_as=words))
         score = "probability" if trace.has_probabilities else "value"
-        description = sheet.description.replace("each class", panel.title, 1)
         return replace(
             sheet,
             rows=[[sheet.rows[0][0], *panels]],
-            description=f"{description} Each heading gives the {score} that the model then predicts.",
+            description=f"{sheet.description} Each heading gives the {score} that the model then predicts.",
         )

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Unpack, overload
 
 from vitviz.options import Page, PageKeywords
-from vitviz.views.plot import OwnAxes, plotted
-from vitviz.views.view import View
+from vitviz.views.plot import FROM_A_TABLE, OwnAxes, plotted
+from vitviz.views.view import Origin, View
 from vitviz.vocabulary import COMPARED, Ranking
 
 if TYPE_CHECKING:
@@ -51,4 +51,5 @@ def deletion_curves(
     from vitviz.render.class_plots import Curves
     from vitviz.render.print_class_plots import DeletionPlot
 
-    return plotted(DeletionPlot(Curves(curves, model, target)), Page.from_keywords(options), ax, options)
+    origin = Origin(Deletion(), no_recipe=FROM_A_TABLE.format("faithfulness"))
+    return plotted(DeletionPlot(Curves(curves, model, target)), Page.from_keywords(options), ax, options, origin)

@@ -6,8 +6,8 @@ from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Unpack, overload
 
 from vitviz.options import Page, PageKeywords
-from vitviz.views.plot import OwnAxes, plotted
-from vitviz.views.view import View
+from vitviz.views.plot import FROM_A_TABLE, OwnAxes, plotted
+from vitviz.views.view import Origin, View
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,4 +54,5 @@ def head_effects(
     from vitviz.render.class_plots import HeadEffects
     from vitviz.render.print_class_plots import EffectsPlot
 
-    return plotted(EffectsPlot(HeadEffects(effects, model, target)), Page.from_keywords(options), ax, options)
+    origin = Origin(Effects(), no_recipe=FROM_A_TABLE.format("heads"))
+    return plotted(EffectsPlot(HeadEffects(effects, model, target)), Page.from_keywords(options), ax, options, origin)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
@@ -10,14 +10,16 @@ from pydantic import Field
 
 from vitviz.declaration import Spelled, read_pair
 from vitviz.errors import VitvizError
+from vitviz.views.evidence_targets import Asked, listed_targets, plain_target
 from vitviz.views.sheet import SheetKeywords, SheetView, drawn, of_one_model
 from vitviz.views.view import Origin, with_page
 from vitviz.vocabulary import Method, Size
 
 if TYPE_CHECKING:
-    from vitviz.core.trace import Detection, Trace
+    from vitviz.core.trace import Trace
     from vitviz.experiments.evidence.request import Explanation
-    from vitviz.images import PictureSource
+    from vitviz.experiments.evidence.targets import Target
+    from vitviz.images import Box, PictureSource
     from vitviz.models.model import Model
     from vitviz.render.canvas import PrintFigure
     from vitviz.render.sheets import Sheet
@@ -43,59 +45,40 @@ class Evidence(SheetView):
     )
     signed: bool = Field(False, title="Evidence against, too", description="Also draw what speaks against the class.")
 
-    def sheet(self, sources: Sources, *, bare: bool = False) -> Sheet:
+    def sheet(self, sources: Sources, *, bare: bool = False, with_scores: bool = True) -> Sheet:
         from vitviz.experiments.explain import explain_each
 
         def explained(row: int, **options: Any) -> Explanation:
             settings = sources.settings.of_a_pass()
             return sources.run(explain_each, sources.model, sources.pictures[row], **options, **settings)
 
-        return self.sheet_from(sources.model, of_one_model(sources.traces), explained)
+        traces = of_one_model(sources.traces)
+        asked = Asked.of(sources.model, traces, self.targets, self.against)
+        return self.sheet_from(asked, traces, explained, with_scores=with_scores)
 
-    def sheet_from(self, model: Model, traces: Sequence[Trace], explained: Callable[..., Explanation]) -> Sheet:
+    def sheet_from(
+        self, asked: Asked, traces: Sequence[Trace], explained: Callable[..., Explanation], *, with_scores: bool = True
+    ) -> Sheet:
         """`explained` runs `explain_each` on the picture of a row."""
-        from vitviz.models.labels import class_index, short_label
-        from vitviz.models.phrases import EMPTY_PHRASE
         from vitviz.render.evidence_maps import evidence_panel, evidence_words, quantity_of
         from vitviz.render.panels import Panel
         from vitviz.render.sheets import Sheet
 
         if self.signed and self.method not in SIGNED_METHODS:
             raise VitvizError(f"The method {self.method} finds no evidence against a class; leave signed out.")
-        if traces[0].detections:
-            targets: Sequence[Any] = self._detections(traces)
-            titles, against, subject = [one.name for one in targets], None, "each detection, shown with its box,"
-        else:
-            labels = model.require_labels()
-            targets = [class_index(target, labels) for target in self.targets] or [traces[0].predicted]
-            against = None if self.against is None else class_index(self.against, labels)
-            but_not = "" if against is None else f", not {short_label(labels[against])}"
-            titles = [short_label(labels[index]) + but_not for index in targets]
-            subject = "each class" if against is None else f"each class against {short_label(labels[against])}"
-            if model.prompts and against is None and self.method == "combined":
-                subject += " against the other phrases" if len(labels) > 1 else f" against “{EMPTY_PHRASE}”"
-        options = {"targets": tuple(targets), "against": against, "method": self.method, "layers": self.layers}
-        found = [explained(row, **options) for row in range(len(traces))]
+        options = {"method": self.method, "layers": self.layers, "signed": self.signed}
+        found = [explained(row, targets=asked.targets, against=asked.against, **options) for row in range(len(traces))]
         panel = partial(evidence_panel, quantity=quantity_of(self.method, signed=self.signed))
         rows = [
-            [Panel(trace, "Input"), *map(partial(panel, trace), own.values, titles, targets)]
+            [Panel(trace, "Input"), *map(partial(panel, trace, own.layers), own.values, asked.titles, asked.targets)]
             for trace, own in zip(traces, found, strict=True)
         ]
-        return Sheet(rows, f"Evidence for {subject} by {evidence_words(self.method, found[0])}.", self.display)
-
-    def _detections(self, traces: Sequence[Trace]) -> list[Detection]:
-        found = {str(one.query): one for one in traces[0].detections}
-        if len(traces) > 1 or self.against is not None:
-            raise VitvizError("A detection is explained on one picture, and against no class; leave the rest out.")
-        for target in self.targets:
-            if str(target) not in found:
-                raise VitvizError(f"A detector's target is a query, from 0 to {len(found) - 1}; got {target!r}.")
-        return [found[str(target)] for target in self.targets] or [traces[0].detections[0]]
+        how = evidence_words(self.method, found[0], signed=self.signed)
+        scores = asked.scores(traces) if with_scores else ""
+        return Sheet(rows, f"Evidence for {asked.subject(self.method)} by {how}. {scores}".strip(), self.display)
 
 
 class EvidenceKeywords(SheetKeywords, total=False):
-    targets: Sequence[int | str]
-    against: int | str | None
     method: Method
     layers: tuple[int, int] | None
     signed: bool
@@ -105,17 +88,28 @@ def evidence(
     model: Model,
     images: PictureSource | list[PictureSource],
     *,
+    targets: Target | Iterable[Target] = (),
+    against: Target = None,
     size: Size = None,
+    crop: Box | None = None,
     **options: Unpack[EvidenceKeywords],
 ) -> PrintFigure:
-    """Each picture beside its evidence for each of the `targets`."""
+    """Each picture beside its evidence for each of the `targets`, which are as in `vitviz.explain`."""
     from vitviz.experiments.explain import explain_each
     from vitviz.images import open_pictures
 
-    view, page = with_page(Evidence, options)
+    listed, against = listed_targets(targets), plain_target(against)
+    has_function = any(map(callable, [*listed, against]))
+    stored = {} if has_function else {"targets": listed, "against": against}
+    view, page = with_page(Evidence, {**options, **stored})
     pictures = list(open_pictures(images if isinstance(images, list | tuple) else [images]))
     if not pictures:
         raise VitvizError("The list of pictures is empty; give one or more.")
-    traces = [model.trace(picture, size=size) for picture in pictures]
-    sheet = view.sheet_from(model, traces, lambda row, **asked: explain_each(model, pictures[row], size=size, **asked))
-    return drawn(sheet, page, options, None, Origin(view, [[trace] for trace in traces]))
+    traces = [model.trace(picture, size=size, crop=crop) for picture in pictures]
+
+    def explained(row: int, **asked: Any) -> Explanation:
+        return explain_each(model, pictures[row], size=size, crop=crop, **asked)
+
+    sheet = view.sheet_from(Asked.of(model, traces, listed, against), traces, explained)
+    no_recipe = "A function of your own is explained, which no file can hold." if has_function else ""
+    return drawn(sheet, page, options, None, Origin(view, [[trace] for trace in traces], no_recipe=no_recipe))

@@ -129,9 +129,9 @@ class Column(Options):
         from vitviz.views.evidence import Evidence
 
         view = Evidence(targets=[] if self.target is None else [self.target], method=self.method)
-        sheet = view.sheet(sources.part(row, place))
+        sheet = view.sheet(sources.part(row, place), with_scores=False)
         (panel,) = sheet.maps
-        about = sheet.description.rstrip(".").replace("each class", panel.title, 1)
+        about = sheet.description.rstrip(".")
         return replace(panel, title="Evidence" if self.target is None else panel.title, about=about)
 
 

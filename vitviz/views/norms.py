@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from pydantic import Field
 
+from vitviz.errors import VitvizError
 from vitviz.options import Display, Page, PageKeywords
 from vitviz.views.of_features import BY_DEPTH, FeatureSheet, columns_of
 from vitviz.views.plot import OwnAxes, plotted
@@ -62,6 +63,16 @@ class Norms(FeatureSheet):
         ]
 
 
+def _by_picture(traces: Traces) -> TraceRows:
+    """A plain list of several models' traces is one picture's."""
+    rows = trace_rows(traces)
+    if len({row[0].model_name for row in rows}) == 1:
+        return rows
+    if any(row[0].scene.image != rows[0][0].scene.image for row in rows):
+        raise VitvizError("These traces differ in both model and picture; give a list of models for each picture.")
+    return [[trace for (trace,) in rows]]
+
+
 class NormsKeywords(SheetKeywords, total=False):
     layer: int
     by_depth: bool
@@ -73,7 +84,7 @@ def norms(traces: Trace, *, ax: Axes, **options: Unpack[NormsKeywords]) -> Axes:
 def norms(traces: Traces, **options: Unpack[NormsKeywords]) -> PrintFigure: ...
 def norms(traces: Traces, *, ax: Axes | None = None, **options: Any) -> Any:
     """Each picture beside its tokens' norms. Give a list for each picture to compare models."""
-    return Norms.figure_of(traces, options, ax)
+    return Norms.figure_of(_by_picture(traces), options, ax)
 
 
 @overload
@@ -84,5 +95,5 @@ def norms_by_layer(traces: Traces, *, ax: Any = None, **options: Unpack[PageKeyw
     """The distribution of norms in each layer, over all the pictures, with a panel for each model."""
     from vitviz.render.feature_plots import NormsPlot
 
-    rows = trace_rows(traces)
+    rows = _by_picture(traces)
     return plotted(NormsPlot(rows), Page.from_keywords(options), ax, options, Origin(Norms(distribution=True), rows))

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 OwnAxes = TypeVar("OwnAxes", bound="Axes | Sequence[Axes] | np.ndarray")
 """One for each of a plot's panels."""
+FROM_A_TABLE = "Its table does not say which files it came from; vitviz explain --show {} and the app write a recipe."
 
 
 def plotted(plot: Plot, page: Page, ax: Any, keywords: Mapping[str, Any], origin: Origin | None = None) -> Any:

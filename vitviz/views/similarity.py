@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from pydantic import Field
 
+from vitviz.errors import VitvizError
 from vitviz.options import Display
 from vitviz.views.heads import QueryOption
 from vitviz.views.of_features import BY_DEPTH, OUTPUT_OR_LAYER, FeatureSheet, columns_of
@@ -43,6 +44,11 @@ class Similarity(FeatureSheet):
 
         first, *others = of_one_model(traces)
         layers = columns_of(first, self.layer, "Similarity", by_depth=self.by_depth)
+        if isinstance(self.query, tuple) and len({first.features_of(own).tokens.grid for own in layers.values()}) > 1:
+            raise VitvizError(
+                f"The layers have different grids, so patch {self.query} is no one place; give a vitviz.Point, "
+                "or x=…,y=… in the command."
+            )
         rows = [
             ([] if bare else [Panel(trace, "Input")])
             + [similarity_panel(first, self.query, trace, layer, title) for title, layer in layers.items()]

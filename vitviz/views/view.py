@@ -42,6 +42,8 @@ class Origin:
     model: Model | None = None
     table: pd.DataFrame | None = None
     map_files: Sequence[InputFile] = ()
+    no_recipe: str = ""
+    """Why it can have none, as a sentence."""
 
 
 def handed_out(figure: PrintFigure, origin: Origin | None = None) -> PrintFigure:

@@ -14,10 +14,16 @@ from vitviz.models.labels import class_index
 from vitviz.models.model import Model
 from vitviz.models.network import Passed
 
-Class = int | str | None
+Class = int | str | Tensor | None
 """By number or name; None is the one predicted, or a regression's first value."""
 Target = Class | Detection | Callable[[Any], Tensor]
 """A class, one of a trace's detections, or a function from what the module returns to one number."""
+OR_A_FUNCTION = "In Python, a function of the model's output can be the target instead."
+
+
+def is_class_number(target: Any) -> bool:
+    """Also what `logits.argmax()` gives."""
+    return isinstance(target.tolist() if isinstance(target, Tensor) else target, Integral)
 
 
 @dataclass(frozen=True)
@@ -27,15 +33,17 @@ class Question:
     model: Model
     target: Target
     against: Target = None
+    negated: bool = False
+    """Asks what lowers the `contrast`."""
 
     def __post_init__(self) -> None:
         for one in (self.target, self.against):
-            if not (one is None or callable(one) or isinstance(one, Integral | str | Detection)):
+            if not (one is None or callable(one) or is_class_number(one) or isinstance(one, str | Detection)):
                 raise VitvizError(
                     f"A target is a class's name or number, a detection, or a function of the output; got {one!r:.60}."
                 )
         if self.is_about_a_class:
-            self.model.require_labels()
+            self.model.require_labels(OR_A_FUNCTION)
 
     @property
     def is_about_a_class(self) -> bool:
@@ -44,10 +52,8 @@ class Question:
     def settled(self, passed: Passed) -> Self:
         """With the class that this pass predicts, so that another pass is asked about the same one."""
         target = target_index(self.model, _logits(passed), self.target) if self.is_about_a_class else self.target
-        if (
-            isinstance(self.against, Integral | str)
-            and target_index(self.model, _logits(passed), self.against) == target
-        ):
+        is_against_a_class = is_class_number(self.against) or isinstance(self.against, str)
+        if is_against_a_class and target_index(self.model, _logits(passed), self.against) == target:
             raise VitvizError("A class cannot be explained against itself; choose another for against.")
         return replace(self, target=target)
 
@@ -57,6 +63,8 @@ class Question:
 
     def contrast(self, passed: Passed) -> Tensor:
         """The score, but for one of several classes its log-odds: what raises them all is evidence for none."""
+        if self.negated:
+            return -replace(self, negated=False).contrast(passed)
         has_rivals = self.is_about_a_class and self.model.task == "classes" and not self.model.prompts
         if self.against is not None or not has_rivals:
             return self.score(passed)

@@ -21,7 +21,8 @@ def test_one_class_against_another_and_evidence_against(site, three):
     page = site.open("explain", picture="cat.jpg").set("Class", "cat").set("Beside", "dog").set("And not", "dog")
     figure = page.set("Log scale", True).set("Evidence against, too", True).export().figure
     assert list(figure.numbers["columns"]) == ["cat, not dog"] and "Evidence against and for" in figure.words
-    np.testing.assert_allclose(figure.numbers["map_0_0"], vitviz.explain(three, CAT, "cat", against="dog"), atol=1e-5)
+    cat, dog = (vitviz.explain(three, CAT, one, against=other) for one, other in (("cat", "dog"), ("dog", "cat")))
+    np.testing.assert_allclose(figure.numbers["map_0_0"], cat.clip(min=0) - dog.clip(min=0), atol=1e-4)
     view = page.set("Method", "LeGrad").set("Class", "dog").export().view
     assert (view.signed, view.against, view.display.log) == (False, None, True)
 

@@ -141,12 +141,13 @@ def test_pictures_that_keep_their_shapes_are_one_series(model):
 def test_deletion_curves_of_several_pictures_are_their_mean(curves):
     figure = figures.deletion_curves(pd.concat(curves))
     own = np.array([table.query("method == 'rollout' and order == 'lowest first'")["probability"] for table in curves])
-    np.testing.assert_allclose(lines(figure.axes[1])[2].get_ydata(), own.mean(0))
-    bars = np.array(figure.axes[1].collections[2].get_segments())[..., 1]
+    at = [words.split(",")[0] for words in legend(figure)].index("Rollout")
+    np.testing.assert_allclose(lines(figure.axes[1])[at].get_ydata(), own.mean(0))
+    bars = np.array(figure.axes[1].collections[at].get_segments())[..., 1]
     np.testing.assert_allclose(bars.T, stats.t.interval(0.95, 2, own.mean(0), stats.sem(own)))
     gaps = [table.query("method == 'rollout'")["gap"].iloc[0] for table in curves]
     gap = f"{np.mean(gaps):z.2f} ± {stats.sem(gaps) * 4.303:.2f}".replace("-", "−")
-    assert legend(figure)[2] == f"Rollout, gap {gap}" and "Small; 3 images at 32×48 px" in figure.caption
+    assert legend(figure)[at] == f"Rollout, gap {gap}" and "Small; 3 images at 32×48 px" in figure.caption
 
 
 def test_captions_from_the_library_name_the_model_class_and_size(model, curves, effects):

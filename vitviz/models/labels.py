@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, SupportsInt
 
 from vitviz.errors import VitvizError, did_you_mean, tell
 from vitviz.files import InputFile
@@ -85,7 +85,7 @@ def _synonyms(label: str) -> list[str]:
     return [label] if isinstance(label, Phrase) else [part.strip() for part in label.split(",")]
 
 
-def class_index(target: int | str, labels: Sequence[str]) -> int:
+def class_index(target: SupportsInt | str, labels: Sequence[str]) -> int:
     """A class by its number, its name, or one of the synonyms in its name."""
     if isinstance(target, str):
         wanted = target.strip().casefold()

@@ -105,7 +105,7 @@ def view_options(tab: Any, bare: Any) -> None:
         ("Rollout: layer range", None, slid(tab, 1), ".sheet"),
         ("Rollout: joining heads", "Method", chosen("Max", "Mean"), ".sheet"),
         ("Distance: unit", "Axes", chosen("Fractions", "Pixels"), ".g-ytitle"),
-        ("Compare: scale", "Display", chosen("Each map its own", "Shared"), ".sheet"),
+        ("Compare: scale", "Display", chosen("Shared", "Each map its own"), ".sheet"),
         ("How it works: layer", "3 One block", slid(tab, 2), ".values"),
     ):
         tab.go(name.partition(":")[0])

@@ -50,7 +50,7 @@ def test_probabilities_are_the_models_own(classes, ending, probabilities):
     model = vitviz.load(module, **GIVEN)
     trace = model.trace(PICTURE)
     np.testing.assert_allclose(trace.probabilities(), probabilities(own_output(module, trace)), atol=1e-5)
-    assert vitviz.faithfulness(model, PICTURE).groupby("method")["probability"].std().gt(0).sum() == 5
+    assert vitviz.faithfulness(model, PICTURE).groupby("method")["probability"].std().gt(0).sum() == 6
 
 
 def test_a_multi_label_config_gives_sigmoids():

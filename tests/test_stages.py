@@ -223,7 +223,7 @@ def test_a_point_is_one_place_in_every_layer_and_its_window_is_outlined():
     for layer, cell in ((1, (15, 5)), (3, (7, 2))):
         np.testing.assert_array_equal(trace.maps(layer, point), trace.maps(layer, cell))
     figure = vitviz.figures.chosen_heads(trace, [(1, 0), (3, 0)], query=point)
-    window = np.concatenate(figure.axes[0].collections[0].get_segments())
+    window = np.concatenate(figure.axes[0].collections[0].get_segments()) / trace.image.size
     # Shifted by two, the window holds rows 14 and 15, and the mask parts them from rows 0 and 1.
     np.testing.assert_allclose([window.min(0), window.max(0)], [[0.2 + 0.8 * 2 / 16, 14 / 16], [0.2 + 0.8 * 6 / 16, 1]])
     with pytest.raises(vitviz.VitvizError, match="did not see"):

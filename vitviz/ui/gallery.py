@@ -18,6 +18,7 @@ from vitviz.render.tiles import shape_of
 
 PIXELS_PER_INCH = 150
 
+PATH_STEPS = 4000  # across a picture
 LETTERS_BESIDE = 18  # on one line beside a tile
 
 
@@ -51,7 +52,7 @@ def show_sheet(sheet: Sheet, *, flow: int | None = None, tallest: int = 52) -> N
     )
     greyed = f".photo.greyed::before{{filter:grayscale(1) brightness({overlays.DIMMED})}}"
     st.html(f"<style>{greyed}{''.join(photos)}</style>")
-    tiles = {panel: _tile(sheet, panel, jpegs[panel], 5 * tallest) for panel in sheet.panels}
+    tiles = {panel: _tile(sheet, panel, jpegs[panel], 3 * tallest) for panel in sheet.panels}
     widest = f"{tallest / sheet.tiles.shape:.4g}vh"
     if flow:
         cells = [
@@ -117,12 +118,24 @@ def _place(box: Box, window: Box) -> str:
     return f"left:{left:.4%};top:{top:.4%};width:{right - left:.4%};height:{bottom - top:.4%}"
 
 
+def _path(segments: np.ndarray) -> str:
+    """In whole steps, and with the pen kept down where it can be, since the page is sent this on every change."""
+    points = np.rint(segments * PATH_STEPS).astype(int)
+    lifts = np.r_[True, (points[1:, 0] != points[:-1, 1]).any(1)]
+    return "".join(
+        f"M{x} {y} {to_x} {to_y}" if lift else f" {to_x} {to_y}"
+        for lift, ((x, y), (to_x, to_y)) in zip(lifts, points.tolist(), strict=True)
+    )
+
+
 def _svg_url(lines: list[Lines]) -> str:
     paths = "".join(
-        f'<path d="{"".join("M{:.4f} {:.4f}L{:.4f} {:.4f}".format(*ends.flat) for ends in segments)}" '
+        f'<path d="{_path(segments)}" '
         f'stroke="{colour}" stroke-width="{1.2 if colour == WHITE else 2}" stroke-linecap="round" '
         'vector-effect="non-scaling-stroke"/>'
         for segments, colour in lines
+        if len(segments)
     )
-    svg = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 1 1" preserveAspectRatio="none">{paths}</svg>'
+    frame = f'viewBox="0 0 {PATH_STEPS} {PATH_STEPS}" preserveAspectRatio="none" fill="none"'
+    svg = f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>{paths}</svg>'
     return overlays.data_url(svg.encode(), "svg+xml")

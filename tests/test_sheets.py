@@ -102,6 +102,13 @@ def test_a_sink_never_pushes_the_peak_out(sink, left, says):
     assert ("Some sinks lie outside" in figure.caption) == says
 
 
+def test_a_tall_subject_keeps_its_top_in_a_square_tile():
+    mask = np.zeros((300, 100), bool)
+    mask[20:250, 30:60] = True
+    figure = figures.grid([plain(100, 300), plain(300, 100)], {"Truth": [mask, mask.T]})
+    assert figure.axes[0].get_ylim() == (120, 20) and figure.axes[2].get_xlim() == (100, 200)
+
+
 def test_a_column_can_have_its_own_range_and_colours():
     trace, columns = plain(64, 64, "black"), {"a": spot(0, 0), "b": spot(0, 0), "c": 5 + 0.3 * spot(0, 0)}
     own = {"a": {"vmax": 2, "cmap": "gray"}}

@@ -88,7 +88,12 @@ def _trimmed(panels: Sequence[Panel], bounds: Box, shape: float, *, clip: bool) 
         return left, top, right, bottom
 
     middle, peaks = (start + end - size) / 2, _peaks(panels, clip=clip)
-    kept = [*_marked(panels), *(_with_surroundings(peak, SURROUNDINGS * size) for peak in peaks), *peaks]
+    kept = [
+        *_subjects(panels),
+        *_marked(panels),
+        *(_with_surroundings(peak, SURROUNDINGS * size) for peak in peaks),
+        *peaks,
+    ]
     shared = holding((*middle, *middle + size), kept)
     # A sink is not the subject: it moves the window only where that costs no peak its surroundings.
     highest = _peaks(panels, clip=False)
@@ -99,6 +104,18 @@ def _trimmed(panels: Sequence[Panel], bounds: Box, shape: float, *, clip: bool) 
 
 def _peaks(panels: Sequence[Panel], *, clip: bool) -> list[Box]:
     return [part.peak(clip=clip) for panel in panels if panel.is_scalar for part in panel.maps]
+
+
+def _subjects(panels: Sequence[Panel]) -> list[Box]:
+    """What a mask or a PCA's foreground covers; and then its top, where the head is, in case it is too tall."""
+    boxes: list[Box] = []
+    for map in (panel.map for panel in panels if panel.map and not panel.is_scalar):
+        covered = np.atleast_3d(map.values).any(-1)
+        if covered.any() and not covered.all():
+            rows, cols = (np.flatnonzero(covered.any(axis)).tolist() for axis in (1, 0))
+            first, last = map.box_of_cell((rows[0], cols[0])), map.box_of_cell((rows[-1], cols[-1]))
+            boxes += [(*first[:2], *last[2:]), (*first[:2], last[2], first[3])]
+    return boxes
 
 
 def _marked(panels: Sequence[Panel]) -> list[Box]:

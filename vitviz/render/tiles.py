@@ -110,7 +110,7 @@ def _subjects(panels: Sequence[Panel]) -> list[Box]:
     """What a mask or a PCA's foreground covers; and then its top, where the head is, in case it is too tall."""
     boxes: list[Box] = []
     for map in (panel.map for panel in panels if panel.map and not panel.is_scalar):
-        covered = np.atleast_3d(map.values).any(-1)
+        covered = np.atleast_3d(map.values).max(-1) > 0
         if covered.any() and not covered.all():
             rows, cols = (np.flatnonzero(covered.any(axis)).tolist() for axis in (1, 0))
             first, last = map.box_of_cell((rows[0], cols[0])), map.box_of_cell((rows[-1], cols[-1]))

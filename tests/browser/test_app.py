@@ -35,9 +35,9 @@ def test_upload_a_photo_visit_every_view_and_download_it(visit, app, default_mod
     layer = exports["Heads"].recipe["figure"]["layer"]
     np.testing.assert_allclose(exports["Heads"].numbers["map_0_3"], trace.maps(layer)[2], atol=1e-5)
     np.testing.assert_allclose(exports["Rollout"].numbers["map_0_0"], vitviz.rollout(trace), atol=1e-6)
-    for page in ("Rollout", "Features"):
+    for page, stem in (("Rollout", "rollout"), ("Features", "pca")):
         exports[page].archive.extractall(tmp_path)
-        assert vitviz.redo(tmp_path / f"{page.lower()}.json").to_bytes("pdf") == exports[page].files["pdf"]
+        assert vitviz.redo(tmp_path / f"{stem}.json").to_bytes("pdf") == exports[page].files["pdf"]
     tab.go("How it works")
     for step, words in [
         ("2 Positions", "197 × 768"),
@@ -249,9 +249,9 @@ def test_a_shared_server_has_a_fixed_list(visit, lab):
     tab = visit(f"{lab.url}?model=Own")
     expect(tab.page.locator(".scale-name")).to_contain_text("Attention from patch")
     expect(tab.page.get_by_text("Your checkpoint")).to_have_count(0)
-    tab.page.get_by_role("combobox", name="Model").click()
+    tab.sidebar.get_by_role("combobox", name="Model").click()
     expect(tab.page.get_by_role("listbox").get_by_role("option")).to_have_text(["Small", re.compile("^Tiny"), "Own"])
-    tab.page.get_by_role("combobox", name="Model").fill("resnet18")
+    tab.sidebar.get_by_role("combobox", name="Model").fill("resnet18")
     expect(tab.page.get_by_role("option").filter(has_text="resnet18")).to_have_count(0)
 
 

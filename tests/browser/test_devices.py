@@ -59,6 +59,7 @@ def test_a_finger_opens_a_head_from_its_dot_and_pins_a_patch(visit, app, tiny):
     tab.settle()
     page.touchscreen.tap(*tab.place(trace, 9, 3))
     expect(page.locator(".scale-name")).to_contain_text("patch (9, 3)")
+    tab.settle()
     page.get_by_role("button", name="Export").last.tap()
     with page.expect_download() as download:
         page.get_by_role("button", name="ZIP with numbers").tap()

@@ -93,7 +93,7 @@ def test_an_abandoned_checkpoint_form_leaves_nothing_behind(visit, app):
             tab.dialog.get_by_role("button", name="Close").click()
             tab.settle()
     tab.click("Add its published weights instead")
-    expect(tab.page.get_by_role("combobox", name="Model")).to_have_value(re.compile("^vit_tiny_patch16_224"))
+    expect(tab.sidebar.get_by_role("combobox", name="Model")).to_have_value(re.compile("^vit_tiny_patch16_224"))
     tab.settle()
     assert not any(tab.export().recipe["models"][0]["options"].values())
 

@@ -108,9 +108,12 @@ class Viewer {
     );
     this.part(".save").onclick = () => this.save();
     // The next click may be on Export, which must see this selection.
-    this.root.onpointerleave = () => this.timer && this.report();
+    // A report that came after that click would close its dialog.
+    const reportNow = () => this.timer && this.report();
     const menu = this.part(".display");
     const { signal } = this.ended;
+    this.root.onpointerleave = reportNow;
+    document.addEventListener("pointerdown", reportNow, { signal, capture: true });
     const closeMenu = (/** @type {Event} */ event) => (menu.open &&= event.composedPath().includes(menu));
     document.addEventListener("pointerdown", closeMenu, { signal });
     // In the capture phase, a dialog that Escape is about to close is still there.

@@ -103,7 +103,9 @@ def test_a_tap_or_a_click_anywhere_in_a_cell_switches_that_head(visit, app):
     for settings in ({}, {"has_touch": True, "viewport": {"width": 390, "height": 800}}):
         tab = visit(link, wait=False, **settings)
         off = []
+        tab.page.locator(".nsewdrag").wait_for()
         for layer, head in [(2, 0), (7, 2)]:
+            tab.settle()  # until then the last plot stands beside the new one
             tab.page.locator(".nsewdrag").scroll_into_view_if_needed()
             tab.settle()
             box = tab.page.locator(".nsewdrag").bounding_box()

@@ -26,10 +26,10 @@ def test_each_photo_of_the_camera_is_kept_and_traced_and_the_camera_goes_off(vis
     page.locator(".sheet").first.wait_for(timeout=COLD_START)
     page.evaluate(KEEP_TRACKS)
     taken = {}
-    for _ in range(2):
+    for seconds in (0.3, 3):  # the fake film starts anew each time, and one frame twice would be one picture
         before = picture.input_value()
         page.locator(".st-key-camera button:visible").click()
-        page.wait_for_function("document.querySelector('video')?.currentTime > 0.3")
+        page.wait_for_function(f"document.querySelector('video')?.currentTime > {seconds}")
         page.get_by_role("button", name="Take Photo").click()
         expect(picture).not_to_have_value(before)
         page.wait_for_function("tracks.length && tracks.every((track) => track.readyState === 'ended')")

@@ -78,4 +78,5 @@ def drag_finger(tab, start, end):
     for step, (x, y) in enumerate(np.linspace(start, end, 5).tolist()):
         kind = "touchMove" if step else "touchStart"
         touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y}]})
+    tab.page.wait_for_timeout(300)  # a finger that lifts in motion flings, and Chromium spends the next tap on that
     touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})

@@ -85,11 +85,11 @@ class StartsAt(Clock, Intervention):
     def stand_in(self, operation: Operation) -> Operation | None:
         if operation in ADDITIONS and (ADDITION, self.calls, self._since_call[ADDITION]) == self._moment:
             return lambda *_, **__: self._tokens
-        return _zero_linear if operation is F.linear and not self._is_past else None
+        return zero_linear if operation is F.linear and not self._is_past else None
 
     def attend(self, call: Call) -> Tensor | None:
         return None if self._is_past else call.values.new_zeros(*call.shape[:2], call.values.shape[-1])
 
 
-def _zero_linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def zero_linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return input.new_zeros(*input.shape[:-1], len(weight))

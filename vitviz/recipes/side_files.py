@@ -52,13 +52,13 @@ def with_record(files: dict[str, Content], earlier: Mapping[str, str]) -> dict[s
 
 def written_with(output: Path) -> dict[str, str]:
     """The digest, by suffix, of each file that vitviz last wrote under that name."""
-    with contextlib.suppress(VitvizError):
-        return read_recipe(output.with_suffix(".json")).wrote
+    if recipe := recipe_at(output):
+        return recipe.wrote
     with contextlib.suppress(OSError):
         whole = output.with_suffix(".tex").read_bytes()
         latex, _, record = whole.rpartition(RECORD)
         digests = dict(re.findall(r"(\w+)=(\w{64})", record.decode(errors="replace")))
-        is_unchanged = digests.pop("tex", None) == digest_of(latex) and record.count(b"\n") == record.endswith(b"\n")
+        is_unchanged = digests.pop("tex", None) == digest_of(latex) and b"\n" not in record.removesuffix(b"\n")
         return digests | ({"tex": digest_of(whole)} if is_unchanged else {})
     return {}
 

@@ -1,7 +1,6 @@
 """Deletion curves and head effects as data: means over a table's pictures, with their words. Nothing is drawn here."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,15 +13,13 @@ from vitviz.experiments.deletion import ORDERS
 from vitviz.render.canvas import COLOURS
 from vitviz.render.depth_lines import padded
 from vitviz.render.formulas import typed
+from vitviz.render.panels import Naming
 from vitviz.render.plot_words import input_size
 from vitviz.vocabulary import MAP_NAMES
 
 LOW = 0.5
 """Probabilities that stay below it get an axis of their own height."""
 MOST_DIGITS = 6
-
-Namer = Callable[[str], str]
-"""Gives a name as the author wants it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +49,7 @@ class OfOneModel:
         has_repeats = len(self._all("target")) > 1 and 0 < len(self._all("image")) < count
         return "pairs of image and class" if has_repeats else "images"
 
-    def subject(self, pictures: int, name: Namer) -> str:
+    def subject(self, pictures: int, name: Naming) -> str:
         facts = f"{pictures:,} {self.samples(pictures)}" if pictures > 1 else "1 image"
         if {"input_height", "input_width"} <= set(self.table):
             shapes = self.table[["input_height", "input_width"]].drop_duplicates().dropna().astype(int)
@@ -105,7 +102,7 @@ class Curves(OfOneModel):
         points = self.points.reset_index()
         return points[(points["method"] == method) & (points["order"] == order)]
 
-    def legend(self, method: str, name: Namer = str) -> str:
+    def legend(self, method: str, name: Naming = str) -> str:
         known = MAP_NAMES.get(method)
         highest, lowest = (self.curve(method, order)["value"].mean() for order in ORDERS)
         digits = min(max(2, 1 - math.floor(math.log10(self.points["value"].abs().max() or 1))), MOST_DIGITS)
@@ -116,12 +113,12 @@ class Curves(OfOneModel):
             gap += f" ± {margins[method].iloc[0]:.{digits}f}"
         return f"{name(known[0].upper() + known[1:] if known else str(method))}, gap {gap}"
 
-    def quantity(self, name: Namer = str) -> str:
+    def quantity(self, name: Naming = str) -> str:
         if self.score == "value":
             return f"Predicted {name(self.one_target) or 'value'}"
         return f"Probability of {name(self.one_target) or 'the target class'}"
 
-    def caption(self, name: Namer) -> str:
+    def caption(self, name: Naming) -> str:
         parts = [
             f"{self.quantity(name)} as patches of the normalised input are set to zero, those that a method scores "
             "highest first, or lowest first. A method's gap is the mean of its lowest-first curve less that of its "
@@ -161,7 +158,7 @@ class HeadEffects(OfOneModel):
     def quantity(self) -> str:
         return f"Fall in {self._output}" if self._is_exact else f"Fall in {self._output} (estimate)"
 
-    def caption(self, name: Namer) -> str:
+    def caption(self, name: Naming) -> str:
         pictures = int(self.heads["count"].max())
         target = name(self.one_target) or "the target class"
         mean = f", averaged over {self.samples(pictures)}" if pictures > 1 else ""

@@ -38,8 +38,7 @@ def similarity_panel(trace: Trace, query: Query, to: Trace, layer: int | None, t
 
 
 def _outline(on: Map, cell: Sequence[int | np.intp], colour: str) -> Lines:
-    square = overlays.outline_of(np.ones((1, 1), bool)) + np.array(cell[::-1])
-    return overlays.on_picture(square, on.grid, on.scene), colour
+    return overlays.cell_outline(cell, on.grid, on.scene), colour
 
 
 def classes_panel(trace: Trace, layer: int, best: np.ndarray, scores: np.ndarray, names: dict[int, str]) -> Panel:

@@ -116,10 +116,7 @@ class CkaPlot(Plot):
 
     def draw(self, frames: Sequence[Frame]) -> Legend:
         (frame,), values = frames, self._table.pivot(index="layer_b", columns="layer_a", values="cka")
-        rows, columns = (np.arange(own.min(), own.max() + 2) for own in (values.index, values.columns))
-        values = values.reindex(index=rows[:-1], columns=columns[:-1])
-        style: dict[str, Any] = {"cmap": "magma", "vmin": 0, "vmax": 1, "edgecolors": "face", "lw": 0.1}
-        cells = frame.axes.pcolormesh(columns - 0.5, rows - 0.5, values, **style)
+        cells = frame.cells(values, cmap="magma", vmin=0, vmax=1)
         frame.axes.set_box_aspect(1)
         side = min(frame.width, frame.height)
         square = Frame(frame.axes, frame.letters, side, side)

@@ -70,7 +70,7 @@ def query_marks(trace: Trace, layer: int, query: Query, direction: Direction = "
         return ()
     own, tokens = trace.layers[layer], trace.ends(layer, direction)[0]
     cell = trace.cell_of(query, tokens.grid)
-    square = overlays.on_picture(overlays.outline_of(np.ones((1, 1), bool)) + cell[::-1], tokens.grid, trace.scene)
+    square = overlays.cell_outline(cell, tokens.grid, trace.scene)
     window = own.placement.window_of(tokens.index(cell)) if direction == "from" else None
     if window is None:
         return ((square, QUERY_COLOUR),)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from weakref import WeakKeyDictionary
@@ -108,6 +109,11 @@ def on_picture(segments: np.ndarray, grid: Grid, scene: Scene) -> np.ndarray:
     return (segments * np.divide((right - left, bottom - top), grid.shape[::-1]) + (left, top)).clip(0, 1)
 
 
+def cell_outline(cell: Sequence[int | np.intp], grid: Grid, scene: Scene) -> np.ndarray:
+    """[segment, end, (x, y)] in fractions of the picture."""
+    return on_picture(outline_of(np.ones((1, 1), bool)) + np.array(cell[::-1]), grid, scene)
+
+
 def reduced(trace: Trace) -> Trace:
     """With only as much of the photo as a screen shows: 64 photos of 48 megapixels would take 12 GB."""
     return replace(trace, scene=replace(trace.scene, image=_screen_photo(trace.scene)))
@@ -121,6 +127,10 @@ def _screen_photo(scene: Scene) -> Image.Image:
     return _screen_photos[scene]
 
 
+def scene_in(source: Trace | Scene) -> Scene:
+    return source if isinstance(source, Scene) else source.scene
+
+
 def seen_box(source: Trace | Scene) -> Box:
     """The part of the picture that reached a token."""
     if isinstance(source, Scene):
@@ -132,7 +142,7 @@ def seen_box(source: Trace | Scene) -> Box:
 
 def part_shown(source: Trace | Scene, window: Box, width: int) -> Image.Image:
     """A window on the picture, at most `width` pixels wide, with what the model never saw veiled."""
-    scene = source if isinstance(source, Scene) else source.scene
+    scene = scene_in(source)
     corner, extent = np.array(window[:2] * 2), np.subtract(window[2:], window[:2])
     image = _screen_photo(scene)
     image = image if image.width * extent[0] / scene.size[0] >= width else scene.image
@@ -149,7 +159,7 @@ def greyed(photo: Image.Image) -> Image.Image:
 
 def photo_jpeg(source: Trace | Scene, window: Box | None = None) -> bytes:
     """For a screen. By default the whole picture."""
-    window = window or (0, 0, *(source if isinstance(source, Scene) else source.scene).size)
+    window = window or (0, 0, *scene_in(source).size)
     across, down = window[2] - window[0], window[3] - window[1]
     kept = _screen_jpegs.setdefault(source, LRUCache(JPEGS_KEPT))
     if (jpeg := kept.get(window)) is None:

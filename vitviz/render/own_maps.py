@@ -15,6 +15,7 @@ from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError, tell
 from vitviz.files import InputFile
 from vitviz.images import PictureSource, open_picture
+from vitviz.render.overlays import scene_in
 from vitviz.render.panels import Panel, PanelLook, Quantity
 from vitviz.vocabulary import On
 
@@ -128,7 +129,7 @@ def _colours(array: np.ndarray) -> np.ndarray:
 
 
 def _placed(values: np.ndarray, source: Trace | Scene, on: On | None, *, is_mask: bool) -> Map:
-    scene, shape = source.scene if isinstance(source, Trace) else source, values.shape[:2]
+    scene, shape = scene_in(source), values.shape[:2]
     if isinstance(source, Trace) and on != "picture":
         for tokens in (tokens for layer in source.layers for tokens in (layer.queries, layer.keys)):
             if tokens.grid.shape == shape:

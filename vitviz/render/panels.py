@@ -10,6 +10,7 @@ import numpy as np
 from vitviz.core.grid import Map, Scene
 from vitviz.core.trace import Trace
 from vitviz.images import Box
+from vitviz.render.overlays import scene_in
 
 WHITE, QUERY_COLOUR = "#ffffff", "#00e5ff"
 
@@ -69,7 +70,7 @@ class Panel:
 
     @property
     def scene(self) -> Scene:
-        return self.source.scene if isinstance(self.source, Trace) else self.source
+        return scene_in(self.source)
 
     @property
     def values(self) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.collections import QuadMesh
 from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
@@ -83,14 +84,18 @@ class Frame:
         bar.set_label(label, labelpad=-self.letters.page.font_size if ends else None)
         bar.outline.set_linewidth(0)
 
-    def head_grid(self, heads: pd.DataFrame, quantity: str, **colours: Any) -> None:
-        """A cell for each layer, head and value."""
-        values = heads.pivot(index="head", columns="layer", values="value")
+    def cells(self, values: pd.DataFrame, **colours: Any) -> QuadMesh:
+        """Each is centred on its row's and its column's number. A number that the table lacks leaves a gap."""
         rows, columns = (np.arange(own.min(), own.max() + 2) for own in (values.index, values.columns))
         values = values.reindex(index=rows[:-1], columns=columns[:-1])
-        cells = self.axes.pcolormesh(columns - 0.5, rows - 0.5, values, edgecolors="face", lw=0.1, **colours)
+        return self.axes.pcolormesh(columns - 0.5, rows - 0.5, values, edgecolors="face", lw=0.1, **colours)
+
+    def head_grid(self, heads: pd.DataFrame, quantity: str, **colours: Any) -> None:
+        """A cell for each layer, head and value."""
+        cells = self.cells(heads.pivot(index="head", columns="layer", values="value"), **colours)
         self.colour_bar(cells, quantity)
-        self.axes.set(xlim=columns[[0, -1]] - 0.5, ylim=rows[[-1, 0]] - 0.5)
+        (left, top), (right, bottom) = np.asarray(cells.get_coordinates())[[0, -1], [0, -1]]
+        self.axes.set(xlim=(left, right), ylim=(bottom, top))
         self.axes.yaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
         self.x_ticks()
         self.label(x="Layer", y="Head")

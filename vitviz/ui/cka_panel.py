@@ -1,8 +1,7 @@
 """CKA on the Features page: which two models, which pictures, and the heatmap."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import streamlit as st
 from pydantic import Field
@@ -13,7 +12,6 @@ from vitviz.folders import pictures_in, sample
 from vitviz.options import Page
 from vitviz.render.sheets import counted
 from vitviz.ui import caches, controls, gallery, server, session, widgets
-from vitviz.ui.belongings import samples
 from vitviz.ui.cached_sources import with_models
 from vitviz.ui.export_dialog import export_button
 from vitviz.ui.survey_panel import PAPER_PICTURES, upload_many
@@ -45,7 +43,8 @@ def show(sources: Sources) -> None:
         upload_many(visit.own, "directory")
     files = list(sample(_files(over), PAPER_PICTURES, seed=0))
     sources = with_models(sources, list(dict.fromkeys([visit.model, against])))
-    sources = replace(sources, pictures=list(map(ChosenPicture, files)), progress=_with_a_bar)
+    progress = partial(controls.with_a_bar, words=lambda done, total: f"{done:,} of {total:,} pictures")
+    sources = replace(sources, pictures=list(map(ChosenPicture, files)), progress=progress)
     models = [choice.key for choice, _ in sources.models]
     key = ("cka", repr((models, [file.digest for file in files], sources.settings.size)))
     is_done = key in caches.results or key in session.page().held
@@ -77,12 +76,4 @@ def _files(place: str) -> list[InputFile]:
     own, folder = session.current().own, server.settings.images
     if place == "server" and folder:
         return pictures_in(folder)
-    return own.to_survey if place == "uploaded" else list((samples() | own.uploads).values())
-
-
-def _with_a_bar(pictures: Sequence[Any]) -> Iterator[Any]:
-    bar = st.empty()
-    for done, picture in enumerate(pictures):
-        bar.progress(done / len(pictures), f"{done:,} of {len(pictures):,} pictures")
-        yield picture
-    bar.empty()
+    return own.to_survey if place == "uploaded" else list(own.pictures.values())

@@ -1,6 +1,6 @@
 """Controls for declared options, and those that several pages share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, get_args
 
@@ -23,6 +23,15 @@ PLOT = {"displayModeBar": False}
 def reruns_alone(view: Callable[..., None]) -> Callable[..., None]:
     """Its options skip the sidebar and the menu. They cannot interrupt a run, so keep long waits outside it."""
     return st.fragment(explained()(view))
+
+
+def with_a_bar(items: Sequence[Any], words: Callable[[int, int], str]) -> Iterator[Any]:
+    """As tqdm does. `words` is given how many are done, and of how many."""
+    bar = st.empty()
+    for done, item in enumerate(items):
+        bar.progress(done / len(items), words(done, len(items)))
+        yield item
+    bar.empty()
 
 
 def toolbar() -> Any:

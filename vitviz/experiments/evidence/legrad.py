@@ -11,6 +11,7 @@ from torch import Tensor
 
 from vitviz.capture.calls import Call
 from vitviz.capture.mode import Intervention, Operation
+from vitviz.capture.moments import zero_linear
 from vitviz.capture.observers import ADDITIONS, BlockInputs, EachCall, summands
 from vitviz.errors import UnsupportedModelError, VitvizError
 from vitviz.experiments.evidence.gradients import GradientPass, Relevance, gradients_of
@@ -53,17 +54,13 @@ class _HeadAlone(_BlockOutputs):
         self._last, self._tokens = last, tokens
 
     def stand_in(self, operation: Operation) -> Operation | None:
-        return _no_linear if operation is F.linear and self._last not in self.found else super().stand_in(operation)
+        return zero_linear if operation is F.linear and self._last not in self.found else super().stand_in(operation)
 
     def attend(self, call: Call) -> Tensor | None:
         return None if self._last in self.found else call.values.new_zeros(*call.shape[:2], call.values.shape[-1])
 
     def ended(self, layer: int, output: Tensor) -> Tensor:
         return self._tokens.clone() if layer == self._last else output
-
-
-def _no_linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return input.new_zeros(*input.shape[:-1], len(weight))
 
 
 def legrad(request: Request) -> Explanation:

@@ -1,6 +1,5 @@
 """Why this class: the patches, whether the maps can be trusted, and the heads."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -138,14 +137,6 @@ def _trust(sources: CachedSources) -> None:
         export_button("faithfulness", lambda: (view, sources))
 
 
-def _with_a_bar(heads: Sequence[Any]) -> Iterator[Any]:
-    bar = st.empty()
-    for done, head in enumerate(heads):
-        bar.progress(done / len(heads), f"Switching off head {done + 1} of {len(heads)}")
-        yield head
-    bar.empty()
-
-
 def _heads(sources: CachedSources) -> None:
     visit, trace = session.current(), sources.traces[0][0]
     every = {(layer, head): f"{layer}.{head}" for layer, count in enumerate(trace.heads) for head in range(count)}
@@ -182,7 +173,10 @@ def _heads(sources: CachedSources) -> None:
         above.caption(f"{how}: red heads raise the class's logit, blue ones lower it.")
         plot_key = f"effects_{off}"  # a new key forgets the click, so the same head can be clicked again
         with above:
-            table = effects.table(replace(sources, progress=_with_a_bar))
+            progress = partial(
+                controls.with_a_bar, words=lambda done, total: f"Switching off head {done + 1} of {total}"
+            )
+            table = effects.table(replace(sources, progress=progress))
             st.plotly_chart(
                 effects_figure(table, frozenset(off)).update_layout(hoverdistance=-1),  # any part of a cell
                 key=plot_key,

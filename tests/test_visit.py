@@ -228,3 +228,9 @@ def test_an_upload_is_not_the_sample_of_its_name(site):
     page = site.open("heads").upload("Upload pictures", {"cat.jpg": data})
     assert page.export().sources.picture.file.read() == data and page.address == {}
     assert page.set("Picture", "cat.jpg").export().sources.picture.file.read() == (ASSETS / "cat.jpg").read_bytes()
+
+
+def test_the_class_to_contrast_and_the_model_to_compare_are_two_choices(site):
+    page = site.open("explain", picture="cat.jpg").set("Class", "cat").set("Beside", "dog").set("And not", "dog")
+    page.go("features").set("Part", "CKA").set("Against", "Two")
+    assert list(page.go("explain").export().figure.numbers["columns"]) == ["cat, not dog"]

@@ -23,7 +23,7 @@ STEADY = 100
 
 
 class CkaForm(Options):
-    against: str = Field("", title="Against")
+    other_model: str = Field("", title="Against")
     over: str = Field("", title="Over")
 
 
@@ -31,11 +31,11 @@ def show(sources: Sources) -> None:
     visit = session.current()
     form, places = visit.chosen(CkaForm), _places()
     likely = next((name for name in visit.models_to_compare() if name != visit.model), visit.model)
-    against = form.against if form.against in visit.own.models else likely
+    against = form.other_model if form.other_model in visit.own.models else likely
     over = form.over if form.over in places else next(iter(places))
     names = {name: "Itself" if name == visit.model else name for name in visit.own.models}
     with controls.toolbar():
-        widgets.menu(names=names, value=against, width=260, **controls.binding(form, "against"))
+        widgets.menu(names=names, value=against, width=260, **controls.binding(form, "other_model"))
         widgets.buttons(names=places, value=over, **controls.binding(form, "over"))
         actions = controls.toolbar_end()
     st.caption("How alike two layers' features are over many pictures, from 0 to 1: see what fine-tuning changed.")

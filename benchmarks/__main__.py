@@ -35,7 +35,7 @@ def main(
     sys.path.append(str(HOME / "tests"))
     from benchmarks import interfaces, library
 
-    print(f"{torch.cpu.get_capabilities()['cpu_name']}, {torch.get_num_threads()} threads, torch {torch.__version__}")
+    print(f"{torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads, torch {torch.__version__}")
     with tempfile.TemporaryDirectory() as scratch:
         photos = [Path(str(file.source)).resolve() for file in pictures_in(folder or made_photos(Path(scratch)))]
         library.run(photos, only or PARTS)

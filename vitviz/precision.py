@@ -8,6 +8,12 @@ from typing import Any
 import torch
 from torch.backends import cuda, cudnn, mkldnn
 
+# The kinds of operation that have a switch of their own, from torch 2.9.
+KINDS: list[Any] = [
+    getattr(backend, kind, None)
+    for backend, kind in [(cudnn, "conv"), (cudnn, "rnn"), (cuda, "matmul"), (mkldnn, "conv"), (mkldnn, "matmul")]
+]
+
 
 class _Switches:
     """TF32 is set for the whole process, so the first thread in switches it off and the last one out restores it."""
@@ -28,8 +34,7 @@ class _Switches:
                 self._restore.close()
 
     def _switch_off(self) -> None:
-        kinds: list[Any] = [cudnn.conv, cudnn.rnn, cuda.matmul, mkldnn.conv, mkldnn.matmul]  # type: ignore[attr-defined]
-        rounding = [kind for kind in kinds if kind.fp32_precision not in ("none", "ieee")]
+        rounding = [kind for kind in KINDS if getattr(kind, "fp32_precision", "none") not in ("none", "ieee")]
         for kind in rounding:
             self._restore.callback(setattr, kind, "fp32_precision", kind.fp32_precision)
         # torch's older switches must agree with these, or reading them raises, as it does if they disagree already.

@@ -1,12 +1,13 @@
 """Sees each attention operation of a forward pass, in its own thread only, without touching the model."""
 
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, final
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode, redispatch_function
+from torch.overrides import TorchFunctionMode
 from torch.utils.hooks import RemovableHandle
 
 from vitviz.capture.calls import Call, Einsum, Scores
@@ -17,6 +18,13 @@ Operation = Callable[..., Any]
 
 SOFTMAXES = {F.softmax, torch.softmax, Tensor.softmax, torch.special.softmax}
 PRODUCTS = {torch.matmul, Tensor.matmul, Tensor.__matmul__, torch.bmm, Tensor.bmm, torch.mm, Tensor.mm}
+
+# torch's own code, less its first step, which would hand the whole call to the mode once more.
+MULTI_HEAD_STEPS = FunctionType(
+    F.multi_head_attention_forward.__code__,
+    vars(F) | {"has_torch_function": lambda _: False},
+    argdefs=F.multi_head_attention_forward.__defaults__,
+)
 
 
 class Observer:
@@ -81,7 +89,7 @@ class Capture(TorchFunctionMode):
     def __torch_function__(self, func: Operation, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is F.multi_head_attention_forward:
             with self:  # calls nested in a handled function are hidden unless the mode is entered again
-                return redispatch_function(func, types, args, kwargs or {})
+                return MULTI_HEAD_STEPS(*args, **kwargs or {})
         if not self.follows_gradients:
             return self._dispatch(func, args, kwargs or {})
         # A frozen backbone runs under no_grad or is detached; its gradient is wanted all the same.

@@ -23,7 +23,7 @@ from vitviz.core.attention import Factored
 from vitviz.errors import OutOfMemoryError, VitvizError, tell
 from vitviz.experiments.survey_feed import Feeder, Ready
 from vitviz.experiments.survey_rows import Rows
-from vitviz.fast.shortcuts import RoundedLinear
+from vitviz.fast.shortcuts import RoundedLinear, bfloat16_pays
 from vitviz.files import Names
 from vitviz.folders import each_picture, sample
 from vitviz.images import Picture, PictureSource, detached
@@ -211,8 +211,7 @@ class _Measures(Observer, Intervention):
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """A CPU without the instructions would only be slower."""
-    if device.type == "cpu" and not any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name):
-        tell("This CPU has no bfloat16 instructions, so the survey runs in float32, which is faster here.")
+    if device.type == "cpu" and not bfloat16_pays():
+        tell("This CPU is no faster in bfloat16, so the survey runs in float32.")
         return False
     return True

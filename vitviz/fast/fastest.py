@@ -5,6 +5,7 @@ byte for byte, each time that it is rebuilt.
 """
 
 import contextlib
+import os
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from pathlib import Path
@@ -45,8 +46,15 @@ def head_by_head() -> bool:
     return kernels.has_head_product() and _ranked(["stock", "head product"], _head_work, LEAST_HEAD_GAIN)[0] != "stock"
 
 
+@cache
+def bfloat16_pays() -> bool:
+    """On a CPU without the instructions it is several times slower than float32."""
+    return _ranked(["stock", "bfloat16"], _rounded_work, LEAST_GAIN)[0] != "stock"
+
+
 def _ranked(names: list[str], work: Callable[[], Work], least_gain: float) -> list[str]:
-    machine = f"{torch.__version__} {sorted(torch.cpu.get_capabilities().items())} {torch.get_num_threads()} {names}"
+    cpu = torch.backends.cpu.get_cpu_capability(), os.cpu_count()
+    machine = f"{torch.__version__} {cpu} {torch.get_num_threads()} {names}"
     memo = Path(torch.hub.get_dir()).parent / "vitviz" / f"kernels-{digest_of(machine.encode())[:16]}"
     with contextlib.suppress(OSError, UnicodeError):
         if sorted(kept := memo.read_text("ascii").splitlines()) == sorted(names):
@@ -79,6 +87,14 @@ def _head_work() -> Work:
     products = [(query, key.mT), (weights, key)] * 4
     ways: dict[str, Callable[..., Tensor]] = {"stock": torch.matmul, "head product": kernels.head_product}
     return {name: [partial(way, *product) for product in products] for name, way in ways.items()}
+
+
+def _rounded_work() -> Work:
+    input, weight = _ones(197, 768), _ones(768, 768)
+    return {
+        "stock": [partial(F.linear, input, weight)],
+        "bfloat16": [partial(F.linear, input.bfloat16(), weight.bfloat16())],
+    }
 
 
 def _ones(*shape: int) -> Tensor:

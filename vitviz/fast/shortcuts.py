@@ -8,10 +8,19 @@ from torch import Tensor
 
 from vitviz.fast import fastest, kernels
 from vitviz.fast.fast_linear import FastLinear
+from vitviz.fast.fastest import bfloat16_pays
 from vitviz.fast.kernels import attention_and_log_totals
 from vitviz.fast.rounded_linear import RoundedLinear
 
-__all__ = ["RoundedLinear", "attention_and_log_totals", "has_log_totals", "head_by_head", "head_product", "linear_for"]
+__all__ = [
+    "RoundedLinear",
+    "attention_and_log_totals",
+    "bfloat16_pays",
+    "has_log_totals",
+    "head_by_head",
+    "head_product",
+    "linear_for",
+]
 
 
 def _is_on() -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from vitviz.images import Box
+from vitviz.images.picture import Stack
 
 
 @dataclass(frozen=True)
@@ -81,15 +82,18 @@ class Scene:
     size: tuple[int, int]
     """(width, height) of the picture. `image` may be a smaller copy."""
     input: np.ndarray
-    """[channel, y, x]: exactly what the model was fed."""
+    """[channel, y, x] or [channel, slice, y, x]: exactly what the model was fed."""
     seen: Box
     """The part of the picture that is in the input."""
-    filled: tuple[int, int]
-    """(height, width) of that part in the input. The rest of the input is blank."""
+    filled: tuple[int, ...]
+    """(height, width) of that part in the input, after the slices if it has any. The rest of the input is blank."""
+    stack: Stack | None = None
+    """A frame for each of the input's slices. `image` is the middle one."""
 
     def box_of(self, grid: Grid) -> Box:
         """Where a grid lies on the picture. Its last cells may reach past the edge."""
-        (top, left), (bottom, right) = ((self._corner + self._scale * at).tolist() for at in (grid.origin, grid.end))
+        ends = grid.origin[-2:], grid.end[-2:]
+        (top, left), (bottom, right) = ((self._corner + self._scale * at).tolist() for at in ends)
         return left, top, right, bottom
 
     def fractions(self, box: Box) -> Box:
@@ -107,7 +111,7 @@ class Scene:
 
     @property
     def _scale(self) -> np.ndarray:
-        return (np.array([self.seen[3], self.seen[2]]) - self._corner) / self.filled
+        return (np.array([self.seen[3], self.seen[2]]) - self._corner) / self.filled[-2:]
 
 
 @dataclass(frozen=True, eq=False)

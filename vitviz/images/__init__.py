@@ -1,53 +1,77 @@
-"""From a file as people save it to an upright, 8-bit RGB picture."""
+"""From a file as people save it, or an array, to an upright picture."""
 
 import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import TypedDict, Unpack
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from vitviz.errors import PictureError, VitvizError, first_line
 from vitviz.files import InputFile, digest_of
+from vitviz.images.arrays import Array, as_numpy, clip_of, photo_of, picture_of, shown_as
 from vitviz.images.brightness import Extent, ranges_of
 from vitviz.images.deep import Deep
 from vitviz.images.formats import as_rgb, decode, is_deep
 from vitviz.images.limits import check_size
+from vitviz.images.picture import Picture as Picture
 from vitviz.vocabulary import Range, Ranges
 
 Box = tuple[float, float, float, float]
 """(left, top, right, bottom), in pixels of the upright picture."""
 
 
-@dataclass(frozen=True, eq=False)
-class Picture:
-    image: Image.Image
-    name: str
-    notes: tuple[str, ...] = ()
-    path: Path | None = None
-
-    @property
-    def nbytes(self) -> int:
-        return 4 * self.image.width * self.image.height
+PictureSource = str | os.PathLike[str] | bytes | InputFile | Image.Image | Array | Picture
 
 
-PictureSource = str | os.PathLike[str] | bytes | InputFile | Image.Image | np.ndarray | Picture
+class ReadingKeywords(TypedDict, total=False):
+    """How an input is read. Every function that takes a picture takes these."""
+
+    normalized: bool | None
+    show: "PictureSource | None"
 
 
 class UnmeasuredError(PictureError):
     """A deep picture needs a range that its set does not have."""
 
 
-def open_picture(source: PictureSource, ranges: Ranges | None = None, *, with_digest: bool = False) -> Picture:
+def open_picture(
+    source: PictureSource,
+    ranges: Ranges | None = None,
+    *,
+    with_digest: bool = False,
+    slices: int | None = None,
+    **reading: Unpack[ReadingKeywords],
+) -> Picture:
     """`ranges` are those of the set that it is one of. Without them, a deep picture gets a range of its own.
 
-    `with_digest` gives an `InputFile` the digest of the very bytes that are decoded, for a recipe.
+    `with_digest` gives an `InputFile` the digest of the very bytes that are decoded, for a recipe. `slices` is how
+    many frames or slices the model takes, and None for a picture model.
     """
+    if unknown := reading.keys() - ReadingKeywords.__annotations__.keys():
+        raise VitvizError(f"Cannot use {min(unknown)}: there is no such option.")
+    picture = _opened(source, ranges, with_digest, reading.get("normalized"))
+    if (show := reading.get("show")) is None:
+        return picture
+    if picture.values is None:
+        raise PictureError(f"{picture.name} is shown as it is; show= is for a tensor or a file of many bands.")
+    return shown_as(picture, show if isinstance(show, Array) else open_picture(show).image)
+
+
+def _opened(source: PictureSource, ranges: Ranges | None, with_digest: bool, normalized: bool | None) -> Picture:
     if isinstance(source, Picture):
         return source
+    if isinstance(source, Array):
+        is_8_bit = not normalized and str(source.dtype).endswith("uint8")
+        if is_8_bit and source.ndim == 4 and source.shape[3] == 3:
+            frames = as_numpy(source).copy()
+            return clip_of(frames, f"clip {digest_of(frames.tobytes())[:12]}")
+        if not is_8_bit or (photo := photo_of(source)) is None:
+            return picture_of(source, None if is_8_bit else normalized)
+        source = photo
     given, notes = _file_or_image(source), list[str]()
     name = _name(given)
     with _explained(name):
@@ -69,7 +93,7 @@ def open_pictures(sources: Iterable[PictureSource]) -> list[Picture]:
 
 def extent_of(source: PictureSource) -> Extent | None:
     """What a picture adds to its set's range: nothing if it has 8 bits, or cannot be read."""
-    if isinstance(source, Picture | np.ndarray):
+    if isinstance(source, Picture | Array):
         return None
     with contextlib.suppress(PictureError), _explained(""):
         pixels = _pixels(_file_or_image(source), [], only_deep=True)
@@ -79,7 +103,9 @@ def extent_of(source: PictureSource) -> Extent | None:
 
 def detached(source: PictureSource) -> PictureSource:
     """A stream may reuse one array for every frame, and Pillow's ImageSequence moves one image through them."""
-    if isinstance(source, np.ndarray | Image.Image):
+    if isinstance(source, Array):
+        return as_numpy(source).copy()
+    if isinstance(source, Image.Image):
         with contextlib.suppress(OSError, SyntaxError, ValueError):  # opening it will say what is wrong
             return source.copy()
     return source
@@ -97,13 +123,7 @@ def _file_or_image(source: PictureSource) -> InputFile | Image.Image:
         return InputFile.of(source)
     if isinstance(source, Image.Image):
         return source
-    if not isinstance(source, np.ndarray):
-        raise PictureError(f"A picture is a path, bytes, a PIL image or a uint8 array; got {type(source).__name__}.")
-    if source.dtype != np.uint8 or not source.size or source.ndim < 2 or source.shape[2:] not in ((), (1,), (3,), (4,)):
-        raise PictureError(
-            f"A picture array is uint8, shaped [y, x] or [y, x, channel]; got {source.dtype} {source.shape}."
-        )
-    return Image.fromarray(source[..., 0] if source.shape[2:] == (1,) else source)
+    raise PictureError(f"A picture is a path, bytes, a PIL image, a tensor or an array; got {type(source).__name__}.")
 
 
 def _name(given: InputFile | Image.Image) -> str:

@@ -1,0 +1,95 @@
+"""A tensor or an array of numbers as a picture."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from einops import rearrange
+from PIL import Image
+
+from vitviz.errors import PictureError
+from vitviz.files import digest_of
+from vitviz.images.limits import check_values
+from vitviz.images.picture import Picture, Stack, Window
+
+Array = np.ndarray | torch.Tensor
+OVERSHOOT = 0.25  # bicubic resizing rings this far past 0 and 1
+
+
+def as_numpy(array: Array) -> np.ndarray:
+    """From any device, and outside any graph. It may share the caller's memory."""
+    if isinstance(array, np.ndarray):
+        return array
+    array = array.detach().as_subclass(torch.Tensor).cpu()
+    return (array.float() if array.is_floating_point() else array).numpy()
+
+
+def is_photo(array: np.ndarray) -> bool:
+    return array.dtype == np.uint8 and array.size > 0 and array.ndim > 1 and array.shape[2:] in ((), (1,), (3,), (4,))
+
+
+def photo_of(array: Array) -> Image.Image | None:
+    """None unless it holds 8-bit grey or colour: [y, x, channel], or [channel, y, x] as torchvision decodes it."""
+    pixels = as_numpy(array)
+    if not is_photo(pixels) and pixels.ndim == 3:
+        pixels = rearrange(pixels, "channel y x -> y x channel")
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels) if is_photo(pixels) else None
+
+
+def picture_of(array: Array, normalized: bool | None, name: str | None = None) -> Picture:
+    """[channel, y, x] or [channel, slice, y, x]. Without `normalized`, integers are in their own units."""
+    check_values(name or "The array", tuple(array.shape))
+    values, what = as_numpy(array), name or f"The array of shape {list(array.shape)}"
+    if values.dtype.kind not in "buif" or not values.size or not 2 <= values.ndim <= 5:
+        raise PictureError(f"{what} is no picture; give numbers as [channel, y, x] or [channel, slice, y, x].")
+    if values.dtype.kind == "f" and normalized is None:
+        raise PictureError(
+            f"{what} holds floats, which is ambiguous: give normalized=True to feed them exactly as they are, or "
+            "normalized=False if they run from 0 to 1 and need the model's preprocessing."
+        )
+    if values.ndim == 5 and len(values) > 1:
+        raise PictureError(f"{what} is a batch of {len(values)}; give one of them, or survey them all.")
+    values = np.array(values[0] if values.ndim == 5 else values, np.float32, order="C", ndmin=3)
+    if not np.isfinite(values).all():
+        raise PictureError(f"{what} holds NaN or infinity; replace those first.")
+    name, bands = name or f"array {digest_of(values.tobytes())[:12]}", (0, 1, 2) if len(values) >= 3 else (0,)
+    if normalized is not False:
+        return Picture.of_values(values, Window.stretching(values, bands), name, "input" if normalized else "file")
+    if values.min() < -OVERSHOOT or values.max() > 1 + OVERSHOOT:
+        raise PictureError(
+            f"{what} runs from {values.min():.3g} to {values.max():.3g}, and normalized=False is for values from 0 to "
+            "1; scale them, or give normalized=True if they are the model's input."
+        )
+    is_colour = len(values) in (1, 3)
+    window = Window(bands, (0,) * len(bands), (1,) * len(bands)) if is_colour else Window.stretching(values, bands)
+    return Picture.of_values(values, window, name, "fractions")
+
+
+def shown_as(picture: Picture, show: Image.Image | Array) -> Picture:
+    """`show` covers the same ground: in 8 bits or from 0 to 1, with its colours first or last."""
+    pixels = np.asarray(show) if isinstance(show, Image.Image) else as_numpy(show)
+    given, rank = list(pixels.shape), len(picture.shape) - 1
+    if pixels.ndim == rank:
+        pixels = pixels[..., None]
+    elif pixels.shape[-1:] not in ((1,), (3,)):
+        pixels = np.moveaxis(pixels, 0, -1)
+    fits = pixels.ndim == rank + 1 and pixels.shape[-1] in (1, 3) and pixels.shape[:-3] == picture.shape[1:-2]
+    if not fits or not np.isclose(np.divide(*pixels.shape[-3:-1]), np.divide(*picture.shape[-2:]), rtol=0.02):
+        raise PictureError(
+            f"show= has the shape {given}, and the input {list(picture.shape)}; give a grey or RGB picture of the "
+            "same ground, in the same proportions."
+        )
+    if pixels.dtype != np.uint8:
+        if not -OVERSHOOT <= pixels.min() <= pixels.max() <= 1 + OVERSHOOT:
+            raise PictureError("show= holds 8-bit values, or values from 0 to 1; scale it first.")
+        pixels = np.rint(255 * pixels.clip(0, 1)).astype(np.uint8)
+    pixels = pixels.repeat(3 // pixels.shape[-1], -1)
+    stack: Any = picture.stack and replace(picture.stack, frames=pixels)
+    return replace(picture, image=stack.middle if stack else Image.fromarray(pixels), window=None, stack=stack)
+
+
+def clip_of(frames: np.ndarray, name: str) -> Picture:
+    """[frame, y, x, (r, g, b)], in 8 bits."""
+    stack = Stack(frames, tuple(range(len(frames))), "clip")
+    return Picture(stack.middle, name, stack=stack)

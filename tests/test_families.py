@@ -87,6 +87,8 @@ def test_changing_a_patch_changes_its_token(loaded, grid):
         with pytest.raises(vitviz.VitvizError, match="its own size"):
             model.trace(noise_picture(9, 9), size=(grid[0] * patch[0], grid[1] * patch[1]))
         return
+    if grid and type(module).__name__ == "Beit" and not hasattr(module, "set_input_size"):
+        pytest.skip("timm resizes BEiT from 1.0.31")
     rows, cols = grid or family.grid
     size = (rows * patch[0], cols * patch[1])
     plain = np.array(noise_picture(*size[::-1], seed=1))

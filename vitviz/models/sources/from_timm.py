@@ -27,6 +27,15 @@ from vitviz.models.network import GIVEN, PROBLEM_TYPES, Network, real_names
 from vitviz.models.sources import hub
 from vitviz.models.sources.timm_network import adopt, head_name, published_labels, published_normalizations
 
+FOLDER_WEIGHTS = (
+    "model.safetensors",
+    "pytorch_model.bin",
+    "*model.pth",
+    "*.safetensors",
+    "*.pth",
+    "*.pth.tar",
+    "*.bin",
+)
 PATCH_FILTERS = "patch_embed.proj.weight"
 DATA_CONFIG = ("input_size", "mean", "std", "crop_pct", "crop_mode", "interpolation", "tag")
 
@@ -45,19 +54,26 @@ def pretrained(source: str | Path, arch: Mapping[str, Any], progress: hub.Progre
         raise VitvizError("A new head would be random; give a checkpoint that holds it, or leave num_classes out.")
     if isinstance(source, Path) and (wrapper := _wrapper_config(source)):
         return _from_wrapper(source, wrapper, arch)
-    overlay = {}
-    if isinstance(source, str):
-        config = timm.get_pretrained_cfg(source)
-        if config is None or not config.hf_hub_id:
-            raise VitvizError(f"timm has no weights on the Hub for {source}; give it a checkpoint.")
-        repo, own_file = config.hf_hub_id, config.hf_hub_filename
-        names = ("open_clip_model.safetensors", own_file) if own_file else hub.WEIGHT_FILES
-        overlay = {"file": str(hub.weights_file(repo, names, progress)), "custom_load": False}
-    network = adopt(_create(source, arch, pretrained=True, pretrained_cfg_overlay=overlay or None))
+    # Left to find a folder's file itself, timm before 1.0.32 cannot read safetensors.
+    overlay = {"source": "", "file": str(_weights_file(source, progress)), "custom_load": False}
+    network = adopt(_create(source, arch, pretrained=True, pretrained_cfg_overlay=overlay))
     network.labels = published_labels(
         network.module, from_timm=isinstance(source, str) or "models--timm--" in str(source)
     )
     return network
+
+
+def _weights_file(source: str | Path, progress: hub.Progress | None) -> Path:
+    if isinstance(source, Path):
+        if file := next((file for pattern in FOLDER_WEIGHTS for file in sorted(source.glob(pattern))), None):
+            return file
+        raise VitvizError(f"{source} holds no weights; save them there as model.safetensors, or give a checkpoint.")
+    config = timm.get_pretrained_cfg(source)
+    if config is None or not config.hf_hub_id:
+        raise VitvizError(f"timm has no weights on the Hub for {source}; give it a checkpoint.")
+    own_file = config.hf_hub_filename
+    names = ("open_clip_model.safetensors", own_file) if own_file else hub.WEIGHT_FILES
+    return hub.weights_file(config.hf_hub_id, names, progress)
 
 
 def trained(

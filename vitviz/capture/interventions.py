@@ -58,14 +58,25 @@ class LinearLayers(Intervention):
 
 
 class Gradients(Intervention):
-    """Follows gradients from the input. Small weights are kept whole; fused attention would compute them again."""
+    """Follows gradients from the input, or only once `after_calls` attentions have run.
+
+    Small weights are kept whole; fused attention would compute them again.
+    """
 
     follows_gradients = True
 
+    def __init__(self, after_calls: int = 0) -> None:
+        self._after_calls = after_calls
+
     def input(self, pixels: Tensor) -> Tensor:
-        return pixels.requires_grad_().clone()
+        return pixels if self._after_calls else pixels.requires_grad_().clone()
+
+    def outcome(self, call: Call, result: Tensor) -> Tensor:
+        return result.detach().requires_grad_().clone() if call.number + 1 == self._after_calls else result
 
     def prepare(self, call: Call) -> None:
+        if call.number < self._after_calls:
+            return
         if (scores := call.scores) and scores.mask is None and torch.Size(call.shape).numel() <= MOST_UNFUSED_WEIGHTS:
             call.weights = (scores.query * scores.scale @ scores.key.mT).softmax(-1)
 

@@ -7,10 +7,12 @@ import pandas as pd
 import torch
 
 from vitviz.analysis.rollout import rollout
+from vitviz.capture.interventions import HeadsOff
 from vitviz.core.trace import Trace
 from vitviz.errors import UnsupportedModelError, VitvizError, tell
-from vitviz.experiments.evidence.targets import Class
-from vitviz.experiments.explain import explain
+from vitviz.experiments.evidence.request import Request
+from vitviz.experiments.evidence.targets import Class, Question
+from vitviz.experiments.explain import METHODS
 from vitviz.experiments.run_columns import run_columns
 from vitviz.images import Box, PictureSource, open_picture
 from vitviz.models.labels import class_index
@@ -45,19 +47,10 @@ def faithfulness(
     trace = model.trace(picture, size=size, crop=crop)
     index = trace.predicted if target is None else class_index(target, labels)
 
-    def map_of(method: Ranking) -> np.ndarray:
-        if method == "rollout":
-            return rollout(trace)
-        if method == "attention":
-            return trace.layers[-1].keys.grid.spread(trace.maps(-1).mean(0), trace.tokens.grid)
-        if method == "random":
-            return np.random.default_rng(seed).random(trace.grid)
-        return explain(model, picture, index, method=method, size=size, crop=crop)
-
     rows = []
     for method in dict.fromkeys(methods):
         try:
-            curves = deletion_curves(model, trace, map_of(method), index)
+            curves = deletion_curves(model, trace, ranking(model, trace, method, index, seed), index)
         except UnsupportedModelError as error:
             if len(set(methods)) == 1:
                 raise
@@ -68,6 +61,18 @@ def faithfulness(
     score = "probability" if trace.has_probabilities else "value"
     table = pd.DataFrame(rows, columns=["method", "order", "fraction", score, "gap"])
     return table.assign(**run_columns(model, picture, index, trace.input.shape[1:]))
+
+
+def ranking(model: Model, trace: Trace, method: Ranking, target: int | None, seed: int = 0) -> np.ndarray:
+    """[row, col]: any of vitviz's maps, of the very input that was traced."""
+    if method == "rollout":
+        return rollout(trace)
+    if method == "attention":
+        return trace.layers[-1].keys.grid.spread(trace.maps(-1).mean(0), trace.tokens.grid)
+    if method == "random":
+        return np.random.default_rng(seed).random(trace.grid)
+    request = Request(model, torch.tensor(trace.input)[None], [Question(model, target)], None, HeadsOff({}))
+    return METHODS[method](request).values[0]
 
 
 def deletion_curves(model: Model, trace: Trace, values: np.ndarray, target: int) -> np.ndarray:

@@ -15,12 +15,12 @@ from vitviz.experiments.evidence.gradients import GradientPass, gradients_of
 from vitviz.experiments.evidence.request import Explanation, Request
 
 
-class _Norms(Observer):
+class Norms(Observer):
     def __init__(self) -> None:
         self._seen: list[tuple[Tensor, Tensor]] = []
 
     def after(self, operation: Operation, args: tuple[Any, ...], result: Any) -> None:
-        if operation in (F.layer_norm, F.rms_norm):
+        if operation in (F.layer_norm, F.rms_norm) and result.requires_grad:
             self._seen.append((args[0], result))
 
     def of(self, tokens: Tensor) -> Tensor:
@@ -29,16 +29,18 @@ class _Norms(Observer):
 
 
 def gradcam(request: Request) -> Explanation:
-    run, layers = request.run(norms := _Norms()), request.layers or request.last(1)
+    layers = request.layers or request.last(1)
+    run = request.run(norms := Norms(), since=layers[0])
     activations = [norms.of(run.block(layer).input) for layer in layers]
     maps = []
     for question in request.settled(run):
         gradients = gradients_of(question.score(run.passed), activations)
-        maps.append(np.sum([_map(run, *each) for each in zip(layers, activations, gradients, strict=True)], 0))
+        maps.append(np.sum([cam(run, *each) for each in zip(layers, activations, gradients, strict=True)], 0))
     return Explanation(np.stack(maps), layers)
 
 
-def _map(run: GradientPass, layer: int, activations: Tensor, gradient: Tensor) -> np.ndarray:
+def cam(run: GradientPass, layer: int, activations: Tensor, gradient: Tensor) -> np.ndarray:
+    """[row, col], from one picture's tokens."""
     tokens = run.stream(layer)
     weights = rearrange(gradient, "... channel -> (...) channel")[tokens.patches.tolist()].mean(0)
     return run.on_finest(tokens, (activations @ weights).relu())

@@ -28,12 +28,15 @@ class Block(NamedTuple):
 
 
 class GradientPass:
-    def __init__(self, model: Model, pixels: Tensor, *parts: Observer | Intervention) -> None:
-        self.calls: list[Call] = []
-        self._blocks: list[Block] = []
+    def __init__(self, model: Model, pixels: Tensor, *parts: Observer | Intervention, since: int = 0) -> None:
+        """Nothing before the input of the layer `since` is kept, or has a gradient."""
+        self.calls: dict[int, Call] = {}
+        self._blocks: list[Block | None] = []
         self.layout = model.layout_at((pixels.shape[2], pixels.shape[3]))
-        blocks = BlockInputs(lambda *tensors: self._blocks.append(Block(*tensors)))
-        self.passed = model.run(pixels, *parts, Gradients(), EachCall(self.calls.append), blocks)
+        skipped = self.layout.calls[since - 1][-1] + 1 if since else 0
+        calls = EachCall(lambda call: call.number < skipped or self.calls.setdefault(call.number, call))
+        blocks = BlockInputs(lambda *own: self._blocks.append(Block(*own) if len(self._blocks) >= since else None))
+        self.passed = model.run(pixels, *parts, Gradients(skipped), calls, blocks)
 
     @property
     def output(self) -> Tensor:
@@ -52,7 +55,9 @@ class GradientPass:
                 "vitviz cannot find the tokens that pass from block to block in this model, which this method needs; "
                 "use gradient-weighted rollout."
             )
-        return self._blocks[layer]
+        block = self._blocks[layer]
+        assert block
+        return block
 
     def stream(self, layer: int) -> Tokens:
         """The tokens of a block's input."""

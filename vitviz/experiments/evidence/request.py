@@ -28,8 +28,8 @@ class Request:
     def last(self, count: int) -> range:
         return range(max(self.depth - count, 0), self.depth)
 
-    def run(self, *parts: Observer | Intervention) -> GradientPass:
-        return GradientPass(self.model, self.pixels, *parts, self.off)
+    def run(self, *parts: Observer | Intervention, since: int = 0) -> GradientPass:
+        return GradientPass(self.model, self.pixels, *parts, self.off, since=since)
 
     def settled(self, run: GradientPass) -> list[Question]:
         return [question.settled(run.passed) for question in self.questions]

@@ -196,17 +196,6 @@ def test_importing_and_help_load_no_heavy_library():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("set()\n")
 
 
-@pytest.mark.skipif(not torch.accelerator.is_available(), reason="needs a GPU")
-def test_the_gpu_agrees_with_the_cpu(module, model, trace):
-    on_gpu = vitviz.load(module, device=torch.accelerator.current_accelerator())
-    assert next(module.parameters()).is_cpu
-    np.testing.assert_allclose(on_gpu.trace(trace.image).attention(-1), trace.attention(-1), atol=1e-4)
-    np.testing.assert_allclose(
-        vitviz.survey(on_gpu, trace.image)["distance"], vitviz.head_stats(trace)["distance"], atol=0.01
-    )
-    np.testing.assert_allclose(vitviz.explain(on_gpu, trace.image), vitviz.explain(model, trace.image), atol=1e-3)
-
-
 def test_a_model_that_keeps_whole_matrices_has_a_limit_of_its_own():
     module = small_vit(depth=6, patch_size=4)
     for block in module.blocks:

@@ -14,6 +14,10 @@ class PictureError(VitvizError):
     """A picture cannot be read. A survey skips it and goes on."""
 
 
+class UnstatedError(PictureError):
+    """The user has yet to say how such numbers are read. A survey stops, since the rest are the same."""
+
+
 class UnsupportedModelError(VitvizError):
     """The model's attention cannot be shown truly."""
 

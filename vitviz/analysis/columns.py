@@ -13,6 +13,8 @@ GEOMETRY = (*EXTENT, "extra_tokens", "registers")
 DISTANCES = ("distance", "distance_renormalized")
 STEP = "step"
 """A column that the user may add: how long each model had been trained."""
+LABEL = "label"
+"""A column of a survey whose pictures have labels."""
 NAMES = ("model", "image")
 REQUIRED = ("layer", "head", *STATISTICS)
 UNIFORM = tuple(f"uniform_{name}" for name in STATISTICS)
@@ -51,7 +53,7 @@ def check_statistic(table: pd.DataFrame, statistic: str) -> None:
 
 def own_statistics(table: pd.DataFrame) -> list[str]:
     """The columns of numbers that the user added."""
-    return [str(name) for name in table if name not in (*NUMBERS, STEP) and is_numeric(table, name)]
+    return [str(name) for name in table if name not in (*NUMBERS, STEP, LABEL) and is_numeric(table, name)]
 
 
 def is_numeric(table: pd.DataFrame, column: str) -> bool:

@@ -11,13 +11,14 @@ from itertools import chain, islice, pairwise
 import numpy as np
 import pandas as pd
 
-from vitviz.analysis.columns import COUNTS, MAY_BE_BLANK, NAMES, NUMBERS, REQUIRED, STEP
+from vitviz.analysis.columns import COUNTS, LABEL, MAY_BE_BLANK, NAMES, NUMBERS, REQUIRED, STEP
 from vitviz.analysis.head_stats import STATISTICS
 from vitviz.errors import VitvizError
 from vitviz.files import InputFile
 
 TOTAL = r"(?i)(.* )?((sub)?totals?|sum|average|mean|count|summe|gesamt\w*|ergebnis|totale|somme|合计|总计|合計):?"
 """What a spreadsheet calls a row that sums up the others."""
+TEXTS = (*NAMES, LABEL)
 FIRST_LINES = 50
 """How far into a file its header and its decimal mark are looked for."""
 
@@ -36,11 +37,11 @@ def checked_rows(file: InputFile, at_a_time: int) -> Iterator[pd.DataFrame]:
             _check_last_row(pd.concat([above, rows]).tail(2), file.name)
         above = rows.tail(1)
         numbers = {name: _numbers(rows[name], dialect.decimal, file.name) for name in NUMBERS if name in rows}
-        numbers |= {name: _own(column, dialect.decimal) for name, column in rows.items() if name not in NAMES + NUMBERS}
+        numbers |= {name: _own(column, dialect.decimal) for name, column in rows.items() if name not in TEXTS + NUMBERS}
         if "image" in rows and (blank := rows["image"].fillna("") == "").any() and not blank.all():
             raise VitvizError(f"Row {blank.idxmax()} of {file.name} names no picture; fill it in, or delete the row.")
         yield rows.assign(
-            **numbers, **{name: rows[name].fillna("").str.removeprefix("'") for name in NAMES if name in rows}
+            **numbers, **{name: rows[name].fillna("").str.removeprefix("'") for name in TEXTS if name in rows}
         )
 
 
@@ -75,7 +76,7 @@ def _dialect(file: InputFile) -> _Dialect:
             headings = [_heading(cell) for cell in header]
             if len(set(headings) & set(REQUIRED)) < 2:
                 continue
-            if twice := [name for name in (*NAMES, *NUMBERS, STEP) if headings.count(name) > 1]:
+            if twice := [name for name in (*TEXTS, *NUMBERS, STEP) if headings.count(name) > 1]:
                 raise VitvizError(f"{file.name} has two columns named {twice[0]!r}; delete or rename one.")
             # pandas checks every row's length but the first's.
             if rows and any(rows[0][len(header) :]):
@@ -93,7 +94,7 @@ def _dialect(file: InputFile) -> _Dialect:
 
 def _heading(cell: str) -> str:
     known = re.sub(r"[ -]", "_", cell.strip().casefold())
-    return known if known in (*NAMES, *NUMBERS, STEP) else cell
+    return known if known in (*TEXTS, *NUMBERS, STEP) else cell
 
 
 def _cells(file: InputFile, dialect: _Dialect, at_a_time: int) -> Iterator[pd.DataFrame]:
@@ -109,7 +110,7 @@ def _cells(file: InputFile, dialect: _Dialect, at_a_time: int) -> Iterator[pd.Da
             skipinitialspace=dialect.padded,
             names=range(len(dialect.headings)),
             index_col=False,
-            dtype={at: str for at, name in headed.items() if name in NAMES},
+            dtype={at: str for at, name in headed.items() if name in TEXTS},
             keep_default_na=False,
             na_values={at: [""] for at, name in headed.items() if name in NUMBERS},
             skip_blank_lines=False,

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from vitviz.analysis.columns import COUNTS, GEOMETRY, NAMES, NUMBERS, UNIFORM
+from vitviz.analysis.columns import COUNTS, GEOMETRY, LABEL, NAMES, NUMBERS, UNIFORM
 from vitviz.analysis.head_stats import STATISTICS, head_stats, uniform_stats
-from vitviz.analysis.spreadsheets import checked_rows, line_count
+from vitviz.analysis.spreadsheets import TEXTS, checked_rows, line_count
 from vitviz.core.layer import Placement
 from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError, first_line
@@ -88,7 +88,14 @@ def read_table(path: str | os.PathLike[str] | InputFile) -> pd.DataFrame:
         raise VitvizError(f"{file.name} has no rows; survey at least one picture.")
     if set(NAMES) <= set(table):
         _check_pictures_are_whole(table, file.name)
-    return table
+    return table.assign(label=_as_given(table[LABEL])) if LABEL in table else table
+
+
+def _as_given(labels: pd.Series) -> pd.Series:
+    """Numbers if they all are, but 007 is a name."""
+    labels = labels.mask(labels == "")
+    are_numbers = all(re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", label) for label in labels.dropna().unique())
+    return pd.to_numeric(labels) if are_numbers else labels
 
 
 def _joined(parts: Iterable[pd.DataFrame], most_rows: int) -> pd.DataFrame:
@@ -99,7 +106,7 @@ def _joined(parts: Iterable[pd.DataFrame], most_rows: int) -> pd.DataFrame:
         for name, column in part.items():
             if name not in columns:
                 columns[name] = np.empty(most_rows, column.dtype if name in NUMBERS else object)
-            values = list(map(sys.intern, column.tolist())) if name in NAMES else column
+            values = list(map(sys.intern, column.tolist())) if name in TEXTS else column
             columns[name][end : end + len(part)] = values
         end += len(part)
     table = {}

@@ -1,11 +1,10 @@
 """Linear CKA between layers (Kornblith et al. 2019), by the unbiased HSIC summed over batches (Nguyen et al. 2021)."""
 
 import contextlib
-import random
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -15,12 +14,12 @@ from torch import Tensor
 
 from vitviz.capture.interventions import PassEnded
 from vitviz.capture.moments import AtMoments
+from vitviz.datasets import Images, examples_of
 from vitviz.errors import VitvizError, tell
 from vitviz.experiments.survey import GPU_TOKENS_PER_BATCH, TOKENS_PER_BATCH
 from vitviz.experiments.survey_feed import Feeder, Ready
 from vitviz.files import InputFile
-from vitviz.folders import each_picture, sample
-from vitviz.images import PictureSource, detached
+from vitviz.images import ReadingKeywords
 from vitviz.models.devices import working_on
 from vitviz.models.features import UNKNOWN, Output
 from vitviz.models.feed import Feed
@@ -37,28 +36,29 @@ Progress = Callable[[Any], Iterable[Any]]
 def cka(
     model_a: Model,
     model_b: Model,
-    images: PictureSource | Iterable[PictureSource],
+    images: Images,
     *,
     batch: int = BATCH,
     limit: int | None = None,
     seed: int = 0,
     size: Size = None,
     progress: Progress = iter,
+    **reading: Unpack[ReadingKeywords],
 ) -> pd.DataFrame:
     """A row for each layer_a and layer_b, with their cka. Pictures are the samples, and all tokens the features.
 
-    Only `batch` pictures' features are held at a time. A folder or a list is shuffled by `seed`, since a batch of one
-    class would bias the result; a stream is taken as it comes. `progress` wraps the pictures, as tqdm does.
+    Only `batch` pictures' features are held at a time. A folder, a list or a data set is shuffled by `seed`, since a
+    batch of one class would bias the result; a stream is taken as it comes. `progress` wraps a range, as tqdm does.
     """
     if not (isinstance(model_a, Model) and isinstance(model_b, Model)):
         raise VitvizError("CKA compares two results of vitviz.load; give one twice to compare it with itself.")
     if not isinstance(batch, int) or batch < FEWEST:
         raise VitvizError(f"A batch has at least {FEWEST} pictures; got {batch!r}.")
     models = list(dict.fromkeys([model_a, model_b]))
-    sizes, feeder = same_view(models, size, same_part=True), Feeder()
+    sizes, feeder = same_view(models, size, same_part=True), Feeder(reading=reading)
     meters = [_Grams(model, batch + FEWEST - 1) for model in models]
-    sources = _shuffled(images, limit, seed)
-    ticks = iter(progress(sources) if isinstance(sources, Sequence) else ())
+    sources = examples_of(images, limit=limit, seed=seed, shuffled=True)
+    ticks = iter(progress(range(len(sources))) if isinstance(sources, Sized) else ())
     next(ticks, None)  # a bar counts an item once the next is asked for
 
     def feed(picture: Any) -> list[Feed]:
@@ -93,14 +93,6 @@ def read_cka(file: InputFile) -> pd.DataFrame:
     names = dict.fromkeys(("model_a", "model_b"), lambda name: name.removeprefix("'"))
     with file.open() as stream:
         return pd.read_csv(stream, converters=names)
-
-
-def _shuffled(images: Any, limit: int | None, seed: int) -> Iterable[PictureSource]:
-    is_stream = isinstance(images, Iterable) and not isinstance(images, Sequence | np.ndarray)
-    if is_stream and limit is None:
-        return each_picture(images)
-    listed = list(sample(each_picture(images), limit, seed, keep=detached if is_stream else lambda source: source))
-    return random.Random(seed).sample(listed, len(listed))
 
 
 def _batches(ready: Iterator[Ready], size: int) -> Iterator[list[Ready]]:

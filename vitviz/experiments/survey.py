@@ -7,26 +7,29 @@ from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import groupby, islice
-from typing import TypeVar, cast
+from typing import TypeVar, Unpack, cast
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
+from vitviz.analysis.columns import LABEL
 from vitviz.analysis.head_stats import HeadMeter
 from vitviz.analysis.tables import csv_parts, layer_numbers
 from vitviz.capture.calls import Call, fold
 from vitviz.capture.interventions import EndsAfter, LinearLayers
 from vitviz.capture.mode import Intervention, Observer
 from vitviz.core.attention import Factored
+from vitviz.datasets import Example, Images, examples_of
+from vitviz.datasets.items import Label
+from vitviz.datasets.labels import Labels, class_folders
 from vitviz.errors import OutOfMemoryError, VitvizError, tell
 from vitviz.experiments.survey_feed import Feeder, Ready
 from vitviz.experiments.survey_rows import Rows
 from vitviz.fast.shortcuts import RoundedLinear, bfloat16_pays
 from vitviz.files import Names
-from vitviz.folders import each_picture, sample
-from vitviz.images import Picture, PictureSource, detached
+from vitviz.images import Picture, PictureSource, ReadingKeywords
 from vitviz.models.devices import working_on
 from vitviz.models.feed import Feed
 from vitviz.models.layout import Layout
@@ -45,24 +48,24 @@ GPU_DECODERS = 8
 
 def survey(
     model: Model | Sequence[Model],
-    images: PictureSource | Iterable[PictureSource],
+    images: Images,
     *,
+    labels: Labels | None = None,
     limit: int | None = None,
     seed: int = 0,
     size: Size = None,
     precision: Precision = "float32",
+    **reading: Unpack[ReadingKeywords],
 ) -> pd.DataFrame:
-    """`head_stats` for each picture of a folder or an iterable, with model, image and geometry columns.
+    """`head_stats` for each picture of a folder, a batch, a data set or a loader, with its names and geometry.
 
+    Labels come from a data set, from class folders or from the CSV file `labels`, and go in a column `label`.
     `limit` takes a seeded random sample. Several models see the same part of each picture. Unreadable
     pictures are skipped with a warning, and listed in `table.attrs["skipped"]`. If Ctrl-C or an error ends it, the
     exception has what is done as its `table`, and a note that names a CSV file of it.
     """
-    running = Survey([model] if isinstance(model, Model) else model, size=size, precision=precision)
-    if isinstance(images, Iterable) and not isinstance(images, Sequence | np.ndarray):
-        sources = sample(each_picture(images), limit, seed, keep=detached)
-    else:
-        sources = sample(list(each_picture(images)), limit, seed)
+    running = Survey([model] if isinstance(model, Model) else model, size, precision, feeder=Feeder(reading=reading))
+    sources = examples_of(images, labels=labels, limit=limit, seed=seed)
     try:
         for _ in running.advance(sources):
             pass
@@ -92,6 +95,7 @@ class Survey:
     precision: Precision = "float32"
     same_part: bool = True
     feeder: Feeder = field(default_factory=Feeder)
+    _labels: dict[str, Label] = field(default_factory=dict)
     _names: Names = field(default_factory=Names)
     _rounded: defaultdict[str, RoundedLinear] = field(default_factory=lambda: defaultdict(RoundedLinear))
     _largest_batch: int = 2**16
@@ -121,7 +125,7 @@ class Survey:
     def skipped(self) -> list[str]:
         return self.feeder.skipped
 
-    def advance(self, sources: Iterable[Source]) -> Generator[list[Source]]:
+    def advance(self, sources: Iterable[Source | Example]) -> Generator[list[Source]]:
         """Yields each batch's pictures once they are in the table."""
         for model in self.models:
             with working_on(model.network.device):
@@ -140,7 +144,7 @@ class Survey:
                     tokens = max(feed.tokens for feed in first.feeds)
                     batch = [first, *islice(alike, max(0, budget // tokens - 1))]  # noqa: B031 - the same group
                     self._add(batch)
-                    yield [cast(Source, one.source) for one in batch]
+                    yield [cast(Source, one.example.source) for one in batch]
 
     def table(self, names: Sequence[str] | None = None) -> pd.DataFrame:
         """Of the pictures named, in that order; by default of all."""
@@ -148,7 +152,10 @@ class Survey:
             raise VitvizError(
                 self.skipped[0] if self.skipped else "There are no pictures to survey; give at least one."
             )
-        table = self.rows.table(names or list(self.rows.places))
+        names = names or list(self.rows.places)
+        table = self.rows.table(names)
+        if labels := self._labels or class_folders(names):
+            table.insert(2, LABEL, table["image"].map(labels).infer_objects())
         table.attrs["skipped"] = list(self.skipped)
         return table
 
@@ -160,7 +167,10 @@ class Survey:
                 layers = model.layout_at(feeds[0].size).layers
             shared = torch.from_numpy(layer_numbers(layers, feeds[0].filled, with_uniform=self._with_uniform))
             parts.append(torch.cat([values.double(), shared.expand(len(feeds), -1, -1)], 2))
-        self.rows.add([self._names.unused(one.name) for one in batch], torch.cat(parts, 1).numpy())
+        names = [self._names.unused(one.name) for one in batch]
+        labels = zip(names, (one.example.label for one in batch), strict=True)
+        self._labels.update((name, label) for name, label in labels if label is not None)
+        self.rows.add(names, torch.cat(parts, 1).numpy())
         for one in batch:
             for note in (*one.notes, *one.feeds[0].notes):
                 tell(note)

@@ -11,13 +11,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
-from vitviz.errors import PictureError, tell
+from vitviz.datasets import Example
+from vitviz.errors import PictureError, UnstatedError, tell
 from vitviz.files import InputFile, cannot_write
 from vitviz.images import (
     Picture,
     PictureSource,
+    ReadingKeywords,
     UnmeasuredError,
-    detached,
     extent_of,
     open_picture,
     range_note,
@@ -31,7 +32,7 @@ from vitviz.vocabulary import Ranges
 class Ready:
     """Only a picture's small inputs are kept."""
 
-    source: PictureSource
+    example: Example
     name: str
     feeds: list[Feed]
     notes: tuple[str, ...]
@@ -42,29 +43,46 @@ class Feeder:
     ranges: Ranges | None = None
     """Measured when the first deep picture comes, over it and all that follow; so an 8-bit set is read once."""
     skipped: list[str] = field(default_factory=list)
+    reading: ReadingKeywords = field(default_factory=ReadingKeywords)
 
-    def measure(self, sources: Iterable[PictureSource]) -> None:
-        self.ranges = ranges_of(map(extent_of, sources))
+    def measure(self, sources: Iterable[PictureSource | Example]) -> None:
+        self.ranges = ranges_of(extent_of(Example.of(source).source) for source in sources)
         for numbers, shown in self.ranges.items():
             tell(f"In all the pictures of deep {numbers}, {range_note(shown)}")
 
     def each_ready(
-        self, sources: Iterable[PictureSource], feed: Callable[[Picture], list[Feed]], workers: int, ahead: int
+        self,
+        sources: Iterable[PictureSource | Example],
+        feed: Callable[[Picture], list[Feed]],
+        workers: int,
+        ahead: int,
+        slices: int | None = None,
     ) -> Generator[Ready]:
+        """`slices` is the models'."""
+
+        def ready(example: Example, ranges: Ranges) -> Ready:
+            picture = open_picture(example.source, ranges, with_digest=True, slices=slices, **self.reading)
+            told = tuple(map(range_note, ranges.values()))  # once, for the whole set
+            notes = tuple(note for note in picture.notes if not note.endswith(told))
+            return Ready(example, example.name or picture.name, feed(picture), notes)
+
         is_stream = not isinstance(sources, Sequence)
-        coming: Iterator[PictureSource] = map(detached, sources) if is_stream else iter(sources)
-        waiting: deque[tuple[PictureSource, Future[Ready]]] = deque()
+        coming: Iterator[Example] = map(Example.of, sources)
+        coming = map(Example.detached, coming) if is_stream else coming
+        waiting: deque[tuple[Example, Future[Ready]]] = deque()
         with ExitStack() as stack:
             pool = ThreadPoolExecutor(workers)
             stack.callback(pool.shutdown, cancel_futures=True)
             while True:
                 for source in islice(coming, ahead - len(waiting)):
-                    waiting.append((source, pool.submit(_ready, source, self.ranges or {}, feed)))
+                    waiting.append((source, pool.submit(ready, source, self.ranges or {})))
                 if not waiting:
                     return
                 source, future = waiting.popleft()
                 try:
                     yield future.result()
+                except UnstatedError:
+                    raise
                 except PictureError as error:
                     if isinstance(error, UnmeasuredError) and self.ranges is None:
                         rest = chain([source], [later for later, _ in waiting], coming)
@@ -77,26 +95,19 @@ class Feeder:
                         tell(f"Skipped: {error}")
 
 
-def _ready(source: PictureSource, ranges: Ranges, feed: Callable[[Picture], list[Feed]]) -> Ready:
-    picture = open_picture(source, ranges, with_digest=True)
-    told = tuple(map(range_note, ranges.values()))  # once, for the whole set
-    notes = tuple(note for note in picture.notes if not note.endswith(told))
-    return Ready(source, picture.name, feed(picture), notes)
-
-
 class _Spool:
     """A stream that can be gone through twice. Its pictures may not fit in memory, so they wait in a file."""
 
-    def __init__(self, sources: Iterable[PictureSource], file: IO[bytes]) -> None:
+    def __init__(self, sources: Iterable[Example], file: IO[bytes]) -> None:
         self._file = file
-        self._held: list[PictureSource | None] = [self._stored(source) for source in sources]
+        self._held: list[Example | None] = [self._stored(source) for source in sources]
 
-    def __iter__(self) -> Iterator[PictureSource]:
+    def __iter__(self) -> Iterator[Example]:
         self._file.seek(0)
         return (pickle.load(self._file) if source is None else source for source in self._held)
 
-    def _stored(self, source: PictureSource) -> PictureSource | None:
-        if isinstance(source, InputFile):
+    def _stored(self, source: Example) -> Example | None:
+        if isinstance(source.source, InputFile):
             return source
         try:
             data = pickle.dumps(source)

@@ -8,7 +8,7 @@ import torch
 from einops import rearrange
 from PIL import Image
 
-from vitviz.errors import PictureError
+from vitviz.errors import PictureError, UnstatedError
 from vitviz.files import digest_of
 from vitviz.images.limits import check_values
 from vitviz.images.picture import Picture, Stack, Window
@@ -44,7 +44,7 @@ def picture_of(array: Array, normalized: bool | None, name: str | None = None) -
     if values.dtype.kind not in "buif" or not values.size or not 2 <= values.ndim <= 5:
         raise PictureError(f"{what} is no picture; give numbers as [channel, y, x] or [channel, slice, y, x].")
     if values.dtype.kind == "f" and normalized is None:
-        raise PictureError(
+        raise UnstatedError(
             f"{what} holds floats, which is ambiguous: give normalized=True to feed them exactly as they are, or "
             "normalized=False if they run from 0 to 1 and need the model's preprocessing."
         )

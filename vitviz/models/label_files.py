@@ -32,15 +32,19 @@ LIKE_AN_INDEX = re.compile(r"(class|label|category|target)?(id|idx|index|number|
 AMOUNT = re.compile(r"n|.*(count|freq|frequency|total|size|weight|support|sample|example|image|instance)s?")
 
 
-def parse_labels(file: InputFile) -> Any:
-    """Names in class order, names by their number, or whatever else a JSON or Python file holds."""
+def text_of(file: InputFile) -> str:
     try:
         text = file.read().decode("utf-8-sig")
         if "\0" in text:
             raise UnicodeError
     except UnicodeError as error:
         raise VitvizError(f"{file.name} is not UTF-8 text; save it as UTF-8.") from error
-    text = text.replace("\N{NO-BREAK SPACE}", " ")  # copied from a web page
+    return text.replace("\N{NO-BREAK SPACE}", " ")  # copied from a web page
+
+
+def parse_labels(file: InputFile) -> Any:
+    """Names in class order, names by their number, or whatever else a JSON or Python file holds."""
+    text = text_of(file)
     lines = [line.strip(" ") for line in text.strip().splitlines()] or [""]
     if literal := LITERAL.fullmatch("\n".join(lines)):
         return _from_literal(literal[1], file.name)
@@ -54,9 +58,9 @@ def parse_labels(file: InputFile) -> Any:
     # Without numbers, a blank line may stand for a class.
     if blank := [number for number, line in enumerate(lines, 1) if not line.strip("\t ")]:
         raise VitvizError(f"Line {blank[0]} of {file.name} is blank; give every class a name, one a line.")
-    if not names and is_csv and _heading(lines[0]) in NAME_HEADINGS:
+    if not names and is_csv and heading(lines[0]) in NAME_HEADINGS:
         lines = lines[1:]
-    return names or _without_wordnet_ids([_unquoted(line.strip()) for line in lines], file.name)
+    return names or _without_wordnet_ids([unquoted(line.strip()) for line in lines], file.name)
 
 
 def _from_literal(text: str, where: str) -> Any:
@@ -81,7 +85,7 @@ def _from_literal(text: str, where: str) -> Any:
             return list(content.values())
     elif isinstance(content, list) and content and all(isinstance(record, dict) for record in content):
         rows = [[str(record.get(key, "")) for key in content[0]] for record in content]
-        return _from_table([_heading(str(key)) for key in content[0]], rows, where)
+        return _from_table([heading(str(key)) for key in content[0]], rows, where)
     elif isinstance(content, list) and content and all(map(_starts_with_id, content)):
         return _from_table([], [[str(cell) for cell in row] for row in content], where)
     return content
@@ -99,7 +103,7 @@ def _from_delimited(lines: list[str], where: str, *, is_csv: bool) -> list[str] 
         numbered = sum(map(_starts_with_id, rows)) > len(lines) / 2
         if len(rows) < 2 or not (numbered or min(map(len, rows)) > 1) or len(rows) < len(lines) / 2:
             continue
-        headings = [_heading(cell) for cell in rows[0]]
+        headings = [heading(cell) for cell in rows[0]]
         rows = [_with_synonyms_joined(row, delimiter) for row in rows]
         known = set(headings) & {*NAME_HEADINGS, *NUMBER_HEADINGS}
         above_ids = [column[0] for column in zip(*rows, strict=False) if all(map(_is_id, column[1:]))]
@@ -118,7 +122,7 @@ def _with_synonyms_joined(row: list[str], delimiter: str) -> list[str]:
             cells[-1] += f",{cell}"
         else:
             cells.append(cell)
-    return [_unquoted(cell.strip()) for cell in cells]
+    return [unquoted(cell.strip()) for cell in cells]
 
 
 def _from_table(headings: list[str], rows: list[list[str]], where: str) -> list[str] | Numbered:
@@ -166,7 +170,7 @@ def _headed(headings: list[str], wanted: Sequence[str], columns: list[int]) -> l
 
 
 def _from_numbered_lines(lines: list[str], where: str) -> Numbered | None:
-    if lines and (lines[0].endswith(":") or _heading(lines[0].split()[0]) in NUMBER_HEADINGS):
+    if lines and (lines[0].endswith(":") or heading(lines[0].split()[0]) in NUMBER_HEADINGS):
         lines = lines[1:]  # YAML's `names:`, or a heading
     for pattern in NUMBERED_LINES:
         found = [match for line in lines if (match := pattern.fullmatch(line))]
@@ -188,7 +192,7 @@ def _by_number(numbers: Sequence[str], names: Sequence[str], where: str) -> Numb
     for number, name in zip(map(int, numbers), names, strict=True):
         if number in numbered:
             raise VitvizError(f"{where} names class {number} twice; give each class one line.")
-        numbered[number] = _after_wordnet_id(_unquoted(name))
+        numbered[number] = _after_wordnet_id(unquoted(name))
     return numbered
 
 
@@ -220,10 +224,10 @@ def _starts_with_id(row: Any) -> bool:
     return isinstance(row, list | tuple) and len(row) > 1 and _is_id(str(row[0]).strip())
 
 
-def _heading(cell: str) -> str:
+def heading(cell: str) -> str:
     return re.sub(r"[\W_]", "", cell).casefold()
 
 
-def _unquoted(name: str) -> str:
+def unquoted(name: str) -> str:
     quoted = re.fullmatch(r"""(["'])((?:(?!\1).|\1\1)+)\1,?""", name)
     return quoted[2].replace(quoted[1] * 2, quoted[1]) if quoted else name

@@ -1,6 +1,6 @@
 """What the tokens hold: their principal components as colours, their cosines and their norms."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -21,24 +21,47 @@ def pca(traces: Trace | Iterable[Trace], layer: int | None = None, foreground: b
     or the components would tell one picture from another, not the subject from its ground and part from part.
     """
     traces = list(traces) if isinstance(traces, Iterable) else [traces]
+    return list(map(fitted_pca(traces, layer, foreground), traces))
+
+
+def fitted_pca(traces: list[Trace], layer: int | None, foreground: bool) -> Callable[[Trace], np.ndarray]:
+    """What gives `pca`'s colours, to those traces or to any other of their model."""
     check_one_model(traces)
-    grids = [trace.features(layer) for trace in traces]
-    patches = np.concatenate([grid.reshape(-1, grid.shape[-1]) for grid in grids])
-    counts = [grid[..., 0].size for grid in grids]
+    each = [_patches(trace, layer) for trace in traces]
+    patches = np.concatenate(each)
     shown, on_border = np.concatenate([_where(trace, layer) for trace in traces], axis=1)
     norms = np.linalg.norm(patches, axis=1)
     ordinary = norms <= OUTLIER_TIMES_MEDIAN * np.median(norms[shown])
-    groups = np.repeat(np.arange(len(grids)), counts) if foreground else np.zeros(len(patches), int)
+    groups = np.repeat(np.arange(len(each)), list(map(len, each))) if foreground else np.zeros(len(patches), int)
     if foreground:
-        first = patches @ _axes(patches, shown & ordinary, groups)[:, 0]
-        first = np.concatenate([first[own] - first[own & shown].mean() for own in _each(groups)])
-        above = first > _otsu_threshold(first[shown & ordinary])
-        shown &= above != (above[on_border].mean() > above[shown].mean())
-    components = patches @ _axes(patches, shown & ordinary, groups)
-    low, high = np.percentile(components[shown & ordinary], COLOUR_RANGE, axis=0)
-    colours = np.where(shown[:, None], (components - low) / np.maximum(high - low, 1e-12), 0).clip(0, 1)
-    parts = np.split(colours.astype(np.float32), np.cumsum(counts)[:-1])
-    return [part.reshape(*grid.shape[:-1], COMPONENTS) for part, grid in zip(parts, grids, strict=True)]
+        first_axis = _axes(patches, shown & ordinary, groups)[:, 0]
+        first = np.concatenate([_centred_along(first_axis, trace, layer) for trace in traces])
+        threshold = _otsu_threshold(first[shown & ordinary])
+        above = first > threshold
+        ground_is_above = above[on_border].mean() > above[shown].mean()
+        shown &= above != ground_is_above
+    axes = _axes(patches, shown & ordinary, groups)
+    low, high = np.percentile((patches @ axes)[shown & ordinary], COLOUR_RANGE, axis=0)
+
+    def colours_of(trace: Trace) -> np.ndarray:
+        kept = _where(trace, layer)[0]
+        if foreground:
+            kept &= (_centred_along(first_axis, trace, layer) > threshold) != ground_is_above
+        colours = np.where(kept[:, None], (_patches(trace, layer) @ axes - low) / np.maximum(high - low, 1e-12), 0)
+        return colours.clip(0, 1).astype(np.float32).reshape(*trace.features_of(layer).tokens.grid.shape, COMPONENTS)
+
+    return colours_of
+
+
+def _patches(trace: Trace, layer: int | None) -> np.ndarray:
+    """[patch, channel]"""
+    own = trace.features_of(layer)
+    return own.values[own.tokens.patches]
+
+
+def _centred_along(axis: np.ndarray, trace: Trace, layer: int | None) -> np.ndarray:
+    along = _patches(trace, layer) @ axis
+    return along - along[_where(trace, layer)[0]].mean()
 
 
 def _where(trace: Trace, layer: int | None) -> np.ndarray:

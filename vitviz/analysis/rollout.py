@@ -28,7 +28,7 @@ def rollout(
     `discard` is the share of each row's weights, the weakest, that is dropped.
     """
     first, last = _checked(trace, layers, fusion, discard)
-    vector = trace.mix(query, trace.layers[last].queries)[None]
+    vector = trace.mix(query, trace.stream(trace.layers[last].queries))[None]
     for layer in range(last, first - 1, -1):
         vector = _through(trace, layer, vector, fusion, discard)
     return _on_finest_grid(trace, first, vector)[0]
@@ -44,11 +44,11 @@ def rollout_by_depth(
 ) -> np.ndarray:
     """[layer, row, col]: the rollout up to each layer of the range, all from one walk over the weights."""
     first, last = _checked(trace, layers, fusion, discard)
-    top = trace.layers[last].queries
+    top = trace.stream(trace.layers[last].queries)
     start = trace.mix(query, top)[None]
     vectors = start[:0]
     for layer in range(last, first - 1, -1):
-        own_start = trace.layers[layer].queries.received(start, top)
+        own_start = trace.stream(trace.layers[layer].queries).received(start, top)
         vectors = _through(trace, layer, np.concatenate([own_start, vectors]), fusion, discard)
     return _on_finest_grid(trace, first, vectors)
 
@@ -70,8 +70,9 @@ def _checked(trace: Trace, layers: tuple[int, int], fusion: Fusion, discard: flo
 @full_precision()
 def _through(trace: Trace, index: int, vectors: np.ndarray, fusion: Fusion, discard: float) -> np.ndarray:
     """vectors · (½ fused attention + ½ I), from a layer's queries to the tokens that went into it."""
-    layer, live, inputs = trace.layers[index], trace.live_heads(index), trace.feeding(index)
-    kept = inputs.received(vectors, layer.queries)
+    layer, live, inputs = trace.layers[index], trace.live_heads(index), trace.stream(trace.feeding(index))
+    outputs = trace.stream(layer.queries)
+    kept = inputs.received(vectors, outputs)
     if not live:
         return kept
 
@@ -82,8 +83,11 @@ def _through(trace: Trace, index: int, vectors: np.ndarray, fusion: Fusion, disc
             fused[fused < torch.from_numpy(weakest_kept)] = 0
         return fused / fused.sum(-1, keepdim=True).clamp_min(torch.finfo(torch.float32).tiny)
 
-    mix, attention = torch.tensor(vectors), layer.attention
+    mix, attention = torch.tensor(vectors[:, : layer.queries.count]), layer.attention
     moved = (
         attention.mean_looks_at(mix, live) if fusion == "mean" and not discard else attention.fused_looks_at(mix, fuse)
     )
-    return (kept + inputs.received(moved.numpy(), layer.keys)) / 2
+    mixed = (kept + inputs.received(moved.numpy(), layer.keys)) / 2
+    around = [inputs.extras[name] for name in outputs.extras.keys() - layer.queries.extras.keys()]
+    mixed[:, around] = kept[:, around]
+    return mixed

@@ -1,5 +1,6 @@
 """Finds the pixels behind every query and key of a model, from two passes on tags."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -107,9 +108,9 @@ FindEnds = Callable[[Sequence[Sequence[int]]], list[tuple[End, Spans] | None]]
 """From each layer's calls to its block's end, and then the last norm's; None where there is none, or no tokens."""
 
 
-def locate(run: Callable[..., object], size: tuple[int, int]) -> tuple[list[Located], list[Spans], FindEnds]:
+def locate(run: Callable[..., object], size: tuple[int, ...]) -> tuple[list[Located], list[Spans], FindEnds]:
     """Each attention operation, each block's input, and its end. `run` makes one pass with the given parts."""
-    if (pixels := size[0] * size[1]) >= MOST_PIXELS:
+    if (pixels := math.prod(size)) >= MOST_PIXELS:
         raise VitvizError(f"An input has fewer than {MOST_PIXELS:,} pixels; choose a smaller size.")
     passes, ends = [], []
     for backwards in (False, True):

@@ -25,6 +25,10 @@ class Grid:
         return "×".join(map(str, self.shape))
 
     @property
+    def axes(self) -> str:
+        return "(row, col)" if len(self.shape) == 2 else "(slice, row, col)"
+
+    @property
     def count(self) -> int:
         return math.prod(self.shape)
 
@@ -89,6 +93,8 @@ class Scene:
     """(height, width) of that part in the input, after the slices if it has any. The rest of the input is blank."""
     stack: Stack | None = None
     """A frame for each of the input's slices. `image` is the middle one."""
+    is_spectrogram: bool = False
+    """Time runs across, and frequency upwards."""
 
     def box_of(self, grid: Grid) -> Box:
         """Where a grid lies on the picture. Its last cells may reach past the edge."""

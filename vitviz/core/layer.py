@@ -43,7 +43,7 @@ class Placement:
 
     def window_of(self, query: int) -> np.ndarray | None:
         """[row, col] of the keys: True where that query may look. None where it may look everywhere."""
-        if self.windows is None:
+        if self.windows is None or query in self.queries.extras.values():
             return None
         window, slot = (int(home[query]) for home in self.windows.homes)
         keys = self.windows.keys[window]
@@ -93,7 +93,15 @@ class CrossLayer:
 
 
 def finest_of(placements: Sequence[Placement]) -> Tokens:
-    return max((placement.finest for placement in placements), key=lambda tokens: tokens.grid.count)
+    """The first, unless it has no extra tokens and another on its grid has, as with attention divided in time."""
+    finest = max((placement.finest for placement in placements), key=lambda tokens: tokens.grid.count)
+    shared = (one.queries for one in placements if one.windows and one.queries.extras)
+    return next((tokens for tokens in shared if tokens.grid == finest.grid), finest)
+
+
+def stream(placements: Sequence[Placement], tokens: Tokens) -> Tokens:
+    """With the extra tokens that go round some layers, as TimeSformer's CLS goes round its attention in time."""
+    return tokens.with_extras(dict.fromkeys(name for one in placements if one.windows for name in one.queries.extras))
 
 
 def feeding(placements: Sequence[Placement], layer: int) -> Tokens:

@@ -1,5 +1,6 @@
 """Which token is what, by index."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -44,10 +45,9 @@ class Tokens:
         """[..., token] → [..., row, col]"""
         return values[..., self.patches].reshape(*values.shape[:-1], *self.grid.shape)
 
-    def patches_within(self, extent: tuple[int, int]) -> np.ndarray:
+    def patches_within(self, extent: tuple[int, ...]) -> np.ndarray:
         """The tokens of `grid.within(extent)`, row by row."""
-        rows, cols = self.grid.within(extent).shape
-        return self.on_grid(np.arange(self.count))[:rows, :cols].flatten()
+        return self.on_grid(np.arange(self.count))[*map(slice, self.grid.within(extent).shape)].flatten()
 
     def index(self, query: str | tuple[int, ...]) -> int:
         if isinstance(query, str):
@@ -55,15 +55,22 @@ class Tokens:
         shape = self.grid.shape
         if np.shape(query) == (len(shape),) and all(at in range(n) for at, n in zip(query, shape, strict=True)):
             return int(self.patches[np.ravel_multi_index(tuple(map(int, query)), shape)])
-        raise VitvizError(f"Patch {query} is not on the {self.grid} grid; give (row, col), counting from 0.")
+        raise VitvizError(f"Patch {query} is not on the {self.grid} grid; give {self.grid.axes}, counting from 0.")
 
     def named(self, name: str) -> str:
         """An extra token's name, as it is spelled here."""
         for own in self.extras:
             if own.lower() == name.lower():
                 return own
-        choices = ", ".join([*list(self.extras)[:8], "a patch as (row, col)"])
+        choices = ", ".join([*list(self.extras)[:8], f"a patch as {self.grid.axes}"])
         raise VitvizError(f"There is no token named {name!r} here; choose {choices}.")
+
+    def with_extras(self, names: Collection[str]) -> "Tokens":
+        """With those that it lacks at the end."""
+        if not (more := [name for name in names if name not in self.extras]):
+            return self
+        extras = self.extras | {name: index for index, name in enumerate(more, self.count)}
+        return Tokens(self.grid, np.append(self.cells, [NO_CELL] * len(more)), extras)
 
     def received(self, shares: np.ndarray, source: "Tokens") -> np.ndarray:
         """[..., token of `source`] → [..., token]: by area between grids, and by name between extra tokens."""

@@ -12,7 +12,7 @@ from PIL import Image
 
 from vitviz.core.attention import Attention, Dense
 from vitviz.core.grid import Grid, Map, Scene
-from vitviz.core.layer import CrossLayer, Features, Layer, feeding, finest_of
+from vitviz.core.layer import CrossLayer, Features, Layer, feeding, finest_of, stream
 from vitviz.core.tokens import ReadTokens, Tokens
 from vitviz.errors import VitvizError
 from vitviz.images import Box
@@ -100,7 +100,7 @@ class Trace:
 
     @property
     def grid(self) -> tuple[int, ...]:
-        """(rows, cols) of the finest grid."""
+        """(rows, cols) of the finest grid, or (slices, rows, cols)."""
         return self.tokens.grid.shape
 
     @property
@@ -132,7 +132,7 @@ class Trace:
 
     @property
     def nbytes(self) -> int:
-        pixels = 4 * self.image.width * self.image.height
+        pixels = 4 * self.image.width * self.image.height + (self.scene.stack.frames.nbytes if self.scene.stack else 0)
         norms = sum(layer.value_norms.nbytes for layer in self._all_layers if layer.value_norms is not None)
         attention = sum(layer.attention.nbytes for layer in self._all_layers)
         return pixels + self.input.nbytes + norms + attention + sum(own.values.nbytes for own in set(self.outputs))
@@ -166,6 +166,9 @@ class Trace:
     def feeding(self, layer: int) -> Tokens:
         return feeding([one.placement for one in self.layers], layer)
 
+    def stream(self, tokens: Tokens) -> Tokens:
+        return stream([one.placement for one in self.layers], tokens)
+
     def ends(self, layer: int, direction: Direction) -> tuple[Tokens, Tokens]:
         """The tokens among which a query is chosen, and those that its map shows."""
         if direction not in ("from", "to"):
@@ -174,6 +177,8 @@ class Trace:
         return (own.queries, own.keys) if direction == "from" else (own.keys, own.queries)
 
     def cell_of(self, query: tuple[int, ...] | Point | RelativePoint, grid: Grid) -> tuple[int, ...]:
+        if isinstance(query, Point | RelativePoint) and self.scene.stack:
+            raise VitvizError(f"A point lies in every slice; give a patch of the {grid} grid as {grid.axes}.")
         if isinstance(query, RelativePoint):
             left, top, right, bottom = self.scene.seen
             query = Point(left + query.across * (right - left), top + query.down * (bottom - top))
@@ -204,7 +209,9 @@ class Trace:
             return self.readout.name if query is None else tokens.named(query)
         if isinstance(query, RelativePoint):
             return f"the point {query.across:.0%} across and {query.down:.0%} down"
-        return f"point ({query.x:g}, {query.y:g})" if isinstance(query, Point) else f"patch ({query[0]}, {query[1]})"
+        if isinstance(query, Point):
+            return f"point ({query.x:g}, {query.y:g})"
+        return f"patch ({', '.join(map(str, query))})"
 
     @full_precision()
     def attention(self, layer: int, *, weighted: bool = False) -> np.ndarray:

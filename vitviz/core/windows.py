@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from einops import einsum
@@ -16,7 +17,10 @@ PADDING = -1
 
 @dataclass(frozen=True, eq=False)
 class Windows:
-    """Each token is a query in just one window, and may be a key in several."""
+    """Each patch is a query in just one window, and may be a key in several.
+
+    An extra token comes after the patches and is in every window. Its attention is the mean of its copies'.
+    """
 
     folded: Tensor
     """[head, window] → its place on the axis into which the model folds heads and windows."""
@@ -26,9 +30,15 @@ class Windows:
 
     @cached_property
     def homes(self) -> tuple[Tensor, Tensor]:
-        """Each query token's window, and its slot there."""
-        order = self.queries.flatten().argsort()[int((self.queries == PADDING).sum()) :]
+        """Each query token's first window, and its slot there."""
+        tokens, first = np.unique(self.queries.numpy(), return_index=True)
+        order = torch.from_numpy(first[tokens != PADDING])
         return order // self.queries.shape[1], order % self.queries.shape[1]
+
+    @cached_property
+    def copies(self) -> Tensor:
+        """In how many windows each query token is."""
+        return self.queries[self.queries != PADDING].bincount()
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +73,11 @@ class Windowed(Attention):
         needed, place = window.unique(return_inverse=True)
         weights = self.of_windows(needed, heads)[:, place, slot]
         keys = self.windows.keys[window].to(self.device).remainder(self.shape[2] + 1).expand_as(weights)
-        return weights.new_zeros(*weights.shape[:2], self.shape[2] + 1).scatter_add_(-1, keys, weights)[..., :-1]
+        whole = weights.new_zeros(*weights.shape[:2], self.shape[2] + 1).scatter_add_(-1, keys, weights)[..., :-1]
+        tokens = torch.arange(self.shape[1], device="cpu")[rows]
+        if (is_shared := self.windows.copies[tokens] > 1).any():
+            whole[:, is_shared] = self.looks_at(F.one_hot(tokens[is_shared], self.shape[1]).float())[heads]
+        return whole
 
     def looks_at(self, mix: Tensor) -> Tensor:
         return self._through(mix, lambda weights: weights)
@@ -73,10 +87,13 @@ class Windowed(Attention):
 
     def looked_at_by(self, mix: Tensor) -> Tensor:
         by_slot = einsum(self.of_windows(), F.pad(mix, (0, 1))[self.windows.keys], "h w q k, w k -> h w q")
-        return by_slot[:, *self.windows.homes]
+        queries = self.windows.queries.flatten().remainder(self.shape[1] + 1)
+        totals = by_slot.new_zeros(len(by_slot), self.shape[1] + 1).index_add_(1, queries, by_slot.flatten(1))
+        return totals[:, :-1] / self.windows.copies
 
     def _through(self, mix: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
-        by_slot = F.pad(mix.to(self.device), (0, 1))[..., self.windows.queries]  # PADDING picks the zero at the end
+        mix = mix.to(self.device) / self.windows.copies.to(self.device)
+        by_slot = F.pad(mix, (0, 1))[..., self.windows.queries]  # PADDING picks the zero at the end
         used = by_slot.nonzero()[:, -2].unique().cpu()
         moved = einsum(by_slot[..., used, :], change(self.of_windows(used)), "... w q, h w q k -> h ... w k")
         keys = self.windows.keys[used].flatten().remainder(self.shape[2] + 1).to(self.device)

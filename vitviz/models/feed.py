@@ -1,24 +1,30 @@
-"""A picture made ready for one model."""
+"""A picture, a tensor, a clip or a volume, made ready for one model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
+from vitviz.core.grid import Scene
+from vitviz.errors import PictureError
 from vitviz.images import Box, Picture
-from vitviz.models import resizing
+from vitviz.images.picture import Window
+from vitviz.models import planes, resizing
 from vitviz.models.network import Network
-from vitviz.models.preprocessing import cropped, size_in_pixels
+from vitviz.models.preprocessing import Preprocessing, crop_box, size_in_pixels
 from vitviz.models.probe import Structure
 from vitviz.vocabulary import Size
+
+SPILL = 0.05  # how far past black and white a photo may come out when its normalization is undone
 
 
 @dataclass(frozen=True, eq=False)
 class Feed:
     pixels: np.ndarray
     seen: Box
-    filled: tuple[int, int]
+    filled: tuple[int, ...]
     """As in `Scene`."""
     tokens: int
     notes: tuple[str, ...]
@@ -28,26 +34,72 @@ class Feed:
         return torch.from_numpy(self.pixels)[None]
 
     @property
-    def size(self) -> tuple[int, int]:
-        return self.pixels.shape[1], self.pixels.shape[2]
+    def size(self) -> tuple[int, ...]:
+        return self.pixels.shape[1:]
 
 
 def feed_of(picture: Picture, size: Size, crop: Box | None, network: Network, structure: Structure) -> Feed:
-    image, (left, top) = cropped(picture.image, crop)
-    preprocessing, notes = network.preprocessing, []
+    preprocessing, notes = network.preprocessing, list[str]()
+    planes.check_fit(picture, preprocessing)
+    picture = _upright(picture, preprocessing)
+    left, top, right, bottom = box = crop_box(crop, *picture.shape[:-3:-1])
+    sides = bottom - top, right - left
+    if picture.values is not None and picture.units == "input":
+        if size is not None and size_in_pixels(size, sides) != sides:
+            raise PictureError(f"With normalized=True, {picture.name} is fed exactly as it is; leave out the size.")
+        pixels = np.array(picture.values[..., top:bottom, left:right], np.float32, order="C")
+        return Feed(pixels, box, pixels.shape[1:], resizing.checked_token_count(structure, pixels.shape[1:]), ())
     if size is not None:
-        asked = size_in_pixels(size, (image.height, image.width))
+        asked = size_in_pixels(size, sides)
         preprocessing = preprocessing.whole(snapped(asked, network, structure))
         if preprocessing.size != asked and not str(size).startswith("long:"):
             notes.append(snap_note(asked, preprocessing.size))
-    preprocessing = preprocessing.for_picture(image)
-    tokens = resizing.checked_token_count(structure, preprocessing.size)
-    pixels, seen, filled = preprocessing.apply(image)
-    return Feed(pixels, (seen[0] + left, seen[1] + top, seen[2] + left, seen[3] + top), filled, tokens, tuple(notes))
+    preprocessing = preprocessing.for_picture(*sides)
+    tokens = resizing.checked_token_count(structure, preprocessing.shape)
+    if preprocessing.slices not in (None, slices := picture.shape[1]):
+        notes.append(f"{picture.name}: its {slices} slices were resampled to the model's {preprocessing.slices}.")
+    pixels, seen, filled = planes.prepared(picture, box, preprocessing)
+    seen = seen[0] + left, seen[1] + top, seen[2] + left, seen[3] + top
+    return Feed(pixels, seen, (*pixels.shape[1:-2], *filled), tokens, tuple(notes))
+
+
+def scene_of(picture: Picture, feed: Feed, preprocessing: Preprocessing) -> Scene:
+    picture = _unnormalised(_upright(picture, preprocessing), preprocessing)
+    height, width = picture.shape[-2:]
+    if stack := picture.stack:
+        kind = stack.kind or ("clip" if preprocessing.medium == "clip" else None)
+        stack = replace(stack.resampled(feed.size[0]), kind=kind)
+    image, is_spectrogram = stack.middle if stack else picture.image, preprocessing.medium == "spectrogram"
+    return Scene(picture.name, image, (width, height), feed.pixels, feed.seen, feed.filled, stack, is_spectrogram)
+
+
+def _upright(picture: Picture, preprocessing: Preprocessing) -> Picture:
+    """A spectrogram comes as [time, frequency], and is shown with time across and the low frequencies at the bottom."""
+    if preprocessing.medium != "spectrogram" or picture.values is None:
+        return picture
+    image = picture.image.transpose(Image.Transpose.ROTATE_90)
+    return replace(picture, image=image, values=np.rot90(picture.values, axes=(1, 2)))
+
+
+def _unnormalised(picture: Picture, preprocessing: Preprocessing) -> Picture:
+    """An input in its own colours, if undoing the model's normalization gives a photo. Otherwise it stays stretched."""
+    values, bands = picture.values, tuple(range(len(preprocessing.mean)))
+    if values is None or picture.units != "input" or not picture.window or not preprocessing.takes_light:
+        return picture
+    if not preprocessing.knows_mean or picture.window != Window.stretching(values, bands):
+        return picture
+    bands = bands[::-1] if preprocessing.bgr else bands
+    black, white = (np.subtract(end, preprocessing.mean) / preprocessing.std for end in (0, 1))
+    by_band, spill = values[list(bands)].reshape(len(bands), -1), SPILL * (white - black)
+    if (by_band.min(1) < black - spill).any() or (by_band.max(1) > white + spill).any():
+        return picture
+    shown = Picture.of_values(values, Window(bands, tuple(black), tuple(white)), picture.name)
+    stack = picture.stack and shown.stack and replace(picture.stack, frames=shown.stack.frames)
+    return replace(picture, image=shown.image, stack=stack)
 
 
 def snapped(size: tuple[int, int], network: Network, structure: Structure) -> tuple[int, int]:
-    return size if size == network.size else resizing.snapped(structure.layout, size)
+    return size if size == network.size[-2:] else resizing.snapped(structure.layout, size)
 
 
 def snap_note(asked: tuple[int, int], fitted: tuple[int, int]) -> str:

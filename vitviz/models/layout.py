@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from vitviz.capture.block_ends import End
 from vitviz.capture.locating import FindEnds, Located, Spans, locate
@@ -53,22 +54,22 @@ class Locations:
     calls: list[Located]
     block_inputs: list[Spans]
     find_ends: FindEnds
-    width: int
+    size: tuple[int, ...]
 
     @classmethod
-    def of(cls, network: Network, size: tuple[int, int]) -> "Locations":
+    def of(cls, network: Network, size: tuple[int, ...]) -> "Locations":
         twin = network.copy()  # whatever a module keeps of a pass, it must not keep tags
         twin.linear = F.linear
-        return cls(*locate(lambda *parts: twin.run(twin.noise(size=size), *parts), size), size[1])
+        return cls(*locate(lambda *parts: twin.run(twin.noise(size=size), *parts), size), size)
 
     def layout(self, names: Sequence[str] = ()) -> Layout:
         """`names` are those of the extra tokens, in the order in which they enter."""
-        return _Arranger(self.width, names).arranged(self)
+        return _Arranger(self.size, names).arranged(self)
 
 
 class _Arranger:
-    def __init__(self, width: int, names: Sequence[str]) -> None:
-        self._width, self._names = width, names
+    def __init__(self, size: tuple[int, ...], names: Sequence[str]) -> None:
+        self._size, self._names = size, names
         self._layers: list[Placement] = []
         self._entries: dict[tuple[float, int], int] = {}
         self._known: dict[Any, Any] = {}  # equal tokens are one object, which is how layers are seen to share them
@@ -87,7 +88,7 @@ class _Arranger:
                 ):
                     raise _not_followed()
                 continue
-            queries, keys = _on_grid(call.queries, self._width), _on_grid(call.keys, self._width)
+            queries, keys = _on_grid(call.queries, self._size), _on_grid(call.keys, self._size)
             if call.queries.first.max() < 0 or (queries and keys and queries[0].count == 1 < keys[0].count):
                 outside.add(number)
                 if keys and (keys[1] == keys[1][0]).all() and (own := self._tokens(keys[0], keys[1][0], call.keys)):
@@ -132,7 +133,7 @@ class _Arranger:
 
     def _output(self, found: tuple[End, Spans] | None, layer: Placement) -> Output | None:
         """None unless it has a token for each of the layer's queries' cells."""
-        if not (found and (placed := _on_grid(found[1], self._width)) and placed[0].shape == layer.queries.grid.shape):
+        if not (found and (placed := _on_grid(found[1], self._size)) and placed[0].shape == layer.queries.grid.shape):
             return None
         end, tokens = found[0], self._tokens(layer.queries.grid, placed[1][0], found[1])
         return tokens and Output(end.moment, tokens, end.shape, end.channel_axis)
@@ -169,12 +170,25 @@ class _Arranger:
         elif ((keys[1] == NO_CELL) & (call.keys.first >= 0)).any():
             raise _off_grid()
         else:
-            windows = Windows(folded, torch.from_numpy(query_cells), torch.from_numpy(key_cells))
-            in_order = (self._shared(grid, np.arange(grid.count), {}) for grid in (queries[0], keys[0]))
-            placement = Placement(next(in_order), next(in_order), len(folded), windows, visible)
+            own_queries, query_slots = self._in_windows(
+                queries[0], query_cells, call.queries.learned[folded[0].numpy()]
+            )
+            own_keys, key_slots = self._in_windows(keys[0], key_cells, call.keys.learned[folded[0].numpy()])
+            placement = Placement(own_queries, own_keys, len(folded), Windows(folded, query_slots, key_slots), visible)
         mask = b"" if visible is None else visible.numpy().tobytes()
         key = placement.queries, placement.keys, folded.numpy().tobytes(), *copies, mask
         return self._known.setdefault(key, placement)
+
+    def _in_windows(self, grid: Grid, cells: np.ndarray, learned: np.ndarray) -> tuple[Tokens, Tensor]:
+        """The tokens, and [window, slot] → token. A clip's CLS may stand in the window of every frame."""
+        is_learned = (learned > 0) & (len(grid.shape) == 3)
+        if (learned != learned[0])[:, is_learned.any(0)].any():
+            raise _off_grid()
+        slots, extras = cells.copy(), dict[str, int]()
+        for slot in np.flatnonzero(is_learned[0]):
+            slots[:, slot] = extras[self._name((float(learned[0, slot]), 1))] = grid.count + len(extras)
+        in_order = np.append(np.arange(grid.count), np.full(len(extras), NO_CELL))
+        return self._shared(grid, in_order, extras), torch.from_numpy(slots)
 
     def _tokens(self, grid: Grid, cells: np.ndarray, spans: Spans) -> Any:
         """None unless each cell has one token."""
@@ -200,7 +214,7 @@ class _Arranger:
         return self._known.setdefault((grid, cells.tobytes(), *extras.items()), Tokens(grid, cells.copy(), extras))
 
     def _stream(self, spans: Spans) -> Tokens | None:
-        found = _on_grid(spans, self._width)
+        found = _on_grid(spans, self._size)
         return Tokens(*found, {}) if found and _holds_each_once(*found) else None
 
 
@@ -208,14 +222,14 @@ def _holds_each_once(grid: Grid, cells: np.ndarray) -> bool:
     return np.array_equal(np.sort(cells[cells != NO_CELL]), np.arange(grid.count))
 
 
-def _on_grid(spans: Spans, width: int) -> tuple[Grid, np.ndarray] | None:
+def _on_grid(spans: Spans, size: tuple[int, ...]) -> tuple[Grid, np.ndarray] | None:
     """The regular grid that the spans lie on, and each one's cell."""
     is_cell = spans.first >= 0
     if not is_cell.any():
         return None
     is_whole = (spans.first == spans.first[is_cell].min()) & (spans.last == spans.last.max())
     is_cell &= ~is_whole if (is_cell & ~is_whole).any() else True
-    corners = zip(np.divmod(spans.first[is_cell], width), np.divmod(spans.last[is_cell], width), strict=True)
+    corners = zip(*(np.unravel_index(pixel[is_cell], size) for pixel in (spans.first, spans.last)), strict=True)
     axes: list[Any] = [_along(first, last) for first, last in corners]
     if None in axes:
         return None

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -22,12 +23,13 @@ from vitviz.models.model import Model
 from vitviz.models.network import GIVEN, NO_CLASSIFIER, PROBLEM_TYPES, Network
 from vitviz.models.phrases import checked_phrases
 from vitviz.models.positions import tables_of
-from vitviz.models.preprocessing import NORMALIZATIONS, normalization_words, per_channel, size_in_pixels
+from vitviz.models.preprocessing import NORMALIZATIONS, normalization_words, per_channel, shape_in_pixels, shape_words
 from vitviz.models.probe import Structure, is_about_shapes, probe
 from vitviz.models.resizing import checked_token_count, cuts_its_positions_short
 from vitviz.models.sources import hub
 from vitviz.models.sources.choosing import Request, from_name, from_users_module, is_folder
 from vitviz.models.sources.folder_weights import checkpoint_for
+from vitviz.models.sources.from_module import STATED
 from vitviz.vocabulary import Size, Task
 
 RAW_OUTPUT = 'The one output is shown raw; give the task "regression" if it is a value, or "labels" if it is a logit.'
@@ -44,7 +46,7 @@ def load(
     tokenizer: Any = None,
     task: Task | None = None,
     name: str | None = None,
-    size: Size = None,
+    size: Size | tuple[int, int, int] = None,
     normalization: str | None = None,
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
@@ -56,7 +58,8 @@ def load(
 
     `weights` is a checkpoint, and `weight_set` picks among its sets ("student", "ema"). `task` says what the output
     is. `size`, `mean` and `std` replace the model's own preprocessing, and `normalization` is a mean and std by
-    name: "imagenet", "half" or "clip". `arch` holds what weights do not reveal, such as {"num_heads": 12}.
+    name: "imagenet", "half" or "clip". A module of clips or volumes has the `size` (slices, height, width).
+    `arch` holds what weights do not reveal, such as {"num_heads": 12}.
     `prompts` are phrases that become a CLIP's or SigLIP's classes; `tokenizer` is for one that comes with none.
     `device` is by default a module's own, or else the GPU if there is one.
     """
@@ -67,15 +70,17 @@ def load(
     if (phrases := checked_phrases(() if prompts is None else prompts)) and (labels is not None or task):
         raise VitvizError(f"The phrases are the classes; leave out the {'task' if task else 'labels'}.")
     names = None if labels is None else read_labels(labels)
-    pixels = None if size is None else size_in_pixels(size)
-    given: dict[str, Any] = {"weight_set": weight_set, "labels": names, "task": task, "size": pixels}
-    given |= {"normalization": normalization, "mean": mean, "std": std, "arch": arch and dict(arch)}
+    shape = () if size is None else shape_in_pixels(size)
+    pixels, slices = (shape[-2], shape[-1]) if shape else None, shape[0] if len(shape) == 3 else None
+    given: dict[str, Any] = {"weight_set": weight_set, "labels": names, "task": task}
+    given |= {"size": shape_words(shape) if slices else pixels, "normalization": normalization}
+    given |= {"mean": mean, "std": std, "arch": arch and dict(arch)}
     checkpoint = weights if isinstance(weights, Checkpoint | None) else checkpoint_for(model, InputFile.of(weights))
     training = training_of(checkpoint) if checkpoint else Training()
     if hasattr(model, "image_mean") and training.origins.get("normalization") == training.script:
         del training.facts["normalization"]  # what a module states is worth more than what a layout suggests
     mean, std, origin = _normalization(normalization, mean, std, training)
-    request = Request(checkpoint, training, weight_set, arch or {}, pixels, mean, std)
+    request = Request(checkpoint, training, weight_set, arch or {}, pixels, mean, std, slices)
     is_module = isinstance(model, nn.Module)
     target = usable(device or (_device_of(model) if isinstance(model, nn.Module) else best_device()))
     # Building a module draws its first weights.
@@ -102,7 +107,7 @@ def load(
     if pixels := pixels or _recorded_size(network, training):
         network.preprocessing = network.preprocessing.at(snapped(pixels, network, structure))
         network.origins["size"] = GIVEN if size else training.origins["size"]
-        checked_token_count(structure, loaded.size)  # now, not at the first picture
+        checked_token_count(structure, network.preprocessing.shape)  # now, not at the first picture
         loaded.notes += (snap_note(pixels, loaded.size),) if loaded.size != pixels else ()
     loaded.loaded_as = _as_plain_arguments(model, weights, given | {"device": str(target)})
     for note in loaded.notes:
@@ -144,6 +149,10 @@ def _normalization(name: str | None, mean: Any, std: Any, training: Training) ->
 def _prepare(network: Network, request: Request, origin: str) -> None:
     """Set how pictures are fed. A mean or std from a checkpoint or a name is fitted to the model's channels."""
     training, mean, std = request.training, request.mean, request.std
+    if request.slices not in (None, network.preprocessing.slices):
+        raise VitvizError(
+            f"This model takes {shape_words(network.size)}, not {request.slices} slices; leave those out."
+        )
     if not origin and (known := training.facts.get("normalization")):  # learned from the architecture
         (mean, std), origin = known, training.origins["normalization"]
     if len(network.doubted) > 1 and (mean is None or std is None):
@@ -156,7 +165,16 @@ def _prepare(network: Network, request: Request, origin: str) -> None:
         mean, std = (None if part is None else per_channel(part, channels) for part in (mean, std))
     network.preprocessing = training.framed(network.preprocessing).normalised(mean, std)
     network.origins["normalization"] = origin or network.origins["normalization"]
+    if _is_averaged(network):
+        network.preprocessing = replace(network.preprocessing, knows_mean=False)
     network.origins["crop"] = training.origins.get("crop_pct", network.origins["crop"])
+
+
+def _is_averaged(network: Network) -> bool:
+    """A mean of red, green and blue says nothing of the bands that a model was rebuilt for."""
+    own = network.preprocessing
+    is_told = network.origins["normalization"] in (GIVEN, STATED)
+    return len(own.mean) not in (1, 3) and len(set(own.mean)) == 1 and not is_told
 
 
 def _ask(doubt: str, normalizations: Any) -> AmbiguousError:

@@ -6,7 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
 
 import numpy as np
 from torch import Tensor, nn
@@ -15,16 +15,15 @@ from vitviz.capture.interventions import HeadsOff, RolloutShortcuts
 from vitviz.capture.mode import Intervention, Observer
 from vitviz.capture.observers import EachCall, ValueNorms
 from vitviz.core.attention import Attention, join_heads
-from vitviz.core.grid import Scene
 from vitviz.core.layer import CrossLayer, Layer
 from vitviz.core.trace import NOT_KEPT, Readout, Request, Trace, checked_index
 from vitviz.errors import VitvizError, tell
 from vitviz.fast.shortcuts import linear_for
-from vitviz.images import Box, Picture, PictureSource, open_picture
+from vitviz.images import Box, Picture, PictureSource, ReadingKeywords, open_picture
 from vitviz.models import resizing
 from vitviz.models.devices import working_on
 from vitviz.models.features import UNKNOWN, KeepsFeatures
-from vitviz.models.feed import Feed, feed_of
+from vitviz.models.feed import Feed, feed_of, scene_of
 from vitviz.models.layout import Layout
 from vitviz.models.network import Network, Passed
 from vitviz.models.phrases import NO_PROBABILITY, PhraseHead, checked_phrases, no_text_tower
@@ -122,6 +121,11 @@ class Model:
         return self.network.preprocessing.size
 
     @property
+    def slices(self) -> int | None:
+        """How many frames or slices it takes; None for a model of pictures."""
+        return self.network.preprocessing.slices
+
+    @property
     def heads(self) -> tuple[int, ...]:
         return self.structure.heads
 
@@ -150,7 +154,7 @@ class Model:
         """What shapes the results besides the weights, for a recipe to check."""
         own = self.network.preprocessing
         framing = [*(own.resized or own.size), own.keep_shape, own.resample]
-        parts = {"heads": self.heads, "size": own.size, "mean": own.mean, "std": own.std, "resize": framing}
+        parts = {"heads": self.heads, "size": own.shape, "mean": own.mean, "std": own.std, "resize": framing}
         return {name: [round(float(value), 6) for value in values] for name, values in parts.items()}
 
     @uses_device
@@ -162,13 +166,15 @@ class Model:
         crop: Box | None = None,
         heads_off: Iterable[tuple[int, int]] = (),
         features: bool = True,
+        **reading: Unpack[ReadingKeywords],
     ) -> Trace:
         """Run the model once and keep every layer's attention, and unless `features` is False its output.
 
         `size` feeds the whole picture at that size, in place of the model's own resize and crop. `crop`
-        cuts the picture first. `heads_off` zeroes the output of each (layer, head).
+        cuts the picture first. `heads_off` zeroes the output of each (layer, head). A tensor or array is fed as it
+        is with `normalized=True`, or from 0 to 1 through the preprocessing with False; `show` is a picture of it.
         """
-        picture = open_picture(image)
+        picture = self.open(image, **reading)
         feed = self.feed(picture, size, crop)
         layout, off = self.layout_at(feed.size), frozenset(map(self._checked_head, heads_off))
         windowed = {calls[0] for calls, layer in zip(layout.calls, layout.layers, strict=True) if layer.windows}
@@ -179,7 +185,7 @@ class Model:
         notes = (*picture.notes, *feed.notes)
         for note in notes:
             tell(note)
-        scene = Scene(picture.name, picture.image, picture.image.size, feed.pixels, feed.seen, feed.filled)
+        scene = scene_of(picture, feed, self.network.preprocessing)
         return Trace(
             model_name=self.name,
             scene=scene,
@@ -229,16 +235,19 @@ class Model:
             raise VitvizError(f"{self.name} has no class to explain. {self.network.why_no_predictions} {hint}".strip())
         return self.labels
 
+    def open(self, source: PictureSource, **reading: Unpack[ReadingKeywords]) -> Picture:
+        return open_picture(source, slices=self.slices, **reading)
+
     def feed(self, picture: Picture, size: Size = None, crop: Box | None = None) -> Feed:
         return feed_of(picture, size, crop, self.network, self.structure)
 
-    def layout_at(self, size: tuple[int, int]) -> Layout:
+    def layout_at(self, size: tuple[int, ...]) -> Layout:
         with self._lock:
             return self._sizes.layout(size)
 
     def run(self, pixels: Tensor, *parts: Observer | Intervention) -> Passed:
-        """One pass over [picture, channel, y, x]."""
-        size = pixels.shape[2], pixels.shape[3]
+        """One pass over [picture, channel, y, x], with the slices before y if it has any."""
+        size = tuple(pixels.shape[2:])
         with self._lock, self._sizes.blamed(size):
             network, layout = self._sizes.network(size), self._sizes.layout(size)
             passed = network.run(pixels, *parts, head=self._phrases)

@@ -54,8 +54,8 @@ class Network:
     """As it stands, this serves any plain module; timm and transformers refine it."""
 
     module: nn.Module
-    size: tuple[int, int]
-    """The input size that `module` is built for."""
+    size: tuple[int, ...]
+    """The input size that `module` is built for: (height, width), after the slices if it has any."""
     preprocessing: Preprocessing
     origins: dict[str, str]
     """Where the size, crop, normalization and readout each came from, and the heads if not from the module."""
@@ -100,7 +100,7 @@ class Network:
     def parameters(self, *, with_text: bool) -> list[nn.Parameter]:
         return [*self.module.parameters(), *(self.text.module.parameters() if self.text and with_text else ())]
 
-    def noise(self, seed: int = 0, size: tuple[int, int] | None = None) -> Tensor:
+    def noise(self, seed: int = 0, size: tuple[int, ...] | None = None) -> Tensor:
         shape = (1, len(self.preprocessing.mean), *(size or self.size))
         return torch.randn(shape, generator=torch.Generator().manual_seed(seed), dtype=torch.float32, device="cpu")
 

@@ -4,14 +4,14 @@ import math
 import re
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from einops import rearrange
 from PIL import Image
 
 from vitviz.errors import PictureError, UnsupportedModelError, VitvizError
-from vitviz.images import Box, part_of
+from vitviz.images import Box
 from vitviz.vocabulary import Size
 
 LARGEST_INTERMEDIATE = 2**24
@@ -47,6 +47,21 @@ class Preprocessing:
     pads: bool = False
     """Resize until the picture fits in `size`, and leave the rest of the input blank, as SAM does."""
     bgr: bool = False
+    slices: int | None = None
+    """Of a clip or a volume, each of which is framed as a picture is."""
+    medium: Literal["clip", "spectrogram"] | None = None
+    """Where the model tells."""
+    knows_mean: bool = True
+    """Otherwise `mean` and `std` only count the channels, and inputs must come normalised."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.slices, *self.size) if self.slices else self.size
+
+    @property
+    def takes_light(self) -> bool:
+        """Whether the mean and std are those of grey or colour values from 0 to 1."""
+        return len(self.mean) in (1, 3) and max(self.std) <= 1
 
     @property
     def keeps_all(self) -> bool:
@@ -82,18 +97,17 @@ class Preprocessing:
             raise VitvizError(
                 f"The mean and std are one number each, or {len(self.mean)}, one for each channel."
             ) from error
-        if len(mean) not in (1, 3):
-            raise VitvizError(f"This model takes {len(mean)} channels, and pictures have 1 or 3; choose another model.")
         if not np.isfinite([mean, std]).all() or min(std) <= 0:
             raise VitvizError(f"The mean must be finite and the std above 0; got {mean} and {std}.")
         return replace(self, mean=mean, std=std)
 
     def whole(self, size: tuple[int, int]) -> "Preprocessing":
-        return Preprocessing(size, self.mean, self.std, resample=self.resample, bgr=self.bgr)
+        kept = ("mean", "std", "resample", "bgr", "slices", "medium", "knows_mean")
+        return Preprocessing(size, **{name: getattr(self, name) for name in kept})
 
-    def for_picture(self, image: Image.Image) -> "Preprocessing":
-        """With the size that this picture is fed at."""
-        return self if self.cuts else self.whole(self._resized(image.height, image.width))
+    def for_picture(self, height: int, width: int) -> "Preprocessing":
+        """With the size that such a picture is fed at."""
+        return self if self.cuts else self.whole(self._resized(height, width))
 
     def facts(self) -> dict[str, str]:
         """Its size, crop and normalization, in words."""
@@ -109,10 +123,11 @@ class Preprocessing:
             crop = (
                 "none, squashed" if (height, width) == self.size else f"squashed to {height}×{width}, then the centre"
             )
+        normalization = normalization_words(self.mean, self.std) if self.knows_mean else "unknown"
         return {
-            "size": "{}×{}".format(*self.size) if self.cuts else "each picture's own shape",
+            "size": shape_words(self.shape) if self.cuts else "each picture's own shape",
             "crop": f"{crop}, {self.resample.name.lower()}" if self.resizes else crop,
-            "normalization": normalization_words(self.mean, self.std) + (", in BGR order" if self.bgr else ""),
+            "normalization": normalization + (", in BGR order" if self.bgr else ""),
         }
 
     def framing(self) -> tuple[float, ...]:
@@ -123,13 +138,25 @@ class Preprocessing:
 
     def apply(self, image: Image.Image) -> tuple[np.ndarray, Box, tuple[int, int]]:
         """[channel, y, x], the part of `image` that it shows, and the (height, width) that this fills."""
+        framed, seen = self.framed(image.convert("L") if len(self.mean) == 1 else image)
+        light = rearrange(np.atleast_3d(np.asarray(framed)), "y x channel -> channel y x")
+        return self.finished(light.astype(np.float32, order="C") / 255), seen, (framed.height, framed.width)
+
+    def finished(self, values: np.ndarray) -> np.ndarray:
+        """[channel, ..., y, x] that is framed → the input."""
+        mean, std = (np.float32(part).reshape(-1, *[1] * (values.ndim - 1)) for part in (self.mean, self.std))
+        pixels = (values - mean) / std
+        if self.pads:
+            spare = np.subtract(self.size, pixels.shape[-2:])
+            pixels = np.pad(pixels, [(0, 0)] * (pixels.ndim - 2) + [(0, side) for side in spare])
+        return np.ascontiguousarray(pixels[::-1] if self.bgr else pixels)
+
+    def framed(self, image: Image.Image) -> tuple[Image.Image, Box]:
+        """A picture or one band, resized and cut, and the part of `image` that it shows."""
         if self.pads:
             scale = min(self.size[0] / image.height, self.size[1] / image.width)
             height, width = (max(1, int(side * scale + 0.5)) for side in (image.height, image.width))
-            pixels, seen, filled = self.whole((height, width)).apply(image)
-            return np.pad(pixels, [(0, 0), (0, self.size[0] - height), (0, self.size[1] - width)]), seen, filled
-        if len(self.mean) == 1:
-            image = image.convert("L")
+            return self.whole((height, width)).framed(image)
         height, width = self._resized(image.height, image.width)
         if height < self.size[0] or width < self.size[1]:
             raise PictureError(
@@ -149,13 +176,9 @@ class Preprocessing:
             min(cut[3] * down, image.height),
         )
         if height * width <= LARGEST_INTERMEDIATE:
-            image = image.resize((width, height), self.resample).crop(cut)
-        else:  # a thin strip would take gigabytes; resizing just the cut differs by a rounding
-            image = image.resize(self.size[::-1], self.resample, box=box)
-        pixels = np.atleast_3d(np.asarray(image, np.float32)) / 255
-        pixels = (pixels - np.array(self.mean, np.float32)) / np.array(self.std, np.float32)
-        pixels = pixels[..., ::-1] if self.bgr else pixels
-        return np.ascontiguousarray(rearrange(pixels, "y x channel -> channel y x")), box, self.size
+            return image.resize((width, height), self.resample).crop(cut), box
+        # A thin strip would take gigabytes; resizing just the cut differs by a rounding.
+        return image.resize(self.size[::-1], self.resample, box=box), box
 
     def _resized(self, height: int, width: int) -> tuple[int, int]:
         least_height, least_width = self.resized or self.size
@@ -208,14 +231,25 @@ def size_in_pixels(size: Size, picture: tuple[int, int] = (1, 1)) -> tuple[int, 
     raise VitvizError(f"A size is a height and width in pixels, such as 448x672, 448 or long:672; got {size!r}.")
 
 
-def cropped(image: Image.Image, crop: Box | None) -> tuple[Image.Image, tuple[int, int]]:
-    """The part that the user chose, and its (left, top) on the picture."""
+def shape_in_pixels(size: Any) -> tuple[int, ...]:
+    """Also (slices, height, width), from that or from "16x224x224"."""
+    sides = re.split(r"\s*[xX×,]\s*", size.strip()) if isinstance(size, str) else np.ravel(size).tolist()
+    if len(sides) == 3 and all(re.fullmatch(r"[1-9]\d*", str(side)) for side in sides):
+        return tuple(map(int, sides))
+    return size_in_pixels(size)
+
+
+def shape_words(shape: tuple[int, ...]) -> str:
+    return "×".join(map(str, shape))
+
+
+def crop_box(crop: Box | None, width: int, height: int) -> tuple[int, int, int, int]:
+    """The part that the user chose, in whole pixels."""
     if crop is None:
-        return image, (0, 0)
+        return 0, 0, width, height
     left, top, right, bottom = map(round, crop) if np.shape(crop) == (4,) else (0, 0, 0, 0)
-    if not (0 <= left < right <= image.width and 0 <= top < bottom <= image.height):
+    if not (0 <= left < right <= width and 0 <= top < bottom <= height):
         raise VitvizError(
-            f"The crop {crop} is not inside the {image.width}×{image.height} picture; "
-            "give (left, top, right, bottom) in pixels."
+            f"The crop {crop} is not inside the {width}×{height} picture; give (left, top, right, bottom) in pixels."
         )
-    return part_of(image, (left, top, right, bottom)), (left, top)
+    return left, top, right, bottom

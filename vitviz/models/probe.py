@@ -16,7 +16,7 @@ from vitviz.capture.observers import SIGMOIDS
 from vitviz.errors import UnsupportedModelError, VitvizError
 from vitviz.models.layout import Layout, Locations, side_by_side
 from vitviz.models.network import Network
-from vitviz.models.readout import ReadoutRule, Reductions, extra_names, rows_read, rule_for
+from vitviz.models.readout import AVERAGES, ReadoutRule, Reductions, extra_names, rows_read, rule_for
 from vitviz.vocabulary import Task
 
 NOT_SHOWN = "Some of this model's cross-attention looks at several grids or windows at once, and is not shown."
@@ -76,6 +76,17 @@ def probe(network: Network) -> Structure:
     for calls in unnamed.calls:
         if len(calls) > 1 and any(call in watch.reuses_values or np.prod(watch.leads[call]) > 1 for call in calls):
             raise side_by_side()
+    for calls, placement in zip(unnamed.calls, unnamed.layers, strict=True):
+        windows = placement.folded.shape[1]
+        if (
+            placement.windows
+            and placement.queries.extras
+            and not reductions.pool(AVERAGES, windows, *calls, calls[0] + 1)
+        ):
+            raise UnsupportedModelError(
+                "Each frame has its own copy of this model's extra tokens, and no mean joins them after the layer, "
+                "so no one map is theirs; choose another model."
+            )
     is_vector = output.ndim == 2 and len(output) == 1
     pooling = _pooling(network, unnamed) if is_vector else None
     layer, read = (len(unnamed.layers) - 1, None) if pooling else _read_layer(network, unnamed)
@@ -116,7 +127,8 @@ def _read_layer(network: Network, layout: Layout) -> tuple[int, np.ndarray]:
         if not placement.queries.extras:
             return layer, np.ones(placement.queries.count, bool)
         if (read := rows_read(network, layout.calls[layer][0])) is not None:
-            return layer, read
+            slots = placement.windows.queries.numpy()[:, read] if placement.windows else np.flatnonzero(read)
+            return layer, np.isin(np.arange(placement.queries.count), slots)
     raise UnsupportedModelError(
         "No gradient leads from this model's output to its layers, as with reentrant gradient checkpointing, so "
         "vitviz cannot tell what its head reads; switch that off first."

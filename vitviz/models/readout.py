@@ -1,5 +1,6 @@
 """Which tokens a model's head reads, and what its extra tokens are called."""
 
+import math
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -16,7 +17,16 @@ from vitviz.core.tokens import CLS, DISTILLATION, Tokens
 from vitviz.models.layout import Layout
 from vitviz.models.network import Network
 
-AVERAGES = {torch.mean, Tensor.mean, torch.sum, Tensor.sum, F.adaptive_avg_pool1d, F.avg_pool1d, F.adaptive_avg_pool2d}
+AVERAGES = {
+    torch.mean,
+    Tensor.mean,
+    torch.sum,
+    Tensor.sum,
+    F.adaptive_avg_pool1d,
+    F.avg_pool1d,
+    F.adaptive_avg_pool2d,
+    F.adaptive_avg_pool3d,
+}
 MAXIMA = {torch.amax, Tensor.amax, torch.max, Tensor.max, F.adaptive_max_pool1d, F.adaptive_max_pool2d}
 NOT_A_MEAN = "This model's head is not a plain mean of tokens; their mean stands in for its readout."
 MEAN_OF_PATCHES = "mean of patches"
@@ -43,7 +53,7 @@ class ReadoutRule:
 
 
 class Reductions(Observer):
-    """The means and maxima that follow the last layer."""
+    """The means and maxima of a pass."""
 
     def __init__(self) -> None:
         self._seen: list[tuple[int, Operation, torch.Size, torch.Size]] = []
@@ -57,9 +67,9 @@ class Reductions(Observer):
             reduced = result if isinstance(result, Tensor) else result[0]
             self._seen.append((self._calls, operation, args[0].shape, reduced.shape))
 
-    def pool(self, operations: set[Any], size: int, after_call: int) -> bool:
+    def pool(self, operations: set[Any], size: int, after_call: int, before_call: float = math.inf) -> bool:
         return any(
-            calls > after_call and operation in operations and before.count(size) > after.count(size)
+            after_call < calls <= before_call and operation in operations and before.count(size) > after.count(size)
             for calls, operation, before, after in self._seen
         )
 

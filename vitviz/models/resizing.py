@@ -1,5 +1,6 @@
 """A network for another input size: the module untouched if it takes that size, and else a resized copy."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -18,33 +19,33 @@ from vitviz.errors import VitvizError, first_line
 from vitviz.models.layout import Layout, Locations
 from vitviz.models.network import Network
 from vitviz.models.positions import tables_of
+from vitviz.models.preprocessing import shape_words
 from vitviz.models.probe import Structure, is_about_shapes
 
 MAX_WINDOWED_TOKENS = 2**18
 MAX_DENSE_BYTES = 8 * 2**30
 
 
-def snapped(layout: Layout, size: tuple[int, int]) -> tuple[int, int]:
+def snapped(layout: Layout, size: tuple[int, ...]) -> tuple[int, int]:
     """The nearest size that is a whole number of patches, at every stage."""
     finest = layout.finest.grid
-    margin = np.maximum(np.multiply(finest.origin, 2), 0)  # where patches overlap
-    pitch = finest.pitch if margin.any() else np.max([layer.queries.grid.pitch for layer in layout.layers], 0)
+    margin = np.maximum(np.multiply(finest.origin[-2:], 2), 0)  # where patches overlap
+    pitch = (finest.pitch if margin.any() else np.max([layer.queries.grid.pitch for layer in layout.layers], 0))[-2:]
     height, width = np.rint(np.maximum(np.floor((size - margin) / pitch + 0.5), 1) * pitch + margin).tolist()
     return int(height), int(width)
 
 
-def grid_at(layout: Layout, size: tuple[int, int]) -> tuple[int, int]:
+def grid_at(layout: Layout, size: tuple[int, ...]) -> tuple[int, ...]:
     """The finest grid that its pitch implies at that size."""
     grid = layout.finest.grid
     cells = (size - np.maximum(np.multiply(grid.origin, 2), 0)) / grid.pitch
-    rows, cols = np.maximum(cells + 0.04, 1).astype(int).tolist()  # a pitch need not be a whole number of pixels
-    return rows, cols
+    return tuple(np.maximum(cells + 0.04, 1).astype(int).tolist())  # a pitch need not be a whole number of pixels
 
 
-def checked_token_count(structure: Structure, size: tuple[int, int]) -> int:
+def checked_token_count(structure: Structure, size: tuple[int, ...]) -> int:
     """Refuses a size past the limits before anything runs."""
-    layout, (rows, cols) = structure.layout, grid_at(structure.layout, size)
-    count, growth = rows * cols + len(layout.finest.extras), rows * cols / layout.finest.grid.count
+    layout, cells = structure.layout, math.prod(grid_at(structure.layout, size))
+    count, growth = cells + len(layout.finest.extras), cells / layout.finest.grid.count
     widest = max(
         layer.keys.grid.count * growth + len(layer.keys.extras)
         for layer in layout.layers
@@ -57,7 +58,7 @@ def checked_token_count(structure: Structure, size: tuple[int, int]) -> int:
     dense = sum(layer.heads * layer.queries.count * layer.keys.count for layer in layout.layers if not layer.windows)
     if not structure.fused and 4 * dense * growth**2 > MAX_DENSE_BYTES:
         raise VitvizError(
-            f"This model builds its attention matrices in full, which at {size[0]}×{size[1]} takes more "
+            f"This model builds its attention matrices in full, which at {shape_words(size)} takes more "
             f"than {MAX_DENSE_BYTES >> 30} GB; choose a smaller size."
         )
     return count
@@ -68,13 +69,13 @@ class Sizes:
 
     def __init__(self, network: Network, structure: Structure) -> None:
         self._network, self._structure = network, structure
-        self._layouts: LRUCache[tuple[int, int], tuple[Layout, bool]] = LRUCache(64)
-        self._copies: LRUCache[tuple[int, int], nn.Module] = LRUCache(4)
+        self._layouts: LRUCache[tuple[int, ...], tuple[Layout, bool]] = LRUCache(64)
+        self._copies: LRUCache[tuple[int, ...], nn.Module] = LRUCache(4)
 
-    def layout(self, size: tuple[int, int]) -> Layout:
+    def layout(self, size: tuple[int, ...]) -> Layout:
         return self._found(size)[0]
 
-    def network(self, size: tuple[int, int]) -> Network:
+    def network(self, size: tuple[int, ...]) -> Network:
         if size not in self._copies:
             is_untouched = self._found(size)[1]
             twin = self._network.copy() if is_untouched else _resized(self._network, self._structure, size)
@@ -86,7 +87,7 @@ class Sizes:
         self._copies.clear()
 
     @contextmanager
-    def blamed(self, size: tuple[int, int]) -> Iterator[None]:
+    def blamed(self, size: tuple[int, ...]) -> Iterator[None]:
         """At another size than the one that works, an error about shapes is that size's."""
         try:
             yield
@@ -94,26 +95,26 @@ class Sizes:
             if size == self._network.size or not is_about_shapes(error):
                 raise
             raise VitvizError(
-                f"This model fails at {size[0]}×{size[1]} ({first_line(error)}); {self._remedy}."
+                f"This model fails at {shape_words(size)} ({first_line(error)}); {self._remedy}."
             ) from error
 
     @property
     def _remedy(self) -> str:
-        return "run it at its own {}×{}".format(*self._network.size)
+        return f"run it at its own {shape_words(self._network.size)}"
 
-    def _found(self, size: tuple[int, int]) -> tuple[Layout, bool]:
+    def _found(self, size: tuple[int, ...]) -> tuple[Layout, bool]:
         if size == self._network.size:
             return self._structure.layout, True
         if size not in self._layouts:
             with self.blamed(size):
                 layout, is_untouched = _fitted(self._network, self._structure, size)
             if tuple(layer.heads for layer in layout.layers) != self._structure.heads:
-                raise VitvizError(f"At {size[0]}×{size[1]}, this model has other layers or heads; {self._remedy}.")
+                raise VitvizError(f"At {shape_words(size)}, this model has other layers or heads; {self._remedy}.")
             self._layouts[size] = layout, is_untouched
         return self._layouts[size]
 
 
-def _fitted(network: Network, structure: Structure, size: tuple[int, int]) -> tuple[Layout, bool]:
+def _fitted(network: Network, structure: Structure, size: tuple[int, ...]) -> tuple[Layout, bool]:
     """The layout at that size, and whether the module takes it untouched."""
     own = structure.layout.finest
     if not network.resized_by_library:
@@ -125,9 +126,14 @@ def _fitted(network: Network, structure: Structure, size: tuple[int, int]) -> tu
     return Locations.of(_resized(network, structure, size), size).layout(structure.extra_names), False
 
 
-def _resized(network: Network, structure: Structure, size: tuple[int, int]) -> Network:
-    twin = network.copy()
-    twin.resize(size, structure.layout.finest, grid_at(structure.layout, size))
+def _resized(network: Network, structure: Structure, size: tuple[int, ...]) -> Network:
+    if len(size) > 2:
+        raise VitvizError(
+            f"This model takes {shape_words(network.size)} (slices, height, width), and the input is "
+            f"{shape_words(size)}; resize it, or leave that to vitviz."
+        )
+    twin, (rows, cols) = network.copy(), grid_at(structure.layout, size)
+    twin.resize((size[0], size[1]), structure.layout.finest, (rows, cols))
     return twin
 
 
@@ -141,7 +147,7 @@ class _Unfit(Exception):
     pass
 
 
-def _untouched(network: Network, structure: Structure, size: tuple[int, int]) -> Layout:
+def _untouched(network: Network, structure: Structure, size: tuple[int, ...]) -> Layout:
     try:
         return Locations.of(network, size).layout(structure.extra_names)
     except VitvizError:
@@ -163,7 +169,7 @@ class _AddedRows(Observer):
                     self.table = table
 
 
-def _table_added(network: Network, size: tuple[int, int], layout: Layout) -> Tensor | None:
+def _table_added(network: Network, size: tuple[int, ...], layout: Layout) -> Tensor | None:
     """The position table, if its first rows are added to the tokens just as they are."""
     tables = [table.flatten(0, -2) for table in tables_of(network.module, learned=False).values()]
     added = _AddedRows(tables, layout.finest.grid.count)

@@ -36,6 +36,7 @@ class Request:
     size: tuple[int, int] | None
     mean: Any
     std: Any
+    slices: int | None = None
 
     @property
     def says_how_to_feed(self) -> bool:
@@ -114,7 +115,10 @@ def _filled(module: nn.Module, request: Request) -> Network:
             from_timm.check_built_as_trained(module, request.training, checkpoint.name)
             network.doubted = timm_network.doubts_about(published)
     else:
-        network = from_module.adopt(module, request.size or facts.get("size"), request.mean, request.std)
+        size = request.size or facts.get("size")
+        network = from_module.adopt(
+            module, (request.slices, *size) if request.slices else size, request.mean, request.std
+        )
     if checkpoint:
         network.holds(chosen, why_no_predictions)
     return network

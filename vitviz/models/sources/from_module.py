@@ -2,9 +2,11 @@
 
 import importlib.util
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from PIL import Image
 from torch import Tensor, nn
 
@@ -12,8 +14,11 @@ from vitviz.core.tokens import MAX_TOKENS, Tokens, too_many_tokens
 from vitviz.errors import VitvizError, first_line
 from vitviz.models import positions
 from vitviz.models.network import GIVEN, NO_CLASSIFIER, Network
-from vitviz.models.preprocessing import IMAGENET, OPENAI, Preprocessing, pads_with_border, size_in_pixels
+from vitviz.models.preprocessing import IMAGENET, OPENAI, Preprocessing, pads_with_border, shape_in_pixels
+from vitviz.models.private_copy import private_copy
 
+STATED = "stated by the module"
+MOST_CHANNELS_TRIED = 4
 LARGEST_PATCH = 64  # pixels; before the first pass, the real patch size is unknown
 
 
@@ -49,12 +54,12 @@ def build_from_code(name: str) -> nn.Module:
     return module
 
 
-def adopt(module: nn.Module, size: tuple[int, int] | None, mean: Any, std: Any) -> Network:
+def adopt(module: nn.Module, size: tuple[int, ...] | None, mean: Any, std: Any) -> Network:
     """What the caller leaves out is taken from the module's `image_size`, `image_mean` and `image_std`."""
     library = type(module).__module__.partition(".")[0]
     whole, module = module, getattr(module, "visual", module) if library == "open_clip" else module
     own = getattr(module, "preprocess_cfg", {})
-    stated = "stated by the module"
+    stated = STATED
     origins = {"size": stated, "crop": "a plain module states none", "normalization": stated, "readout": "traced"}
     if not hasattr(module, "image_size") and not hasattr(module, "img_size"):
         origins["size"] = GIVEN
@@ -64,19 +69,31 @@ def adopt(module: nn.Module, size: tuple[int, int] | None, mean: Any, std: Any) 
     mean = _first(mean, getattr(module, "image_mean", None), own.get("mean"), usual[0])
     std = _first(std, getattr(module, "image_std", None), own.get("std"), usual[1])
     built_for = _first(getattr(module, "image_size", None), getattr(module, "img_size", None), size)
+    built_for = size if size and len(size) == 3 else built_for  # the module's may leave out the slices
     if library == "torchvision" and not hasattr(module, "encoder"):
         built_for = built_for or 224  # not a ViT: let the probe say so
-    examples = {"size=(224, 224)": built_for, "mean=0.5": mean, "std=0.5": std}
-    if missing := [example for example, value in examples.items() if value is None]:
+    shape = None if built_for is None else shape_in_pixels(built_for)
+    is_flat = len(shape or ()) < 3
+    if is_flat and isinstance(_first_layer(module), nn.Conv3d):
+        raise VitvizError(
+            f"{type(module).__name__} takes clips or volumes; give the size that it was built for as (slices, height, "
+            "width), as in size=(16, 224, 224)."
+        )
+    if shape and shape[-2] * shape[-1] > MAX_TOKENS * LARGEST_PATCH**2:
+        raise too_many_tokens(shape[-2] * shape[-1] // LARGEST_PATCH**2)
+    channels = _channels(module, shape, mean)
+    examples = {"size=(224, 224)": shape} | (
+        {"mean=0.5": mean, "std=0.5": std} if is_flat and channels in (1, 3) else {}
+    )
+    if not shape or any(value is None for value in examples.values()):
+        missing = [example for example, value in examples.items() if value is None]
         raise VitvizError(
             f"{type(module).__name__} does not say how its pictures are prepared; give what it was trained with, "
             f"as in {', '.join(missing)}."
         )
-    built_for = size_in_pixels(built_for)
-    if built_for[0] * built_for[1] > MAX_TOKENS * LARGEST_PATCH**2:
-        raise too_many_tokens(built_for[0] * built_for[1] // LARGEST_PATCH**2)
-    channels = _channels(module, mean)
-    preprocessing = Preprocessing(built_for, (0.0,) * channels, (1.0,) * channels).normalised(mean, std)
+    built_for, knows_mean = (shape[-2], shape[-1]), mean is not None and std is not None
+    preprocessing = Preprocessing(built_for, (0.0,) * channels, (1.0,) * channels, knows_mean=knows_mean)
+    preprocessing = replace(preprocessing, slices=None if is_flat else shape[0]).normalised(mean, std)
     if library == "torchvision":
         resized = (256, 256) if built_for == (224, 224) else built_for  # its IMAGENET1K_V1 transform
         preprocessing = Preprocessing(built_for, preprocessing.mean, preprocessing.std, resized, keep_shape=True)
@@ -92,19 +109,38 @@ def adopt(module: nn.Module, size: tuple[int, int] | None, mean: Any, std: Any) 
         network = Network(module, built_for, preprocessing, origins, why_no_predictions=NO_CLASSIFIER)
         network.reads_phrases_with(from_open_clip.taken_from(whole))
         return network
-    return Network(module, built_for, preprocessing, origins)
+    return Network(module, shape, preprocessing, origins)
 
 
 def _first(*values: Any) -> Any:
     return next((value for value in values if value is not None), None)
 
 
-def _channels(module: nn.Module, mean: Any) -> int:
+def _first_layer(module: nn.Module) -> nn.Module | None:
+    return next((part for part in module.modules() if isinstance(part, nn.Conv2d | nn.Conv3d | nn.Linear)), None)
+
+
+def _channels(module: nn.Module, shape: tuple[int, ...] | None, mean: Any) -> int:
     """From the first layer that takes pixels: a convolution, or a linear layer over a flattened patch."""
     if hasattr(mean, "__len__"):
         return len(mean)
-    first = next((part for part in module.modules() if isinstance(part, nn.Conv2d | nn.Linear)), None)
-    if isinstance(first, nn.Conv2d):
-        return first.in_channels if first.in_channels == 1 else 3
-    is_square = first is not None and (first.in_features**0.5).is_integer()
-    return 1 if first is not None and (first.in_features % 3 or is_square) else 3
+    first = _first_layer(module)
+    if isinstance(first, nn.Conv2d | nn.Conv3d):
+        count = first.in_channels
+        return count if count in (1, 3) or (shape and _runs(module, (1, count, *shape))) else 3
+    if first is None:
+        return 3
+    if shape and len(shape) == 3:  # a tubelet's sides are not known
+        divisors = (count for count in range(1, MOST_CHANNELS_TRIED + 1) if first.in_features % count == 0)
+        return next((count for count in divisors if _runs(module, (1, count, *shape))), 3)
+    return 1 if first.in_features % 3 or (first.in_features**0.5).is_integer() else 3
+
+
+def _runs(module: nn.Module, shape: tuple[int, ...]) -> bool:
+    """The layer that is registered first need not be the first to run."""
+    try:
+        with torch.no_grad():
+            private_copy(module).eval()(next(module.parameters()).new_zeros(shape))
+    except Exception:  # the probe reports what is wrong, if it is not the channels
+        return False
+    return True

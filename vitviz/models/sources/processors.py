@@ -19,33 +19,55 @@ ROUNDING = 2.5 / 255  # transformers' two back ends resize this far apart
 
 
 def processor_file(folder: Path) -> Path | None:
-    joint, own = folder / "processor_config.json", folder / "preprocessor_config.json"
-    if joint.is_file() and "image_processor" in json.loads(joint.read_bytes()):
+    joint = folder / "processor_config.json"
+    if joint.is_file() and {"image_processor", "video_processor"} & json.loads(joint.read_bytes()).keys():
         return joint
-    return own if own.is_file() else None
+    own = (folder / name for name in ("preprocessor_config.json", "video_preprocessor_config.json"))
+    return next(filter(Path.is_file, own), None)
 
 
-def saved_preprocessing(folder: Path, built_for: tuple[int, int], channels: int) -> Preprocessing:
+def saved_preprocessing(folder: Path, usual: Preprocessing) -> Preprocessing:
     """Each class reads the same settings in its own way, so the reading is the one that reproduces its output."""
-    saved = transformers.AutoImageProcessor.from_pretrained(
-        folder, local_files_only=True, trust_remote_code=False, backend="pil"
-    )
+    options = {"local_files_only": True, "trust_remote_code": False}
+    if usual.slices:
+        saved = transformers.AutoVideoProcessor.from_pretrained(folder, **options)
+    else:
+        saved = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil", **options)
+    channels, of_bands = len(usual.mean), _of_bands(saved, len(usual.mean))
     if saved.do_normalize:  # the trial picture is in colour
         saved.image_mean, saved.image_std = per_channel(saved.image_mean, 3), per_channel(saved.image_std, 3)
     noise = np.random.default_rng(0).integers(0, 256, (23, 31, 3), np.uint8)
-    picture = Image.fromarray(noise).resize((2 * max(built_for) + 111, 3 * max(built_for) // 2 + 38))
+    picture = Image.fromarray(noise).resize((2 * max(usual.size) + 111, 3 * max(usual.size) // 2 + 38))
     try:
-        expected = np.asarray(saved(picture, return_tensors="np")["pixel_values"][0])
+        if usual.slices:
+            expected = np.asarray(saved([picture], do_sample_frames=False, return_tensors="pt")["pixel_values"][0, 0])
+        else:
+            expected = np.asarray(saved(picture, return_tensors="np")["pixel_values"][0])
     except TypeError as error:  # it wants more than a picture, such as a person's box
         raise _unreadable(saved) from error
-    for reading in _readings(saved, expected.shape[-2:], built_for):
+    readings = list(_readings(saved, expected.shape[-2:], usual.size))
+    # ViViT's takes 1 from each pixel before it normalises.
+    readings += [replace(one, mean=tuple(np.add(one.mean, 1 / _scale(saved)).tolist())) for one in readings]
+    for reading in readings:
         with suppress(PictureError):
-            pixels = reading.for_picture(picture).apply(picture)[0]
+            pixels = reading.for_picture(picture.height, picture.width).apply(picture)[0]
             if pixels.shape == expected.shape and abs(pixels - expected).max() * min(reading.std) < ROUNDING:
-                return replace(
-                    reading, mean=per_channel(reading.mean, channels), std=per_channel(reading.std, channels)
-                )
+                mean, std = of_bands or (per_channel(reading.mean, channels), per_channel(reading.std, channels))
+                return replace(reading, mean=mean, std=std)
     raise _unreadable(saved)
+
+
+def _scale(saved: Any) -> float:
+    """What it makes of white, before it normalises."""
+    return 255 * saved.rescale_factor if saved.do_rescale else 255
+
+
+def _of_bands(saved: Any, channels: int) -> list[tuple[float, ...]]:
+    """Its mean and std in a file's own units, if it has one for each of a model's many bands."""
+    if channels in (1, 3) or not saved.do_normalize or np.shape(saved.image_mean) != (channels,):
+        return []
+    parts = (per_channel(part, channels) for part in (saved.image_mean, saved.image_std))
+    return [tuple(255 * value / _scale(saved) for value in part) for part in parts]
 
 
 def _unreadable(saved: Any) -> UnsupportedModelError:
@@ -56,9 +78,8 @@ def _unreadable(saved: Any) -> UnsupportedModelError:
 
 
 def _readings(saved: Any, fed: tuple[int, ...], built_for: tuple[int, int]) -> Iterator[Preprocessing]:
-    scale = 255 * saved.rescale_factor if saved.do_rescale else 255
     mean, std = (
-        tuple(value / scale for value in per_channel(values, 3))
+        tuple(value / _scale(saved) for value in per_channel(values, 3))
         for values in ((saved.image_mean, saved.image_std) if saved.do_normalize else (0, 1))
     )
     resample = Image.Resampling.BILINEAR if saved.resample is None else Image.Resampling(saved.resample)

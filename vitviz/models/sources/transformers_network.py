@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from vitviz.models.network import NO_CLASSIFIER, PROBLEM_TYPES, Network, real_na
 from vitviz.models.preprocessing import HALF, IMAGENET, OPENAI, Preprocessing, per_channel
 from vitviz.models.sources import transformers_text
 from vitviz.models.sources.processors import processor_file, saved_preprocessing
+from vitviz.models.sources.transformers_media import SPECTROGRAMS, for_its_medium
 
 ENCODERS = ("vision_model", "vision_tower", "vision_encoder", "visual")
 
@@ -26,6 +28,7 @@ USUAL_NORMALISATION = {
     "beit": HALF,
     "siglip": HALF,
     "siglip_vision_model": HALF,
+    "vivit": ((0.75,) * 3, (0.25,) * 3),  # its processor takes pixels to ±1, and then normalises by halves
     "clip": OPENAI,
     "clip_vision_model": OPENAI,
 }
@@ -108,7 +111,8 @@ def adopt(module: Any) -> Network:
     preprocessing = Preprocessing(size, per_channel(usual[0], channels), per_channel(usual[1], channels))
     origins = {"size": "its config" if hasattr(config, "image_size") else "usual", "readout": "traced"}
     origins |= dict.fromkeys(("crop", "normalization"), f"no processor was saved; usual for {config.model_type}")
-    network = TransformersNetwork(module, size, preprocessing, origins, notes=[note] if is_inside and not text else [])
+    notes = [note] if is_inside and not text else []
+    network = for_its_medium(TransformersNetwork(module, size, preprocessing, origins, notes=notes), config)
     if classifies:
         take_task(network, module.config)
     else:
@@ -123,15 +127,18 @@ def take_task(network: Network, config: Any) -> None:
 
 
 def use_processor(network: Network, folder: Path | None) -> None:
+    own = network.preprocessing
+    if own.medium == "spectrogram":
+        return
     if not (file := folder and processor_file(folder)):
         network.notes.append("No image processor was saved with this model, so it is fed as is usual for its family.")
         return
-    saved = saved_preprocessing(file.parent, network.size, len(network.preprocessing.mean))
+    saved = replace(saved_preprocessing(file.parent, own), slices=own.slices, medium=own.medium)
     network.origins |= dict.fromkeys(("crop", "normalization"), file.name)
     if network.origins["size"] in ("its config", "usual"):
-        network.size, network.preprocessing, network.origins["size"] = saved.size, saved, file.name
+        network.size, network.preprocessing, network.origins["size"] = saved.shape, saved, file.name
     else:
-        network.preprocessing = saved.at(network.size)
+        network.preprocessing = saved.at(own.size)
 
 
 def as_pair(size: Any) -> tuple[int, int]:
@@ -158,6 +165,8 @@ def _running_on_pictures(module: Any) -> Any:
         if encoder := next((part for path, part in parts if path.endswith(ends) and hasattr(part, "config")), None):
             return _running_on_pictures(encoder)
     needs = [one.name for one in takes.values() if one.default is one.empty and one.kind is one.POSITIONAL_OR_KEYWORD]
+    if module.config.model_type == SPECTROGRAMS:
+        return module
     if "pixel_values" not in takes:
         raise UnsupportedModelError(
             f"{name} takes {next(iter(takes))}, not pictures; choose a model that takes pictures."

@@ -57,7 +57,7 @@ def prepared(picture: Picture, crop: tuple[int, int, int, int], preprocessing: P
         return _through(values, preprocessing)
     light = picture.window.light(values) if picture.units == "file" and picture.window else values
     if len(light) > len(preprocessing.mean):
-        light = np.tensordot(np.float32(LUMA), light, 1)[None]
+        light = np.tensordot(np.array(LUMA, np.float32), light, 1)[None]
     return _through(light, preprocessing, bounds=(min(0, light.min()), max(1, light.max())))
 
 

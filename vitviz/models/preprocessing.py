@@ -144,7 +144,7 @@ class Preprocessing:
 
     def finished(self, values: np.ndarray) -> np.ndarray:
         """[channel, ..., y, x] that is framed → the input."""
-        mean, std = (np.float32(part).reshape(-1, *[1] * (values.ndim - 1)) for part in (self.mean, self.std))
+        mean, std = (np.array(part, np.float32).reshape(-1, *[1] * (values.ndim - 1)) for part in (self.mean, self.std))
         pixels = (values - mean) / std
         if self.pads:
             spare = np.subtract(self.size, pixels.shape[-2:])

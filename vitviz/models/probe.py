@@ -81,7 +81,7 @@ def probe(network: Network) -> Structure:
         if (
             placement.windows
             and placement.queries.extras
-            and not reductions.pool(AVERAGES, windows, *calls, calls[0] + 1)
+            and not reductions.pool(AVERAGES, windows, calls[0], calls[0] + 1)
         ):
             raise UnsupportedModelError(
                 "Each frame has its own copy of this model's extra tokens, and no mean joins them after the layer, "

@@ -117,7 +117,7 @@ def _filled(module: nn.Module, request: Request) -> Network:
     else:
         size = request.size or facts.get("size")
         network = from_module.adopt(
-            module, (request.slices, *size) if request.slices else size, request.mean, request.std
+            module, (request.slices, *size) if request.slices and size else size, request.mean, request.std
         )
     if checkpoint:
         network.holds(chosen, why_no_predictions)

@@ -116,7 +116,7 @@ def _first(*values: Any) -> Any:
     return next((value for value in values if value is not None), None)
 
 
-def _first_layer(module: nn.Module) -> nn.Module | None:
+def _first_layer(module: nn.Module) -> nn.Conv2d | nn.Conv3d | nn.Linear | None:
     return next((part for part in module.modules() if isinstance(part, nn.Conv2d | nn.Conv3d | nn.Linear)), None)
 
 

@@ -24,6 +24,7 @@ from .models.model import Model as Model
 from .recipes.redo import redo as redo
 from .recipes.saving import save as save
 from .viewer.standalone import view as view
+from .views.video import video as video
 from .vocabulary import Point as Point
 
 __version__: str

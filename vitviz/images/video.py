@@ -109,8 +109,8 @@ class Video:
     def notes(self) -> tuple[str, ...]:
         return (f"{self.file.name}: it is HDR, and is brought to ordinary brightness.",) if self.is_hdr else ()
 
-    def frames(self, numbers: Iterable[int] | None = None) -> Generator[Frame]:
-        """All frames, or those numbered, which must not fall. One that is named twice comes twice."""
+    def frames(self, numbers: Iterable[int] | None = None, size: tuple[int, int] | None = None) -> Generator[Frame]:
+        """All frames, or those numbered, in rising order; one named twice comes twice. `size` scales them."""
         from av.video.reformatter import VideoReformatter
 
         converter, frame = VideoReformatter(), None
@@ -132,16 +132,16 @@ class Video:
                     if at > number or (at == number and found.is_corrupt):
                         raise PictureError(f"{self.file.name} is damaged at frame {number}; copy or save it again.")
                     if at == number:
-                        frame = Frame(number, self.times[number], self._upright(found, converter))
+                        frame = Frame(number, self.times[number], self._upright(found, converter, size or self.size))
                 assert frame is not None
                 yield frame
 
-    def _upright(self, frame: "VideoFrame", converter: "VideoReformatter") -> np.ndarray:
+    def _upright(self, frame: "VideoFrame", converter: "VideoReformatter", size: tuple[int, int]) -> np.ndarray:
         from av.video.reformatter import ColorPrimaries, ColorTrc, Interpolation
 
         rgb = converter.reformat(
             frame,
-            *self.stored_size,
+            *(size[::-1] if self.turn[0] else size),
             "rgb24",
             interpolation=Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT,
             src_color_range=frame.color_range,

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from vitviz.analysis.columns import EXTENT, STEP, is_numeric
+from vitviz.analysis.columns import EXTENT, LABEL, STEP, is_numeric
 from vitviz.errors import VitvizError, listed
 
+MOST_LABELS = 12
+UNLABELLED = "no label"
 Shape = tuple[int, int]
 """An input's (height, width) in pixels."""
 
@@ -20,6 +23,8 @@ class Series:
     step: float | None
     shapes: tuple[Shape, ...]
     """Several if each picture kept its own; none if the table does not tell."""
+    label: str | None = None
+    """Of its pictures, where a table is split by label."""
 
     @property
     def side(self) -> int:
@@ -27,7 +32,9 @@ class Series:
         return max(map(max, self.shapes), default=0)
 
 
-def each_series(table: pd.DataFrame, steps: Sequence[float] = ()) -> Iterator[tuple[Series, np.ndarray]]:
+def each_series(
+    table: pd.DataFrame, steps: Sequence[float] = (), *, by_label: bool = False
+) -> Iterator[tuple[Series, np.ndarray]]:
     """Each with a mask of its rows. `steps` has one for each model, and takes the place of a `step` column."""
     models = list(table["model"].unique())
     if any(map(pd.isna, models)):
@@ -37,11 +44,31 @@ def each_series(table: pd.DataFrame, steps: Sequence[float] = ()) -> Iterator[tu
             f"Give one step for each model, in their order ({listed([str(model) for model in models])}); "
             f"got {len(steps)} for {len(models)}."
         )
+    labels = _by_label(table) if by_label else [(None, np.True_)]
     for number, model in enumerate(models):
         own = (table["model"] == model).to_numpy(bool)
         for step, at_step in [(steps[number], own)] if steps else _by_step(table, own):
             for shapes, rows in _by_size(table, at_step):
-                yield Series(str(model), step, shapes), rows
+                for label, labelled in labels:
+                    if (both := rows & labelled).any():
+                        yield Series(str(model), step, shapes, label), both
+
+
+def has_labels(table: pd.DataFrame) -> bool:
+    """Enough of them to split by, and few enough."""
+    return LABEL in table and 1 < table[LABEL].nunique() <= MOST_LABELS
+
+
+def _by_label(table: pd.DataFrame) -> list[tuple[str | None, Any]]:
+    if LABEL not in table:
+        raise VitvizError("These pictures have no labels to split by; put each class in a folder of its own.")
+    places, labels = pd.factorize(table[LABEL], sort=True)
+    if len(labels) > MOST_LABELS:
+        raise VitvizError(
+            f"These pictures have {len(labels):,} labels, and a plot tells at most {MOST_LABELS} apart; keep a few."
+        )
+    names = [f"{label:g}" if isinstance(label, float) else str(label) for label in labels]
+    return [*((name, places == at) for at, name in enumerate(names)), (UNLABELLED, places < 0)]
 
 
 def _by_step(table: pd.DataFrame, own: np.ndarray) -> list[tuple[float | None, np.ndarray]]:

@@ -57,14 +57,19 @@ def mean_with_interval(values: SeriesGroupBy) -> pd.DataFrame:
 
 
 def summarise(
-    table: pd.DataFrame, statistic: str, *, relative: bool | None = False, steps: Sequence[float] = ()
+    table: pd.DataFrame,
+    statistic: str,
+    *,
+    relative: bool | None = False,
+    steps: Sequence[float] = (),
+    by_label: bool = False,
 ) -> list[Summary]:
     """`relative` gives distances as a fraction of the input's side, √(height × width); None, if the sizes differ."""
     check_statistic(table, statistic)
     if relative and not set(EXTENT) <= set(table):
         raise VitvizError("This table does not give the input's size; use one from vitviz.survey for fractions.")
     table = table.assign(**{name: "" for name in ("model", "image") if name not in table})
-    found = list(each_series(table, steps))
+    found = list(each_series(table, steps, by_label=by_label))
     if relative is None:
         relative = sizes_differ([series for series, _ in found])
     if all(series.step is not None for series, _ in found):

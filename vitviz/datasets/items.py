@@ -122,7 +122,7 @@ def _are_views(pictures: Sequence[Any], rank: int) -> bool:
 
 def _scalars(values: Any, count: int | None) -> list[Any]:
     """One for each picture of a batch, or for a lone one. A mask, a box or a row of scores gives none."""
-    if count is not None and not (isinstance(values, tuple | list) or getattr(values, "ndim", 0)):
+    if count is not None and not (isinstance(values, tuple | list) or getattr(values, "ndim", 0) > 0):
         return []
     scalars = [_scalar(value) for value in ([values] if count is None else values)]
     return scalars if len(scalars) == (count or 1) and None not in scalars else []

@@ -21,7 +21,7 @@ LABEL_HEADINGS = ("label", "labels", "labelname", "classname", "class", "categor
 SEPARATORS = "\t;,| "
 SUFFIX = re.compile(r"(\.nii)?\.[a-z][a-z0-9]{1,4}$")
 WHOLE_NUMBER = re.compile(r"-?(0|[1-9]\d*)([.,]0+)?")
-BLANKS = ("", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null")
+BLANK = re.compile(r"|NA|(?i:#?n/a|nan|null|#[a-z/0]+[!?])")  # the last is a spreadsheet's error
 
 
 def labels_of(names: Sequence[str], labels: Labels | None = None) -> dict[str, Label]:
@@ -95,7 +95,8 @@ def _read(file: InputFile, finder: _Finder) -> list[tuple[str, Label]]:
         rows = _rows(lines, separator, file.name)
         named = {(at, *finder.meant_by(cell)[:1]) for row in rows if len(row) > 1 for at, cell in enumerate(row)}
         for column, count in Counter(at for at, *name in sorted(named) if name).items():
-            best = max(best, (count, column, rows), key=lambda one: one[0])
+            if count > best[0]:
+                best = count, column, rows
     count, column, rows = best
     if not count:
         raise _names_none(file.name, finder.names)
@@ -110,7 +111,7 @@ def _read(file: InputFile, finder: _Finder) -> list[tuple[str, Label]]:
     labels = _label_column({at: cells for at, cells in enumerate(zip(*own, strict=False)) if at != column}, header)
     if labels is None:
         raise VitvizError(f"It is unclear which column of {file.name} holds the labels; give it the heading 'label'.")
-    given = [(row[column], label) for row, label in zip(own, labels, strict=True) if label not in BLANKS]
+    given = [(row[column], label) for row, label in zip(own, labels, strict=True) if not BLANK.fullmatch(label)]
     if all(WHOLE_NUMBER.fullmatch(label) for _, label in given):
         return [(cell, int(re.split("[.,]", label)[0])) for cell, label in given]
     return list(given)

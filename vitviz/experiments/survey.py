@@ -4,7 +4,7 @@ import contextlib
 import tempfile
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import groupby, islice
 from typing import TypeVar, Unpack, cast
@@ -25,6 +25,7 @@ from vitviz.datasets import Example, Images, examples_of
 from vitviz.datasets.items import Label
 from vitviz.datasets.labels import Labels, class_folders
 from vitviz.errors import OutOfMemoryError, VitvizError, tell
+from vitviz.experiments.own_statistics import Statistics, check_statistics, own_numbers
 from vitviz.experiments.survey_feed import Feeder, Ready
 from vitviz.experiments.survey_rows import Rows
 from vitviz.fast.shortcuts import RoundedLinear, bfloat16_pays
@@ -51,6 +52,7 @@ def survey(
     images: Images,
     *,
     labels: Labels | None = None,
+    statistics: Statistics | None = None,
     limit: int | None = None,
     seed: int = 0,
     size: Size = None,
@@ -60,11 +62,13 @@ def survey(
     """`head_stats` for each picture of a folder, a batch, a data set or a loader, with its names and geometry.
 
     Labels come from a data set, from class folders or from the CSV file `labels`, and go in a column `label`.
+    Each of `statistics` is a further column: a function from a picture's trace to [layer][head].
     `limit` takes a seeded random sample. Several models see the same part of each picture. Unreadable
     pictures are skipped with a warning, and listed in `table.attrs["skipped"]`. If Ctrl-C or an error ends it, the
     exception has what is done as its `table`, and a note that names a CSV file of it.
     """
-    running = Survey([model] if isinstance(model, Model) else model, size, precision, feeder=Feeder(reading=reading))
+    models = [model] if isinstance(model, Model) else model
+    running = Survey(models, size, precision, feeder=Feeder(reading=reading), statistics=statistics or {})
     sources = examples_of(images, labels=labels, limit=limit, seed=seed)
     try:
         for _ in running.advance(sources):
@@ -86,6 +90,27 @@ def _rescue(running: "Survey", error: BaseException) -> None:
         error.add_note(f"They are also saved in {file.name}, for vitviz.read_table.")
 
 
+def each_batch(
+    models: Sequence[Model], sizes: Sequence[Size], sources: Iterable[PictureSource | Example], feeder: Feeder
+) -> Generator[list[Ready]]:
+    """Pictures that are ready for each model at its size, as many of one shape as suit the device."""
+    for model in models:
+        with working_on(model.network.device):
+            model.follow_changes()
+    device = models[0].network.device.type
+    budget = TOKENS_PER_BATCH.get(device, GPU_TOKENS_PER_BATCH)
+
+    def feed(picture: Picture) -> list[Feed]:
+        return [model.feed(picture, size) for model, size in zip(models, sizes, strict=True)]
+
+    workers, ahead = DECODERS.get(device, GPU_DECODERS), budget // 100
+    with contextlib.closing(feeder.each_ready(sources, feed, workers, ahead)) as ready:
+        for _, alike in groupby(ready, key=lambda one: [(feed.size, feed.filled) for feed in one.feeds]):
+            for first in alike:
+                tokens = max(feed.tokens for feed in first.feeds)
+                yield [first, *islice(alike, max(0, budget // tokens - 1))]  # noqa: B031 - the same group
+
+
 @dataclass(eq=False)
 class Survey:
     """A survey under way. It can be left after any step, and keeps what is done."""
@@ -95,6 +120,7 @@ class Survey:
     precision: Precision = "float32"
     same_part: bool = True
     feeder: Feeder = field(default_factory=Feeder)
+    statistics: Statistics = field(default_factory=dict)
     _labels: dict[str, Label] = field(default_factory=dict)
     _names: Names = field(default_factory=Names)
     _rounded: defaultdict[str, RoundedLinear] = field(default_factory=lambda: defaultdict(RoundedLinear))
@@ -105,10 +131,12 @@ class Survey:
             raise VitvizError(f"The precision is float32 or bfloat16; got {self.precision!r}.")
         if len({model.name for model in self.models}) != len(self.models) or not self.models:
             raise VitvizError("A survey needs at least one model, and a different name for each.")
+        check_statistics(self.statistics)
 
     @cached_property
     def rows(self) -> Rows:
-        return Rows({model.name: model.heads for model in self.models}, with_uniform=self._with_uniform)
+        heads = {model.name: model.heads for model in self.models}
+        return Rows(heads, with_uniform=self._with_uniform, own=list(self.statistics))
 
     @property
     def _with_uniform(self) -> bool:
@@ -127,24 +155,14 @@ class Survey:
 
     def advance(self, sources: Iterable[Source | Example]) -> Generator[list[Source]]:
         """Yields each batch's pictures once they are in the table."""
-        for model in self.models:
-            with working_on(model.network.device):
-                model.follow_changes()
-        sizes = same_view(self.models, self.size, same_part=self.same_part)
-        device = self.models[0].network.device.type
-        budget = TOKENS_PER_BATCH.get(device, GPU_TOKENS_PER_BATCH)
+        with contextlib.closing(each_batch(self.models, self._sizes, sources, self.feeder)) as batches:
+            for batch in batches:
+                self._add(batch)
+                yield [cast(Source, one.example.source) for one in batch]
 
-        def feed(picture: Picture) -> list[Feed]:
-            return [model.feed(picture, size) for model, size in zip(self.models, sizes, strict=True)]
-
-        workers, ahead = DECODERS.get(device, GPU_DECODERS), budget // 100
-        with contextlib.closing(self.feeder.each_ready(sources, feed, workers, ahead)) as ready:
-            for _, alike in groupby(ready, key=lambda one: [(feed.size, feed.filled) for feed in one.feeds]):
-                for first in alike:
-                    tokens = max(feed.tokens for feed in first.feeds)
-                    batch = [first, *islice(alike, max(0, budget // tokens - 1))]  # noqa: B031 - the same group
-                    self._add(batch)
-                    yield [cast(Source, one.example.source) for one in batch]
+    @property
+    def _sizes(self) -> list[Size]:
+        return same_view(self.models, self.size, same_part=self.same_part)
 
     def table(self, names: Sequence[str] | None = None) -> pd.DataFrame:
         """Of the pictures named, in that order; by default of all."""
@@ -161,12 +179,15 @@ class Survey:
 
     def _add(self, batch: list[Ready]) -> None:
         parts = []
-        for model, feeds in zip(self.models, zip(*(one.feeds for one in batch), strict=True), strict=True):
+        for at, (model, size) in enumerate(zip(self.models, self._sizes, strict=True)):
+            feeds = [one.feeds[at] for one in batch]
             with working_on(model.network.device):
-                values = self._measured(model, list(feeds))
+                values = self._measured(model, feeds).double()
                 layers = model.layout_at(feeds[0].size).layers
+            if self.statistics:
+                values = torch.cat([values, torch.stack([self._own(model, size, one) for one in batch])], 2)
             shared = torch.from_numpy(layer_numbers(layers, feeds[0].filled, with_uniform=self._with_uniform))
-            parts.append(torch.cat([values.double(), shared.expand(len(feeds), -1, -1)], 2))
+            parts.append(torch.cat([values, shared.expand(len(feeds), -1, -1)], 2))
         names = [self._names.unused(one.name) for one in batch]
         labels = zip(names, (one.example.label for one in batch), strict=True)
         self._labels.update((name, label) for name, label in labels if label is not None)
@@ -174,6 +195,11 @@ class Survey:
         for one in batch:
             for note in (*one.notes, *one.feeds[0].notes):
                 tell(note)
+
+    def _own(self, model: Model, size: Size, one: Ready) -> Tensor:
+        """[head, statistic], from a second pass, since the first keeps no attention."""
+        picture = replace(self.feeder.open(one.example, self.feeder.ranges or {}, None), name=one.name, notes=())
+        return torch.from_numpy(own_numbers(self.statistics, model.trace(picture, size=size)))
 
     def _measured(self, model: Model, feeds: list[Feed]) -> Tensor:
         """[picture, head, statistic]"""

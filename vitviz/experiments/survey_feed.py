@@ -50,6 +50,9 @@ class Feeder:
         for numbers, shown in self.ranges.items():
             tell(f"In all the pictures of deep {numbers}, {range_note(shown)}")
 
+    def open(self, example: Example, ranges: Ranges, slices: int | None) -> Picture:
+        return open_picture(example.source, ranges, with_digest=True, slices=slices, **self.reading)
+
     def each_ready(
         self,
         sources: Iterable[PictureSource | Example],
@@ -61,7 +64,7 @@ class Feeder:
         """`slices` is the models'."""
 
         def ready(example: Example, ranges: Ranges) -> Ready:
-            picture = open_picture(example.source, ranges, with_digest=True, slices=slices, **self.reading)
+            picture = self.open(example, ranges, slices)
             told = tuple(map(range_note, ranges.values()))  # once, for the whole set
             notes = tuple(note for note in picture.notes if not note.endswith(told))
             return Ready(example, example.name or picture.name, feed(picture), notes)

@@ -12,10 +12,10 @@ from vitviz.analysis.head_stats import STATISTICS, head_columns
 class Rows:
     """Each picture has [head, number] in float64, with the heads of one model after those of another."""
 
-    def __init__(self, heads: Mapping[str, tuple[int, ...]], *, with_uniform: bool) -> None:
-        """`heads` gives, by a model's name, its heads in each layer."""
+    def __init__(self, heads: Mapping[str, tuple[int, ...]], *, with_uniform: bool, own: Sequence[str] = ()) -> None:
+        """`heads` gives, by a model's name, its heads in each layer. `own` are the user's statistics."""
         self._heads = heads
-        self._columns = (*STATISTICS, *GEOMETRY, *(UNIFORM if with_uniform else ()))
+        self._columns = (*STATISTICS, *own, *GEOMETRY, *(UNIFORM if with_uniform else ()))
         self.shape = (sum(map(sum, heads.values())), len(self._columns))
         self.places: dict[str, int] = {}
         # One buffer: a small table for each batch would pin the freed activations around it in the heap.

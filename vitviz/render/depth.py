@@ -26,6 +26,7 @@ class DepthPlot:
     relative_distance: bool | None = None
     """None: if the input sizes differ."""
     steps: tuple[float, ...] = ()
+    by_label: bool = False
 
     def __post_init__(self) -> None:
         check_table(self.table, ("layer", "head"), "vitviz.survey")
@@ -41,8 +42,10 @@ class DepthPlot:
 
     @cached_property
     def models(self) -> list[Summary]:
-        """A model is here once for each training step and input size."""
-        return summarise(self.table, self.statistic, relative=self.relative_distance, steps=self.steps)
+        """A model is here once for each training step, input size and label."""
+        return summarise(
+            self.table, self.statistic, relative=self.relative_distance, steps=self.steps, by_label=self.by_label
+        )
 
     @property
     def sizes_differ(self) -> bool:

@@ -70,6 +70,8 @@ class Chart:
     def shade(self, line: Line) -> float | None:
         """Its place from 0 to 1 among sequential colours, or None for a colour of its own."""
         most_apart = {"shared": len(COLOURS), "panels": len(COLOURS), "lines": MOST_DOTTED}.get(self.layout, 1)
+        if self.plot.by_label and self.layout == "lines":  # labels have no order
+            most_apart = len(COLOURS)
         return line.number / (self.count - 1) if self.count > most_apart else None
 
     @property
@@ -161,10 +163,10 @@ def _runs(models: list[Summary]) -> list[list[Summary]]:
             "or add a column 'step' of numbers to the table."
         )
     steps_of = Counter(name for name, _ in {(model.series.model, model.series.step) for model in models})
-    runs: dict[tuple[str | None, int], list[Summary]] = {}
+    runs: dict[tuple[str | None, int, str | None], list[Summary]] = {}
     for model in models:
         name = model.series.model if steps_of[model.series.model] > 1 else None
-        runs.setdefault((name, model.series.side), []).append(model)
+        runs.setdefault((name, model.series.side, model.series.label), []).append(model)
     for run in runs.values():
         if len({model.series.step for model in run}) < max(2, len(run)):
             raise VitvizError(

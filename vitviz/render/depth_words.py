@@ -74,14 +74,14 @@ class DepthWords:
         return ", ".join(filter(None, [self.name(model), *details])) if details else model
 
     def _details(self, model: Summary) -> list[str]:
-        """Its size and its step, where the same model is in the plot with others."""
+        """Its size and its step, where the same model is in the plot with others, and its label."""
         series, details = model.series, []
         twins = [other.series for other in self.plot.models if other.series.model == series.model]
         if len({twin.shapes for twin in twins}) > 1:
             details.append(input_size(series.shapes))
         if len({twin.step for twin in twins}) > 1:
             details.append("no step" if series.step is None else f"step {_step(series.step)}")
-        return details
+        return details if series.label is None else [*details, _class_words(series.label)]
 
     @property
     def _start(self) -> str:
@@ -126,7 +126,8 @@ class DepthWords:
         alike: dict[str, list[Summary]] = {}
         for model in self.plot.models:
             size = f" at {input_size(model.series.shapes)}" if model.series.shapes else ""
-            alike.setdefault(f"{counted(model.pictures, self.noun)}{size}", []).append(model)
+            of = "" if model.series.label is None else f" ({self.name(_class_words(model.series.label))})"
+            alike.setdefault(f"{counted(model.pictures, self.noun)}{of}{size}", []).append(model)
         facts_of: dict[str, list[str]] = {}
         for facts, models in alike.items():
             every = [model.series for model in models]
@@ -137,6 +138,10 @@ class DepthWords:
                 subject += f", at {'steps' if len(steps) > 1 else 'step'} {in_a_list(steps)}"
             facts_of.setdefault(subject, []).append(facts)
         return [f"{subject}; {in_a_list(facts)}." for subject, facts in facts_of.items()]
+
+
+def _class_words(label: str) -> str:
+    return f"label {label}" if label.lstrip("-").isdecimal() else label
 
 
 def _step(step: float) -> str:

@@ -65,6 +65,9 @@ class Depth(View):
         title="Distance as a fraction",
         description="Distance as a fraction of the input's side, or in pixels. By default a fraction if sizes differ.",
     )
+    by_label: bool = Field(
+        False, title="Split by label", description="A series for each class folder, or for each label of a table."
+    )
     from_trace: bool = False
     """One picture, as the other views see it, in place of a survey."""
 
@@ -91,7 +94,8 @@ class Depth(View):
     def plot_of(self, table: pd.DataFrame) -> DepthPlot:
         from vitviz.render.depth import DepthPlot
 
-        return DepthPlot(table, self.statistic, self.relative_depth, self.relative_distance, tuple(self.steps))
+        axes = self.relative_depth, self.relative_distance
+        return DepthPlot(table, self.statistic, *axes, tuple(self.steps), self.by_label)
 
     def plot(self, sources: Sources) -> DepthPlot:
         import pandas as pd
@@ -131,6 +135,7 @@ class DepthKeywords(PageKeywords, total=False):
     steps: Sequence[float]
     relative_depth: bool
     relative_distance: bool | None
+    by_label: bool
 
 
 @overload

@@ -12,6 +12,7 @@ import pandas as pd
 
 from vitviz.analysis.joining import read_tables
 from vitviz.core.trace import Trace
+from vitviz.datasets.labels import class_folders
 from vitviz.errors import VitvizError
 from vitviz.experiments.survey import Survey
 from vitviz.experiments.survey_feed import Feeder
@@ -163,7 +164,10 @@ class Sources:
         return self.surveyed
 
     def rehearsal(self) -> "Sources":
-        """These sources with a survey of one blank picture, to try a figure's options before the real one."""
+        """These sources with a survey of a blank picture for each label, to try a figure's options first."""
         survey = self.survey()
         list(survey.advance([np.zeros((8, 8), np.uint8)]))
-        return replace(self, pictures=[], surveyed=survey.table())
+        table = survey.table()
+        if labels := set(class_folders(picture.file.name for picture in self.pictures).values()):
+            table = pd.concat([table.assign(image=label, label=label) for label in sorted(labels)], ignore_index=True)
+        return replace(self, pictures=[], surveyed=table)

@@ -6,6 +6,7 @@ import streamlit as st
 from pydantic import Field
 
 from vitviz.analysis.columns import DISTANCES, own_statistics
+from vitviz.analysis.series import has_labels
 from vitviz.analysis.tables import to_csv
 from vitviz.declaration import Options
 from vitviz.render.depth_words import DepthWords
@@ -62,8 +63,12 @@ def show(sources: Sources) -> None:
 @controls.reruns_alone
 def _plot(sources: Sources, *, from_trace: bool) -> None:
     view = session.current().chosen(Depth, from_trace=from_trace)
+    can_split = not from_trace and has_labels(sources.table())
+    view = view if can_split else view.changed(by_label=False)
     with controls.toolbar():
         _options(view, own_statistics(sources.table()) if sources.table_files else [])
+        if can_split:
+            controls.option(view, "by_label")
         bar_end = st.container(horizontal=True, horizontal_alignment="right")
     plot = view.plot(sources)
     chart = view.chart(plot)
@@ -77,7 +82,8 @@ def _plot(sources: Sources, *, from_trace: bool) -> None:
     if plot.statistic in DISTANCES:
         words.append("Low is local, high is global.")
     if len(plot.models) > 1 and not from_trace and len(counts := {model.pictures for model in plot.models}) == 1:
-        words.insert(0, f"Over {counted(counts.pop(), 'picture')}.")  # the legend names only what differs
+        each = " of each label" if view.by_label else ""
+        words.insert(0, f"Over {counted(counts.pop(), 'picture')}{each}.")  # the legend names only what differs
     st.caption(" ".join(words))
     st.plotly_chart(
         depth_figure(plot, chart),

@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+OLDEST ?= build/oldest
 
-.PHONY: run install test lint bench pictures
+.PHONY: run install test test-oldest lint bench pictures
 
 run: install
 	$(BIN)/streamlit run app.py
@@ -10,6 +11,14 @@ install: .venv/installed
 
 test: .venv/has-test
 	$(BIN)/pytest
+
+# The same tests in an environment of their own, with each requirement at its lower bound.
+test-oldest:
+	test -d $(OLDEST) || $(PYTHON) -m venv $(OLDEST)
+	sed 's/>=/==/' requirements.txt > $(OLDEST)/bounds.txt
+	$(OLDEST)/bin/python -m pip install --quiet "pip>=25.1"
+	$(OLDEST)/bin/pip install --quiet --requirement $(OLDEST)/bounds.txt --group test
+	$(OLDEST)/bin/pytest $(TESTS)
 
 lint: .venv/has-lint .venv/has-test
 	$(BIN)/ruff check .

@@ -62,3 +62,14 @@ MAP_NAMES: dict[str, str] = {
 }
 COMPARED: tuple[Ranking, ...] = ("combined", "legrad", "libra_fullgrad", "gradient_rollout", "rollout", "random")
 """The deletion curves drawn by default."""
+
+Score = Literal["mask_share", "pointing", "average_precision", "jaccard", "deletion_gap"]
+SCORE_NAMES: dict[Score, str] = {
+    "mask_share": "Share in mask",
+    "pointing": "Peak in mask",
+    "average_precision": "Average precision",
+    "jaccard": "Jaccard",
+    "deletion_gap": "Deletion gap",
+}
+CENTRE, CHANCE = "centre", "chance"
+"""The two methods that every evaluation scores beside the others: a centred Gaussian, and a map that knows nothing."""

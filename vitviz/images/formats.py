@@ -23,7 +23,7 @@ PNG_DEPTH = 24  # the byte of its header
 
 
 def is_picture_content(stream: BinaryIO) -> bool:
-    return stream.read(4) in SIGNATURES or _opened(stream) is not None
+    return stream.read(4) in SIGNATURES or opened(stream) is not None
 
 
 def decode(stream: BinaryIO, name: str, notes: list[str], *, only_deep: bool = False) -> Image.Image | Deep | None:
@@ -34,7 +34,7 @@ def decode(stream: BinaryIO, name: str, notes: list[str], *, only_deep: bool = F
     stream.seek(0)
     if header[:4] in SIGNATURES and (deep := read_tiff(stream, name, notes)):
         return deep
-    image = _opened(stream)
+    image = opened(stream)
     if image is None:
         raise PictureError(f"{name} is not a picture that vitviz reads; save it as {FORMAT_NAMES}.")
     check_size(name, *image.size)
@@ -78,7 +78,7 @@ def _on_white(image: Image.Image) -> Image.Image:
     return result
 
 
-def _opened(stream: BinaryIO) -> ImageFile.ImageFile | None:
+def opened(stream: BinaryIO) -> ImageFile.ImageFile | None:
     """`Image.open` without its limit, which refuses a phone's 200 megapixels and can be raised only for everyone."""
     stream.seek(0)
     header = stream.read(16)

@@ -33,6 +33,14 @@ def read_labels(labels: Labels) -> tuple[str, ...]:
     return names_in(content, where)
 
 
+def names_by_number(labels: Labels) -> dict[int, str]:
+    """For a mask's classes, whose numbers may have gaps."""
+    content = parse_labels(InputFile.of(labels)) if isinstance(labels, str | os.PathLike | InputFile) else labels
+    if isinstance(content, Mapping):
+        return {number: str(name) for number, name in _by_index(content, "the masks' classes").items()}
+    return dict(enumerate(names_in(content, "the masks' classes")))
+
+
 def names_in(labels: Any, where: str) -> tuple[str, ...]:
     """A mapping must start at 0: in a checkpoint, one that starts at 1 may leave output 0 to the background."""
     if isinstance(labels, Mapping):

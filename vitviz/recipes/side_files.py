@@ -31,7 +31,7 @@ def format_of(output: Path) -> Format:
 
 def numbers_and_latex(figure: PrintFigure, name: str, remark: str = "") -> dict[str, Content]:
     """By suffix. `name` is the figure's file, and `remark` ends its caption."""
-    latex = snippet(name, f"{figure.marked_caption} {remark}".strip(), figure.page)
+    latex = snippet(name, f"{figure.marked_caption} {remark}".strip(), figure.page) + figure.latex_table
     return {**numbers_file(figure.numbers), "tex": latex.encode(errors="surrogateescape")}  # a file name's own bytes
 
 

@@ -69,6 +69,8 @@ class PrintFigure(Figure, Lettering):
         Lettering.__init__(self, page)
         self.marked_caption = ""
         """With the author's formulas marked, as `formulas.typed` leaves them."""
+        self.latex_table = ""
+        """The same numbers as a table, for its LaTeX snippet."""
         self.origin: Any = None
         """What the library made it from, for `vitviz.save`."""
         self._numbers: Numbers = {}

@@ -116,10 +116,10 @@ def cell_outline(cell: Sequence[int | np.intp], grid: Grid, scene: Scene) -> np.
 
 def reduced(trace: Trace) -> Trace:
     """With only as much of the photo as a screen shows: 64 photos of 48 megapixels would take 12 GB."""
-    return replace(trace, scene=replace(trace.scene, image=_screen_photo(trace.scene)))
+    return replace(trace, scene=replace(trace.scene, image=screen_photo(trace.scene)))
 
 
-def _screen_photo(scene: Scene) -> Image.Image:
+def screen_photo(scene: Scene) -> Image.Image:
     """Small, but sharp in the part that the model saw."""
     if scene not in _screen_photos:
         seen = max(scene.seen[2] - scene.seen[0], scene.seen[3] - scene.seen[1])
@@ -144,7 +144,7 @@ def part_shown(source: Trace | Scene, window: Box, width: int) -> Image.Image:
     """A window on the picture, at most `width` pixels wide, with what the model never saw veiled."""
     scene = scene_in(source)
     corner, extent = np.array(window[:2] * 2), np.subtract(window[2:], window[:2])
-    image = _screen_photo(scene)
+    image = screen_photo(scene)
     image = image if image.width * extent[0] / scene.size[0] >= width else scene.image
     box = np.multiply(scene.fractions(window), image.size * 2).clip(0, image.size * 2)
     width = max(1, min(width, round(box[2] - box[0])))

@@ -1,0 +1,195 @@
+"""What a survey and an evaluation share: pictures in batches, a few numbers kept of each, and leaving at any step."""
+
+import contextlib
+import tempfile
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby, islice
+from typing import Any, ClassVar, Generic, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+
+from vitviz.analysis.tables import csv_parts
+from vitviz.datasets import Example
+from vitviz.errors import OutOfMemoryError, VitvizError, tell
+from vitviz.experiments.survey_feed import Feeder, Ready
+from vitviz.files import InputFile, Names
+from vitviz.images import Picture, PictureSource
+from vitviz.models.devices import working_on
+from vitviz.models.feed import Feed
+from vitviz.models.model import Model, same_view
+from vitviz.vocabulary import Precision, Size
+
+Source = TypeVar("Source", bound=PictureSource)
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# On a CPU, a larger batch's activations fall out of cache and out of the allocator's reused memory.
+TOKENS_PER_BATCH = {"cpu": 1600}
+GPU_TOKENS_PER_BATCH = 16_000
+DECODERS = {"cpu": 1}
+GPU_DECODERS = 8
+
+
+class Feeds(list[Feed]):
+    """One for each model."""
+
+    def __init__(self, feeds: Iterable[Feed], picture: Picture) -> None:
+        super().__init__(feeds)
+        self.picture_size = picture.image.size
+
+
+class Kept:
+    """Each picture's numbers, in float64 and all of one shape."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape = shape
+        self.places: dict[str, int] = {}
+        # One buffer: a small table for each batch would pin the freed activations around it in the heap.
+        self._buffer = bytearray()
+        self._stride = 8 * int(np.prod(shape))
+
+    def add(self, names: Sequence[str], numbers: np.ndarray) -> None:
+        """The names go in last and at once, so Ctrl-C leaves a batch whole or absent."""
+        places = {name: place for place, name in enumerate(names, len(self._buffer) // self._stride)}
+        self._buffer += numbers.tobytes()
+        self.places.update(places)
+
+    def numbers(self, names: Sequence[str]) -> np.ndarray:
+        """[picture, *shape]"""
+        starts = (self.places[name] * self._stride for name in names)
+        parts = bytearray()
+        for start in starts:
+            parts += self._buffer[start : start + self._stride]
+        return np.frombuffer(parts).reshape(-1, *self.shape)
+
+    def table(self, names: Sequence[str]) -> pd.DataFrame:
+        raise NotImplementedError
+
+
+OwnRows = TypeVar("OwnRows", bound=Kept)
+
+
+@dataclass(eq=False)
+class Batched(Generic[OwnRows]):
+    """A run over many pictures. It can be left after any step, and keeps what is done."""
+
+    models: Sequence[Model]
+    size: Size = None
+    precision: Precision = "float32"
+    same_part: bool = True
+    feeder: Feeder = field(default_factory=Feeder)
+    _names: Names = field(default_factory=Names)
+    _largest_batch: int = 2**16
+    noun: ClassVar[str] = "survey"
+
+    def __post_init__(self) -> None:
+        if self.precision not in ("float32", "bfloat16"):
+            raise VitvizError(f"The precision is float32 or bfloat16; got {self.precision!r}.")
+        if len({model.name for model in self.models}) != len(self.models) or not self.models:
+            raise VitvizError(f"The {self.noun} needs at least one model, and a different name for each.")
+
+    def new_rows(self) -> OwnRows:
+        raise NotImplementedError
+
+    def measure(self, batch: list[Ready], names: list[str]) -> np.ndarray:
+        """[picture, *rows.shape]"""
+        raise NotImplementedError
+
+    @cached_property
+    def rows(self) -> OwnRows:
+        return self.new_rows()
+
+    @property
+    def done(self) -> int:
+        return len(self.rows.places)
+
+    @property
+    def skipped(self) -> list[str]:
+        return self.feeder.skipped
+
+    @property
+    def sizes(self) -> list[Size]:
+        return same_view(self.models, self.size, same_part=self.same_part)
+
+    @property
+    def settings(self) -> tuple[Any, ...]:
+        """What decides the numbers, besides the models and the pictures."""
+        return self.size, self.same_part, self.precision
+
+    def digest_of(self, file: InputFile) -> str:
+        """Of all that is read for one picture."""
+        return file.digest
+
+    def advance(self, sources: Iterable[Source | Example]) -> Generator[list[Source]]:
+        """Yields each batch's pictures once they are in the table."""
+        for model in self.models:
+            with working_on(model.network.device):
+                model.follow_changes()
+        sizes, device = self.sizes, self.models[0].network.device.type
+        budget = TOKENS_PER_BATCH.get(device, GPU_TOKENS_PER_BATCH)
+
+        def feed(picture: Picture) -> list[Feed]:
+            return Feeds((model.feed(picture, size) for model, size in zip(self.models, sizes, strict=True)), picture)
+
+        workers, ahead = DECODERS.get(device, GPU_DECODERS), budget // 100
+        with contextlib.closing(self.feeder.each_ready(sources, feed, workers, ahead)) as ready:
+            for _, alike in groupby(ready, key=lambda one: [(feed.size, feed.filled) for feed in one.feeds]):
+                for first in alike:
+                    tokens = max(feed.tokens for feed in first.feeds)
+                    batch = [first, *islice(alike, max(0, budget // tokens - 1))]  # noqa: B031 - the same group
+                    self._add(batch)
+                    yield [cast(Source, one.example.source) for one in batch]
+
+    def _add(self, batch: list[Ready]) -> None:
+        names = [self._names.unused(one.name) for one in batch]
+        self.rows.add(names, self.measure(batch, names))
+        for one in batch:
+            for note in (*one.notes, *one.feeds[0].notes):
+                tell(note)
+
+    def in_parts(self, items: list[Item], work: Callable[[list[Item]], Result], *, together: bool) -> list[Result]:
+        """`work` on as many items at a time as the device has memory for."""
+        results = []
+        while items:
+            some = items[: self._largest_batch if together else 1]
+            try:
+                results.append(work(some))
+                items = items[len(some) :]
+            except OutOfMemoryError:
+                if len(some) == 1:
+                    raise
+                self._largest_batch = len(some) // 2
+        return results
+
+    def finish(self, sources: Iterable[PictureSource | Example]) -> None:
+        """A script ends with its exception, so what is done by then goes to a file too."""
+        try:
+            for _ in self.advance(sources):
+                pass
+        except BaseException as error:
+            if self.done:
+                self._rescue(error)
+            raise
+
+    def _rescue(self, error: BaseException) -> None:
+        table = vars(error)["table"] = self.table()
+        error.add_note(f"The {self.done:,} pictures that are done are in this exception's `table`.")
+        with contextlib.suppress(OSError):  # the first error is the one to report
+            with tempfile.NamedTemporaryFile(prefix=f"vitviz-{self.noun}-", suffix=".csv", delete=False) as file:
+                file.writelines(csv_parts(table))
+            error.add_note(f"They are also saved in {file.name}, for vitviz.read_table.")
+
+    def named(self, names: Sequence[str] | None) -> Sequence[str]:
+        """By default all that are done."""
+        if not self.done:
+            raise VitvizError(self.skipped[0] if self.skipped else "There are no pictures; give at least one.")
+        return names or list(self.rows.places)
+
+    def table(self, names: Sequence[str] | None = None) -> pd.DataFrame:
+        """Of the pictures named, in that order; by default of all."""
+        table = self.rows.table(self.named(names))
+        table.attrs["skipped"] = list(self.skipped)
+        return table

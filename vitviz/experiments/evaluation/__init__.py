@@ -1,0 +1,1 @@
+"""Scoring a model's maps over a data set."""

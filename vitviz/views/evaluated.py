@@ -1,0 +1,48 @@
+"""The sources of a view whose evaluation has been run."""
+
+import contextlib
+from collections.abc import Generator, Iterable
+from dataclasses import dataclass, fields, replace
+from itertools import islice
+from typing import Any
+
+from vitviz.datasets import Example
+from vitviz.experiments.evaluation.run import Evaluation
+from vitviz.views.protocol import MASKS, Protocol, companion_files
+from vitviz.views.sources import Sources
+
+
+@dataclass(eq=False, kw_only=True)
+class Evaluated(Sources):
+    evaluation: Evaluation
+
+
+def settled(
+    protocol: Protocol, sources: Sources, run: Evaluation, examples: Iterable[Example]
+) -> tuple[Protocol, Evaluated]:
+    """For the views of a run, finished or stopped: those of the sources' pictures that are done, and what they used."""
+    pictures = [one for one in sources.pictures if one.file.name in run.rows.places]
+    names = dict.fromkeys(one.file.name for one in pictures)
+    used = dict.fromkeys(file for name in names for file in (run.masks.files_of(name) if run.masks else ()))
+    masks = [replace(file, name=file.name.removeprefix(f"{MASKS}/")) for file in used]
+    saved = {method: [file for name in names for file in own.of(name)] for method, own in run.saved.items()}
+    own = {field.name: getattr(sources, field.name) for field in fields(Sources)}
+    done = Evaluated(**own | {"pictures": pictures, "map_files": companion_files(masks, saved)}, evaluation=run)
+    labels = {one.name: one.label for one in examples if one.label is not None and one.name in names}
+    classes = run.classes if protocol.classes == "order" else protocol.classes  # some labels may not be among these
+    return protocol.changed(labels=labels, classes=classes), done.with_settings(ranges=run.feeder.ranges)
+
+
+def finished(protocol: Protocol, sources: Sources) -> Evaluation:
+    if isinstance(sources, Evaluated):
+        return sources.evaluation
+    run, examples = protocol.evaluation(sources)
+    follow(sources, run, examples, run.advance(examples))
+    return run
+
+
+def follow(sources: Sources, run: Evaluation, examples: list[Example], batches: Generator[Any]) -> None:
+    bar, shown = iter(sources.progress(examples)), 0
+    with contextlib.closing(batches):
+        for _ in batches:
+            shown += len(list(islice(bar, run.done + len(run.skipped) - shown)))

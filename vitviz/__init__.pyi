@@ -7,12 +7,16 @@ from .analysis.features import similarity as similarity
 from .analysis.features import token_norms as token_norms
 from .analysis.head_stats import head_stats as head_stats
 from .analysis.rollout import rollout as rollout
+from .analysis.score_tables import cases as cases
+from .analysis.score_tables import score_summary as score_summary
 from .analysis.tables import read_table as read_table
 from .core.trace import Trace as Trace
 from .errors import AmbiguousError as AmbiguousError
 from .errors import VitvizError as VitvizError
 from .experiments.cka import cka as cka
 from .experiments.deletion import faithfulness as faithfulness
+from .experiments.evaluation.run import Evaluation as Evaluation
+from .experiments.evaluation.run import evaluate as evaluate
 from .experiments.explain import explain as explain
 from .experiments.head_effects import head_effects as head_effects
 from .experiments.readings import layer_readings as layer_readings

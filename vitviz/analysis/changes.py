@@ -22,7 +22,7 @@ def grids_agree(first: Scene, first_grid: Grid, second: Scene, second_grid: Grid
     if first.size != second.size or ours.shape != theirs.shape:
         return False
     left, top, right, bottom = box = first.box_of(ours)
-    cell = (right - left) / ours.shape[1], (bottom - top) / ours.shape[0]
+    cell = (right - left) / ours.shape[-1], (bottom - top) / ours.shape[-2]
     return bool((abs(np.subtract(box, second.box_of(theirs))) <= TOLERANCE * np.array(cell * 2)).all())
 
 

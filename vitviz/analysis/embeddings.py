@@ -24,6 +24,7 @@ ABSENT = {
 @uses_device
 def position_similarity(model: Model) -> np.ndarray:
     """[row, col, row, col]: the cosine between each two patches' position embeddings."""
+    model.require_pictures("Position similarity")
     tokens = model.structure.layout.finest
     table = find_table(model.network.module, tokens, model.network.table_grid(tokens), learned=True)
     if table is None:
@@ -38,6 +39,7 @@ def embedding_filters(model: Model, count: int = 28) -> np.ndarray:
 
     Each has its largest entry positive and drawn as 1, and 0 drawn as ½.
     """
+    model.require_pictures("Drawing patch filters")
     filters = _patch_filters(model)
     if filters is None:
         raise VitvizError(f"{model.name} {ABSENT['filters']}.")

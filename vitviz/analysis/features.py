@@ -67,10 +67,10 @@ def _centred_along(axis: np.ndarray, trace: Trace, layer: int | None) -> np.ndar
 def _where(trace: Trace, layer: int | None) -> np.ndarray:
     """[(on the picture, on its border), patch]. A model that pads its input has patches beyond the picture."""
     grid = trace.features_of(layer).tokens.grid
-    rows, cols = grid.within(trace.scene.filled).shape
+    rows, cols = grid.within(trace.scene.filled).shape[-2:]
     masks = np.zeros((2, *grid.shape), bool)
-    masks[:, :rows, :cols] = True
-    masks[1, 1 : rows - 1, 1 : cols - 1] = False
+    masks[..., :rows, :cols] = True
+    masks[1, ..., 1 : rows - 1, 1 : cols - 1] = False
     return masks.reshape(2, -1)
 
 

@@ -1,6 +1,6 @@
 """How far, how widely and how much at extra tokens each head looks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
 
@@ -11,24 +11,32 @@ from torch import Tensor
 
 from vitviz.core.attention import LOG2_E, Attention, Factored
 from vitviz.core.layer import Placement
-from vitviz.core.tokens import Tokens
+from vitviz.core.tokens import NO_CELL, Tokens
 from vitviz.core.trace import Trace
 from vitviz.core.windows import Windowed
 from vitviz.precision import full_precision
 from vitviz.vocabulary import Point
 
 STATISTICS = ("distance", "distance_renormalized", "entropy", "extra_share")
+SLICE_AXES = {"slice_distance": 0}
+SPECTROGRAM_AXES = {"frequency_distance": 0, "time_distance": 1}
+
+
+def own_axes(rank: int, *, is_spectrogram: bool) -> dict[str, int]:
+    """The axes that are not like the others, by the name of the distance along each."""
+    return SLICE_AXES if rank == 3 else SPECTROGRAM_AXES if is_spectrogram else {}
 
 
 def head_stats(trace: Trace) -> pd.DataFrame:
     """A row for each head. Distances are in input pixels and entropy in nats; see docs/methods.md."""
-    meter_for = cache(lambda placement: HeadMeter(placement, trace.scene.filled, torch.device("cpu")))
+    axes = own_axes(len(trace.grid), is_spectrogram=trace.scene.is_spectrogram)
+    meter_for = cache(lambda placement: HeadMeter(placement, trace.scene.filled, torch.device("cpu"), axes.values()))
     computed = [
         layer.attention.within if isinstance(layer.attention, Windowed) else layer.attention for layer in trace.layers
     ]
     measured = [meter_for(layer.placement).measure(own)[0] for layer, own in zip(trace.layers, computed, strict=True)]
     values = torch.cat(measured).double().numpy()
-    return pd.DataFrame(head_columns(trace.heads) | dict(zip(STATISTICS, values.T, strict=True)))
+    return pd.DataFrame(head_columns(trace.heads) | dict(zip((*STATISTICS, *axes), values.T, strict=True)))
 
 
 def head_columns(heads: Sequence[int]) -> dict[str, np.ndarray]:
@@ -41,17 +49,22 @@ def head_columns(heads: Sequence[int]) -> dict[str, np.ndarray]:
 class HeadMeter:
     """Padding, and cells on a blank part of the input, are no queries; as keys they count as extra tokens."""
 
-    def __init__(self, placement: Placement, filled: tuple[int, int], device: torch.device) -> None:
+    def __init__(
+        self, placement: Placement, filled: tuple[int, ...], device: torch.device, axes: Iterable[int] = ()
+    ) -> None:
+        """The distance along each of `axes` alone comes after the other statistics."""
+        self._axes = list(axes)
         windows = self._windows = placement.windows
         self._queries, self._is_query = _slots(placement.queries, windows.queries if windows else None, filled, device)
         self._keys, self._is_key = _slots(placement.keys, windows.keys if windows else None, filled, device)
         self._extras = torch.nonzero(~self._is_key[0])[:, 0]
-        self._rows, self._distances = slice(0), torch.empty(0)
+        self._rows, self._distances = slice(0), list[Tensor]()
 
     @full_precision()
     def measure(self, attention: Attention, values: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         """[head, statistic] of attention as the model computed it; and, given values, weights · values too."""
-        weighted_logs, on_extras, on_patches, distance = self._keys.new_empty(4, *attention.shape[:2])
+        sums = self._keys.new_empty(4 + len(self._axes), *attention.shape[:2])
+        weighted_logs, on_extras, on_patches, distance, *along = sums
         output = None if values is None else values.new_empty(*attention.shape[:2], values.shape[-1])
         window_of = self._window_of(attention.shape[0])
         for heads, rows in attention.cuts():
@@ -63,17 +76,20 @@ class HeadMeter:
             if window_of is None:
                 on_extras[heads, rows] = weights.index_select(-1, self._extras).sum(-1)
                 weights.index_fill_(-1, self._extras, 0)
-                distances = self._distances_from(rows)
             else:
                 is_key = self._is_key[window_of[heads], None]
                 on_extras[heads, rows] = (weights * ~is_key).sum(-1)
                 weights.mul_(is_key)
-                distances = self._distances_from(rows)[window_of[heads]]
+            windows = slice(None) if window_of is None else window_of[heads]
+            distances, *apart = (one[windows] for one in self._distances_from(rows))
+            for own, lengths in zip(along, apart, strict=True):
+                own[heads, rows] = (weights * lengths).sum(-1)
             on_patches[heads, rows] = weights.sum(-1)
             distance[heads, rows] = weights.mul_(distances).sum(-1)
         total = on_extras + on_patches
         entropy = total.log() - weighted_logs / total / LOG2_E
-        each = torch.stack([distance / total, distance / on_patches, entropy, on_extras / total, total], -1)
+        usual = distance / total, distance / on_patches, entropy, on_extras / total
+        each = torch.stack([*usual, *(own / total for own in along), total], -1)
         each = (each[:, None] if self._windows is None else each[self._windows.folded])[:, self._is_query]
         each, counts = each[..., :-1], each[..., -1:] != 0  # a fully masked query attends to nothing
         means = each.where(counts, 0).sum(1) / counts.sum(1)
@@ -88,26 +104,27 @@ class HeadMeter:
         window_of[self._windows.folded] = torch.arange(self._windows.folded.shape[1], device="cpu")
         return window_of
 
-    def _distances_from(self, rows: slice) -> Tensor:
-        """[window, query, key]"""
+    def _distances_from(self, rows: slice) -> list[Tensor]:
+        """[window, query, key] within the frame, and then along each of its own axes."""
         if rows != self._rows:
-            (y, x), (key_y, key_x) = self._queries[:, rows, None].unbind(-1), self._keys[:, None].unbind(-1)
-            self._rows, self._distances = rows, torch.hypot(y - key_y, x - key_x)
+            places = zip(self._queries[:, rows, None].unbind(-1), self._keys[:, None].unbind(-1), strict=True)
+            apart = [query - key for query, key in places]
+            self._rows, self._distances = rows, [torch.hypot(*apart[-2:]), *(apart[axis].abs() for axis in self._axes)]
         return self._distances
 
 
 def _slots(
-    tokens: Tokens, slots: Tensor | None, filled: tuple[int, int], device: torch.device
+    tokens: Tokens, slots: Tensor | None, filled: tuple[int, ...], device: torch.device
 ) -> tuple[Tensor, Tensor]:
-    """[window, slot, (y, x)] in input pixels, and which slots hold a patch of the picture."""
-    cells = tokens.cells[None] if slots is None else slots.numpy()
+    """[window, slot, axis] in input pixels, and which slots hold a patch of the picture."""
+    cells = tokens.cells[None] if slots is None else np.append(tokens.cells, NO_CELL)[slots.numpy()]
     centres = tokens.grid.centres()[cells].astype(np.float32)
     is_patch = (cells >= 0) & (centres - np.divide(tokens.grid.pitch, 2) < filled).all(-1)
     return torch.from_numpy(centres).to(device), torch.from_numpy(is_patch).to(device)
 
 
 @lru_cache(256)
-def uniform_stats(placement: Placement, filled: tuple[int, int]) -> np.ndarray:
+def uniform_stats(placement: Placement, filled: tuple[int, ...]) -> np.ndarray:
     """The statistics of a head that attends alike to every key that each query may see."""
     windows, visible = placement.windows, placement.visible
     shape = (
@@ -123,12 +140,12 @@ def uniform_stats(placement: Placement, filled: tuple[int, int]) -> np.ndarray:
     return HeadMeter(one_head, filled, torch.device("cpu")).measure(Factored(query, key, bias))[0][0].double().numpy()
 
 
-def patch_distance(trace: Trace, layer: int, query: tuple[int, int] | Point) -> np.ndarray:
-    """[head]: one patch's mean attention distance in input pixels, renormalised over the patches."""
+def patch_distance(trace: Trace, layer: int, query: tuple[int, ...] | Point) -> np.ndarray:
+    """[head]: one patch's mean attention distance in input pixels, within the frame and renormalised over the patches."""
     queries, keys = (tokens.grid for tokens in trace.ends(layer, "from"))
     maps = trace.maps(layer, query).reshape(-1, keys.count).astype(float)
     centre = queries.centres().reshape(*queries.shape, -1)[trace.cell_of(query, queries)]
-    return maps @ np.linalg.norm(keys.centres() - centre, axis=1) / maps.sum(1).clip(min=1e-300)
+    return maps @ np.linalg.norm((keys.centres() - centre)[:, -2:], axis=1) / maps.sum(1).clip(min=1e-300)
 
 
 @lru_cache(64)

@@ -27,7 +27,7 @@ def sink_patches(trace: Trace, layer: int) -> np.ndarray:
         return np.zeros(own.keys.grid.shape, bool)
     patches = own.queries.patches
     step = (len(patches) // SINK_QUERIES) | 1
-    if step > 1 and own.queries.grid.shape[1] % step == 0:  # or the queries would fall in the same few columns
+    if step > 1 and own.queries.grid.shape[-1] % step == 0:  # or the queries would fall in the same few columns
         step += 2
     weights = own.attention.weights(slice(int(patches.min()), int(patches.max()) + 1, step))
     typical = np.median(own.keys.on_grid(weights.mean(0).numpy()), axis=0)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from vitviz.analysis.columns import COUNTS, GEOMETRY, LABEL, NAMES, NUMBERS, UNIFORM
-from vitviz.analysis.head_stats import STATISTICS, head_stats, uniform_stats
+from vitviz.analysis.head_stats import head_stats, uniform_stats
 from vitviz.analysis.spreadsheets import TEXTS, checked_rows, line_count
 from vitviz.core.layer import Placement
 from vitviz.core.trace import Trace
@@ -24,12 +24,12 @@ LARGE = 1_000_000
 """Rows from which each name is held once, not once a row."""
 
 
-def layer_numbers(layers: Sequence[Placement], filled: tuple[int, int], *, with_uniform: bool) -> np.ndarray:
+def layer_numbers(layers: Sequence[Placement], filled: tuple[int, ...], *, with_uniform: bool) -> np.ndarray:
     """[head, number]: what a plot needs besides the statistics, so that a saved table needs no model."""
     rows = [
         [
-            *keys.grid.shape,
-            *keys.grid.pitch,
+            *keys.grid.shape[-2:],
+            *keys.grid.pitch[-2:],
             len(keys.extras),
             keys.registers,
             *(uniform_stats(layer, filled) if with_uniform else ()),
@@ -44,10 +44,11 @@ def table_of(trace: Trace) -> pd.DataFrame:
     """One picture's statistics in a survey's form."""
     layers = [layer.placement for layer in trace.layers]
     is_plain = all(layer.is_plain for layer in layers) and trace.scene.filled == trace.input.shape[1:]
-    numbers = layer_numbers(layers, trace.scene.filled, with_uniform=not is_plain)
+    numbers = layer_numbers(layers, trace.scene.filled, with_uniform=not is_plain or len(trace.grid) > 2)
     columns = dict(zip((*GEOMETRY, *UNIFORM), numbers.T, strict=False))
-    table = head_stats(trace).assign(image=trace.name, model=trace.model_name, **columns)
-    return table[[*NAMES, "layer", "head", *STATISTICS, *columns]].astype(dict.fromkeys(COUNTS, int))
+    statistics = head_stats(trace)
+    table = statistics.assign(image=trace.name, model=trace.model_name, **columns)
+    return table[[*NAMES, *statistics, *columns]].astype(dict.fromkeys(COUNTS, int))
 
 
 def name_dtype(rows: int) -> pd.StringDtype:

@@ -1,6 +1,7 @@
 """Can a map be trusted? Delete patches in its order and watch the prediction."""
 
 from collections.abc import Sequence
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from vitviz.experiments.evidence.request import Request
 from vitviz.experiments.evidence.targets import Class, Question
 from vitviz.experiments.explain import METHODS
 from vitviz.experiments.run_columns import run_columns
-from vitviz.images import Box, PictureSource, open_picture
+from vitviz.images import Box, PictureSource, ReadingKeywords
 from vitviz.models.labels import class_index
 from vitviz.models.model import Model, uses_device
 from vitviz.vocabulary import COMPARED, MAP_NAMES, Ranking, Size
@@ -33,6 +34,7 @@ def faithfulness(
     size: Size = None,
     crop: Box | None = None,
     seed: int = 0,
+    **reading: Unpack[ReadingKeywords],
 ) -> pd.DataFrame:
     """method, order, fraction, probability, gap: deletion curves for a class, by default the predicted one.
 
@@ -43,7 +45,7 @@ def faithfulness(
     labels = model.require_labels()
     if not methods or not set(methods) <= MAP_NAMES.keys():
         raise VitvizError(f"The methods are a list of some of {', '.join(MAP_NAMES)}; got {methods!r}.")
-    picture = open_picture(image)
+    picture = model.open(image, **reading)
     trace = model.trace(picture, size=size, crop=crop)
     index = trace.predicted if target is None else class_index(target, labels)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import Unpack
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from vitviz.experiments.evidence.legrad import legrad
 from vitviz.experiments.evidence.libra import libra
 from vitviz.experiments.evidence.request import Explanation, Request
 from vitviz.experiments.evidence.targets import Question, Target
-from vitviz.images import Box, PictureSource, open_picture
+from vitviz.images import Box, PictureSource, ReadingKeywords
 from vitviz.models.model import Model, uses_device
 from vitviz.vocabulary import Method, Size
 
@@ -40,14 +41,24 @@ def explain(
     size: Size = None,
     crop: Box | None = None,
     heads_off: Iterable[tuple[int, int]] = (),
+    **reading: Unpack[ReadingKeywords],
 ) -> np.ndarray:
     """[row, col] on the trace's grid: evidence for `target`, or for it and not `against`.
 
     Each is a class, one of `trace.detections`, or a function from what the module returns to one number. `layers`
     is the first and last layer, both included; by default the method's own.
     """
+    picture = model.open(image, **reading)
     found = explain_each(
-        model, image, [target], against=against, method=method, layers=layers, size=size, crop=crop, heads_off=heads_off
+        model,
+        picture,
+        [target],
+        against=against,
+        method=method,
+        layers=layers,
+        size=size,
+        crop=crop,
+        heads_off=heads_off,
     )
     return found.values[0]
 
@@ -65,6 +76,7 @@ def explain_each(
     crop: Box | None = None,
     heads_off: Iterable[tuple[int, int]] = (),
     signed: bool = False,
+    **reading: Unpack[ReadingKeywords],
 ) -> Explanation:
     """A map for each target, with the passes shared where the method allows.
 
@@ -75,7 +87,7 @@ def explain_each(
         raise VitvizError(f"There is no method {method!r}; choose {', '.join(METHODS)}.")
     questions = [Question(model, target, against) for target in targets]
     chosen = None if layers is None else layer_range(layers, len(model.heads))
-    feed = model.feed(open_picture(image), size, crop)
+    feed = model.feed(model.open(image, **reading), size, crop)
     off = model.switched_off(model.layout_at(feed.size), heads_off)
     if not (signed and method == "combined"):
         return METHODS[method](Request(model, feed.batch, questions, chosen, off))

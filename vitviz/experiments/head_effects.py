@@ -1,7 +1,7 @@
 """Which heads decide a class: estimated from one backward pass, or found by switching each off."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 import torch
@@ -13,7 +13,7 @@ from vitviz.core.trace import Trace
 from vitviz.experiments.evidence.gradients import GradientPass
 from vitviz.experiments.evidence.targets import Class, target_index
 from vitviz.experiments.run_columns import run_columns
-from vitviz.images import Box, PictureSource, open_picture
+from vitviz.images import Box, PictureSource, ReadingKeywords
 from vitviz.models.labels import class_index, short_label
 from vitviz.models.model import Model, uses_device
 from vitviz.vocabulary import Size
@@ -31,6 +31,7 @@ def head_effects(
     progress: Progress = iter,
     size: Size = None,
     crop: Box | None = None,
+    **reading: Unpack[ReadingKeywords],
 ) -> pd.DataFrame:
     """layer, head, effect, exact: how far the class's logit falls with that head off.
 
@@ -38,7 +39,7 @@ def head_effects(
     of those, as tqdm does. Further columns name the model, image, target and input size.
     """
     model.require_labels()
-    picture = open_picture(image)
+    picture = model.open(image, **reading)
     feed = model.feed(picture, size, crop)
     index, effects = _exact(model, feed.batch, target, progress) if exact else _estimated(model, feed.batch, target)
     table = pd.DataFrame(head_columns(model.heads) | {"effect": effects.cpu().double().numpy(), "exact": exact})
@@ -56,7 +57,7 @@ def _estimated(model: Model, pixels: Tensor, target: Class) -> tuple[int, Tensor
 
 
 def _exact(model: Model, pixels: Tensor, target: Class, progress: Progress) -> tuple[int, Tensor]:
-    logits, layout = model.output(pixels)[0], model.layout_at((pixels.shape[2], pixels.shape[3]))
+    logits, layout = model.output(pixels)[0], model.layout_at(tuple(pixels.shape[2:]))
     index = target_index(model, logits, target)
     heads = [(layer, head) for layer, count in enumerate(model.heads) for head in range(count)]
     without = [model.output(pixels, model.switched_off(layout, [head]))[0, index] for head in progress(heads)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from torch import Tensor
 from vitviz.capture.moments import StartsAt
 from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
-from vitviz.images import Box, PictureSource
+from vitviz.images import Box, PictureSource, ReadingKeywords
 from vitviz.models.features import Output
 from vitviz.models.labels import short_label
 from vitviz.models.model import Model, uses_device
@@ -41,12 +41,13 @@ def layer_readings(
     size: Size = None,
     crop: Box | None = None,
     heads_off: Iterable[tuple[int, int]] = (),
+    **reading: Unpack[ReadingKeywords],
 ) -> pd.DataFrame:
     """A row for each layer and class: the score that the head would give if that layer were the last.
 
     It is a reading, and only the last layer's is the model's prediction. Layers of another grid or width are left out.
     """
-    return readings_table(model, model.trace(image, size=size, crop=crop, heads_off=heads_off))
+    return readings_table(model, model.trace(image, size=size, crop=crop, heads_off=heads_off, **reading))
 
 
 def readings_table(model: Model, trace: Trace) -> pd.DataFrame:
@@ -55,16 +56,22 @@ def readings_table(model: Model, trace: Trace) -> pd.DataFrame:
     layer, index = np.indices(scores.shape).reshape(2, -1)
     columns = {"layer": np.take(layers, layer), "class": index, "label": np.take(labels, index)}
     score = "probability" if trace.has_probabilities else "value"
-    _, height, width = trace.input.shape
+    height, width = trace.input.shape[-2:]
     about = {"model": model.name, "image": trace.name, "input_height": height, "input_width": width}
     return pd.DataFrame(columns | {score: scores.flatten()} | about)
 
 
 def patch_readings(
-    model: Model, image: PictureSource, layer: int = -1, *, size: Size = None, crop: Box | None = None
+    model: Model,
+    image: PictureSource,
+    layer: int = -1,
+    *,
+    size: Size = None,
+    crop: Box | None = None,
+    **reading: Unpack[ReadingKeywords],
 ) -> np.ndarray:
     """[row, col, class]: the score that the head would give if every token were that patch, after that layer."""
-    trace = model.trace(image, size=size, crop=crop)
+    trace = model.trace(image, size=size, crop=crop, **reading)
     return next(_read_patches(model, trace, [layer]))
 
 
@@ -119,7 +126,7 @@ def _logits_by_layer(model: Model, trace: Trace, layers: list[int]) -> np.ndarra
 
 
 def _last_output(model: Model, trace: Trace) -> Output:
-    return model.layout_at((trace.input.shape[1], trace.input.shape[2])).outputs[-2]
+    return model.layout_at(trace.input.shape[1:]).outputs[-2]
 
 
 def _with_channels_last(output: Output) -> list[int]:

@@ -13,6 +13,6 @@ def run_columns(model: Model, picture: Picture, target: int, size: tuple[int, ..
         "task": model.task,
         "image": picture.name,
         "target": short_label(model.require_labels()[target]),
-        "input_height": size[0],
-        "input_width": size[1],
+        "input_height": size[-2],
+        "input_width": size[-1],
     }

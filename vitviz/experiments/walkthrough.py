@@ -1,7 +1,7 @@
 """The values inside a forward pass, step by step. They are read off the real pass, not computed again."""
 
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from vitviz.core.tokens import CLS
 from vitviz.core.trace import Trace
 from vitviz.errors import UnsupportedModelError
 from vitviz.experiments.steps import Block, Recorder, Values
-from vitviz.images import Box, PictureSource, open_picture
+from vitviz.images import Box, PictureSource, ReadingKeywords
 from vitviz.models.model import Model, uses_device
 from vitviz.models.positions import find_table
 from vitviz.vocabulary import Size
@@ -52,8 +52,16 @@ class Walkthrough:
 
 
 @uses_device
-def walk_through(model: Model, image: PictureSource, *, size: Size = None, crop: Box | None = None) -> Walkthrough:
-    picture = open_picture(image)
+def walk_through(
+    model: Model,
+    image: PictureSource,
+    *,
+    size: Size = None,
+    crop: Box | None = None,
+    **reading: Unpack[ReadingKeywords],
+) -> Walkthrough:
+    model.require_pictures("The walk-through")
+    picture = model.open(image, **reading)
     trace = model.trace(picture, size=size, crop=crop)
     if not trace.is_plain:
         raise UnsupportedModelError(

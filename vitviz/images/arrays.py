@@ -25,6 +25,16 @@ def as_numpy(array: Array) -> np.ndarray:
     return (array.float() if array.is_floating_point() else array).numpy()
 
 
+def arranged(array: Array, slices: int | None) -> Array:
+    """In vitviz's order of axes, where its shape tells that it has another. `slices` is how many the model takes."""
+    if array.ndim == (5 if slices else 4) and len(array) == 1:  # a batch of one
+        array = array[0]
+    if slices and array.ndim == 3 and len(array) not in (1, 3) and array.shape[2] != 3:
+        return array[None]
+    has_frames_first = array.ndim == 4 and len(array) == slices != array.shape[1] and array.shape[1] in (1, 3)
+    return array.swapaxes(0, 1) if has_frames_first else array
+
+
 def is_photo(array: np.ndarray) -> bool:
     return array.dtype == np.uint8 and array.size > 0 and array.ndim > 1 and array.shape[2:] in ((), (1,), (3,), (4,))
 

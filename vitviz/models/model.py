@@ -235,6 +235,10 @@ class Model:
             raise VitvizError(f"{self.name} has no class to explain. {self.network.why_no_predictions} {hint}".strip())
         return self.labels
 
+    def require_pictures(self, what: str) -> None:
+        if self.slices:
+            raise VitvizError(f"{what} is for models of pictures, and {self.name} takes clips or volumes.")
+
     def open(self, source: PictureSource, **reading: Unpack[ReadingKeywords]) -> Picture:
         return open_picture(source, slices=self.slices, **reading)
 

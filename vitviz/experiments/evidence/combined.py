@@ -94,5 +94,6 @@ def _softened(values: np.ndarray) -> np.ndarray:
 
 
 def _without_spikes(values: np.ndarray) -> np.ndarray:
-    neighbours = maximum_filter(values, footprint=[[1, 1, 1], [1, 0, 1], [1, 1, 1]], mode="mirror")
+    around = np.pad(np.zeros((1,) * values.ndim), 1, constant_values=1)
+    neighbours = maximum_filter(values, footprint=around, mode="mirror")
     return np.minimum(values, neighbours + MOST_ABOVE_NEIGHBOURS)

@@ -32,7 +32,7 @@ class GradientPass:
         """Nothing before the input of the layer `since` is kept, or has a gradient."""
         self.calls: dict[int, Call] = {}
         self._blocks: list[Block | None] = []
-        self.layout = model.layout_at((pixels.shape[2], pixels.shape[3]))
+        self.layout = model.layout_at(tuple(pixels.shape[2:]))
         skipped = self.layout.calls[since - 1][-1] + 1 if since else 0
         calls = EachCall(lambda call: call.number < skipped or self.calls.setdefault(call.number, call))
         blocks = BlockInputs(lambda *own: self._blocks.append(Block(*own) if len(self._blocks) >= since else None))

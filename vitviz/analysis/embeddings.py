@@ -43,6 +43,8 @@ def embedding_filters(model: Model, count: int = 28) -> np.ndarray:
     filters = _patch_filters(model)
     if filters is None:
         raise VitvizError(f"{model.name} {ABSENT['filters']}.")
+    if model.network.preprocessing.medium == "spectrogram":  # shown with the low frequencies at the bottom
+        filters = filters.flip(-2)
     flat = filters.flatten(1).cpu().double()
     components = torch.linalg.eigh(flat.T.cov()).eigenvectors.T.flip(0)[: min(count, len(flat) - 1)]
     components /= components.gather(1, components.abs().argmax(1, keepdim=True))

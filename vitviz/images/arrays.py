@@ -84,8 +84,9 @@ def shown_as(picture: Picture, show: Image.Image | Array) -> Picture:
         pixels = pixels[..., None]
     elif pixels.shape[-1:] not in ((1,), (3,)):
         pixels = np.moveaxis(pixels, 0, -1)
+    height, width = picture.shape[-2:]
     fits = pixels.ndim == rank + 1 and pixels.shape[-1] in (1, 3) and pixels.shape[:-3] == picture.shape[1:-2]
-    if not fits or not np.isclose(np.divide(*pixels.shape[-3:-1]), np.divide(*picture.shape[-2:]), rtol=0.02):
+    if not fits or not np.isclose(pixels.shape[-3] / pixels.shape[-2], height / width, rtol=0.02):
         raise PictureError(
             f"show= has the shape {given}, and the input {list(picture.shape)}; give a grey or RGB picture of the "
             "same ground, in the same proportions."

@@ -84,3 +84,10 @@ def read_pair(text: str, form: str) -> tuple[int, int]:
     if found := re.fullmatch(r"\(?(-?\d+)\s*[,.:]\s*(-?\d+)\)?", text.strip()):
         return int(found[1]), int(found[2])
     raise VitvizError(f"{text!r} is not a pair of whole numbers; write it as {form}.")
+
+
+def read_numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.strip("()[] ").replace(",", " ").split()]
+    except ValueError as error:
+        raise VitvizError(f"{text!r} is not a list of numbers; write it as 0.5 or as 0.485,0.456,0.406.") from error

@@ -25,7 +25,8 @@ Content = bytes | IO[bytes]
 @dataclass(frozen=True, eq=False)
 class InputFile:
     name: str
-    source: Path | bytes = field(repr=False)
+    source: "Path | bytes | tuple[InputFile, ...]" = field(repr=False)
+    """Several files are the slices of one scan."""
 
     @classmethod
     def of(cls, source: "Self | str | os.PathLike[str] | bytes") -> Self:
@@ -38,7 +39,20 @@ class InputFile:
         path = Path(source).expanduser()
         return cls(as_text(path.name), path)
 
+    @property
+    def parts(self) -> "tuple[InputFile, ...]":
+        return self.source if isinstance(self.source, tuple) else (self,)
+
+    @property
+    def place(self) -> Path | None:
+        """Its path, or the folder of its parts."""
+        first = self.parts[0].source
+        return None if not isinstance(first, Path) else first.parent if isinstance(self.source, tuple) else first
+
     def open(self) -> BinaryIO:
+        """Of several files, the first."""
+        if isinstance(self.source, tuple):
+            return self.source[0].open()
         if isinstance(self.source, bytes):
             return io.BytesIO(self.source)
         try:
@@ -70,6 +84,8 @@ class InputFile:
 
     @cached_property
     def digest(self) -> str:
+        if isinstance(self.source, tuple):
+            return digest_of("".join(sorted(part.digest for part in self.source)).encode())
         with self.open() as stream:
             return digest_of(stream)
 

@@ -4,62 +4,15 @@ import heapq
 import os
 import random
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TypeVar
 
-from vitviz.errors import VitvizError, tell
-from vitviz.files import InputFile, Names, as_text
+from vitviz.errors import VitvizError
+from vitviz.files import InputFile, Names
 from vitviz.images import PictureSource
-from vitviz.images.formats import FORMAT_NAMES, SUFFIXES, is_picture_content
+from vitviz.images.listing import pictures_in
 
 Item = TypeVar("Item")
-
-
-def is_picture(file: InputFile) -> bool:
-    """By its name, so that a damaged picture is reported, or by its content, so that a misnamed one counts."""
-    path = PurePosixPath(file.name)
-    if any(map(_is_hidden, path.parts)):
-        return False
-    if path.suffix.lower() in SUFFIXES:
-        return True
-    try:
-        with file.open() as stream:
-            return is_picture_content(stream)
-    except Exception:
-        return False
-
-
-def pictures_in(folder: Path) -> list[InputFile]:
-    """Every picture below `folder`, once each, named by its path from there."""
-    found: dict[Path, InputFile] = {}
-    for name in sorted(path.relative_to(folder).as_posix() for path in _files_below(folder, set())):
-        if is_picture(file := InputFile(as_text(name), folder / name)):
-            found.setdefault((folder / name).resolve(), file)
-    if not found:
-        raise VitvizError(f"{folder} holds no pictures; name a folder of {FORMAT_NAMES} files.")
-    return list(found.values())
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
-
-
-def _files_below(folder: Path, seen: set[Path], above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Links are followed, but into no folder twice, and never upwards."""
-    real = folder.resolve()
-    if real in seen or real in above:
-        return
-    seen.add(real)
-    try:
-        paths = sorted(folder / entry.name for entry in os.scandir(folder) if not _is_hidden(entry.name))
-    except OSError as error:
-        tell(f"Skipped: cannot list {folder} ({error.strerror}).")
-        return
-    for path in paths:
-        if os.path.isfile(path):  # noqa: PTH113 - never raises
-            yield path
-        elif os.path.isdir(path):  # noqa: PTH112
-            yield from _files_below(path, seen, above.union(real.parents))
 
 
 def each_picture(sources: PictureSource | Iterable[PictureSource]) -> Iterator[PictureSource]:

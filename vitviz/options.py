@@ -1,11 +1,12 @@
-"""How a map is coloured, and how a figure is set on the page."""
+"""How a file is read, how a map is coloured, and how a figure is set on the page."""
 
 import re
+from numbers import Integral
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypedDict
 
 from pydantic import Field, field_validator, model_validator
 
-from vitviz.declaration import Options, Spelled
+from vitviz.declaration import Options, Spelled, read_numbers
 from vitviz.errors import VitvizError, did_you_mean
 
 if TYPE_CHECKING:
@@ -33,6 +34,59 @@ VENUES = {
     )
 }
 PER_INCH = {"in": 1, "mm": 25.4, "cm": 2.54, "pt": 72.27}  # TeX's point, as \the\columnwidth prints it
+
+
+class Reading(Options):
+    """For files that hold more than a photo. None leaves the choice to the file."""
+
+    bands: Annotated[tuple[int, ...] | None, Spelled(read=read_numbers)] = Field(
+        None,
+        title="Bands",
+        description="The band to show as grey, or three as red, green and blue, as 4,3,2. They count from 1.",
+    )
+    window: Annotated[tuple[float, ...] | None, Spelled(read=read_numbers)] = Field(
+        None, title="Window", description="The values to show as black and white, as -160,240."
+    )
+    normalized: Annotated[bool | None, Spelled("--normalized/--not-normalized")] = Field(
+        None,
+        title="Its values are",
+        description="The file holds the model's input, fed as it is; or floats from 0 to 1, to be preprocessed.",
+    )
+    frames: Annotated[tuple[int, ...] | None, Spelled(read=read_numbers)] = Field(
+        None,
+        title="Frame",
+        description="The frame or slice for a picture model, from 0; or a clip's start and step, as 40,2.",
+    )
+    orientation: str | None = Field(
+        None,
+        title="Orientation",
+        description="Towards which sides a scan's three axes run. By default RAS, and SPL (axial) for a picture model.",
+    )
+
+    def keywords(self) -> dict[str, Any]:
+        """Those that are set, as `Model.trace` takes them."""
+        return {name: value for name, value in self if value is not None}
+
+    @field_validator("bands", "frames", mode="before")
+    @classmethod
+    def _is_listed(cls, numbers: Any) -> Any:
+        return (numbers,) if isinstance(numbers, Integral) else numbers
+
+    @model_validator(mode="after")
+    def _can_be_read(self) -> Self:
+        if self.bands is not None and (len(self.bands) not in (1, 3) or min(self.bands) < 1):
+            raise VitvizError(f"Name one band or three, counted from 1; got {list(self.bands)}.")
+        if self.window is not None and (len(self.window) != 2 or self.window[0] == self.window[1]):
+            raise VitvizError(f"A window is two different values, for black and white; got {list(self.window)}.")
+        frames = self.frames
+        if frames is not None and (len(frames) not in (1, 2) or min(frames) < 0 or 0 in frames[1:]):
+            raise VitvizError(f"Give frames as a number from 0, or as a start and a step above 0; got {list(frames)}.")
+        codes = self.orientation
+        if codes is not None and sorted(codes.translate(str.maketrans("LPI", "RAS"))) != sorted("RAS"):
+            raise VitvizError(
+                f"An orientation has R or L, A or P, and S or I, in any order, as RAS; got {codes!r:.20}."
+            )
+        return self
 
 
 class Display(Options):

@@ -1,5 +1,6 @@
 """Values that Pillow cannot hold as they are: deeper than 8 bits, or among other bands."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Self
@@ -17,7 +18,7 @@ OPAQUE = (1, 255, 4095, 65535)
 @dataclass(frozen=True, eq=False)
 class Deep:
     values: np.ndarray
-    """[y, x, band]"""
+    """[y, x, band] or [frame, y, x, band]"""
     colours: tuple[int, ...] = (0,)
     """The grey band, or the red, green and blue ones."""
     alpha: int | None = None
@@ -28,6 +29,32 @@ class Deep:
     """The range that its bit depth gives, which no set changes."""
     declared: Range | None = None
     """The range that its tags give. Some programs write each picture's own extremes there, so a set joins them."""
+    window: Range | None = None
+    """The range that the user gave, or a scanner, which no set changes."""
+    curve: Callable[[np.ndarray], np.ndarray] | None = None
+    """Gives the brightness from 0 to 1, where a header's is no straight line over `window`."""
+    names_colours: bool = True
+    """Whether three `colours` are known to be red, green and blue."""
+
+    @classmethod
+    def of_rgb(cls, values: np.ndarray) -> Self:
+        return cls(values, colours=(0, 1, 2), fixed=(0, 255))
+
+    @classmethod
+    def of_bands(cls, values: np.ndarray) -> Self:
+        """Where nothing is known of them."""
+        colours = (0, 1, 2) if values.shape[-1] >= 3 else (0,)
+        return cls(values, colours, fixed=(0, 255) if values.dtype == np.uint8 else None, names_colours=False)
+
+    @property
+    def is_rgb(self) -> bool:
+        """Whether it is shown exactly as it is, so that the picture holds all that the values do."""
+        is_8_bit = self.values.dtype == np.uint8 and self.values.shape[-1] == 3 and self.fixed == (0, 255)
+        is_changed = self.window or self.inverted or self.no_data is not None
+        return is_8_bit and self.colours == (0, 1, 2) and not is_changed
+
+    def each_frame(self) -> list[Self]:
+        return [replace(self, values=frame) for frame in self.values] if self.values.ndim == 4 else [self]
 
     @property
     def numbers(self) -> Numbers:
@@ -35,26 +62,27 @@ class Deep:
 
     def upright(self, orientation: int) -> Self:
         """By the Orientation tag of TIFF and EXIF."""
-        values = self.values.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else self.values
+        values = self.values.swapaxes(-3, -2) if orientation in (5, 6, 7, 8) else self.values
         down, across = -1 if orientation in (3, 4, 7, 8) else 1, -1 if orientation in (2, 3, 6, 7) else 1
-        return replace(self, values=values[::down, ::across])
+        return replace(self, values=values[..., ::down, ::across, :])
 
     def extent(self) -> Extent | None:
         """None where it has no bearing on a range."""
-        if self.fixed:
+        if self.fixed or self.window:
             return None
         if self.declared:
             return Extent(self.numbers, *self.declared, declared=True)
-        shown = (self._shown(self.values[rows]) for rows in self._strips())
+        shown = (self._shown(one.values[rows]) for one in self.each_frame() for rows in one._strips())
         extents = [Extent.of(self.numbers, values) for values in shown if values.size]
         return reduce(Extent.joined, extents) if extents else None
 
     def image(self, black: float, white: float) -> Image.Image:
-        """8-bit RGB, on white where it is transparent, and black where it has no data."""
+        """One frame in 8-bit RGB, on white where it is transparent, and black where it has no data."""
         image, opaque = Image.new("RGB", self.values.shape[1::-1]), self._opaque()
         for rows in self._strips():
             values = self.values[rows][..., self.colours]
-            light = ((values.astype(np.float64) - black) / (white - black)).clip(0, 1)
+            light = self.curve(values) if self.curve else (values.astype(np.float64) - black) / (white - black)
+            light = light.clip(0, 1)
             light = np.nan_to_num(1 - light if self.inverted else light, copy=False)
             if self.no_data is not None:
                 light[self._is_no_data(values).all(-1)] = 0

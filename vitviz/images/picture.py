@@ -1,12 +1,15 @@
 """An opened input: how it looks, and its true values where 8-bit RGB cannot hold them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
 from einops import rearrange
 from PIL import Image
+
+from vitviz.options import Reading
 
 Units = Literal["input", "fractions", "file"]
 """Values are a model's input as it is, or run from 0 to 1 as a photo's do, or are those that a file holds."""
@@ -21,6 +24,8 @@ class Window:
     bands: tuple[int, ...]
     black: tuple[float, ...]
     white: tuple[float, ...]
+    curve: Callable[[np.ndarray], np.ndarray] | None = None
+    """From 0 to 1 as the values rise, where a scan's header gives no straight line."""
 
     @classmethod
     def stretching(cls, values: np.ndarray, bands: tuple[int, ...]) -> Self:
@@ -35,6 +40,9 @@ class Window:
 
     def light(self, values: np.ndarray) -> np.ndarray:
         """[band, ...] → [shown band, ...], from 0 to 1. White may be the lower value."""
+        if self.curve:
+            rising = self.curve(values[list(self.bands)]).clip(0, 1).astype(np.float32)
+            return rising if self.white > self.black else 1 - rising
         ends = zip(self.bands, self.black, self.white, strict=True)
         light = np.stack([(values[band].astype(np.float32) - black) / (white - black) for band, black, white in ends])
         return np.nan_to_num(light.clip(0, 1, out=light), copy=False)
@@ -90,6 +98,10 @@ class Picture:
     window: Window | None = None
     """How `values` are shown. None where the user brought a picture of them."""
     stack: Stack | None = None
+    shown: dict[str, str] = field(default_factory=dict)
+    """For a caption: which of its "frames" and "bands" are shown, and in what "window"."""
+    reading: Reading = field(default_factory=Reading)
+    """What the user asked for, for a recipe."""
 
     @classmethod
     def of_values(cls, values: np.ndarray, window: Window, name: str, units: Units = "file") -> Self:
@@ -108,5 +120,5 @@ class Picture:
 
     @property
     def nbytes(self) -> int:
-        arrays = (self.values, self.stack and self.stack.frames)
+        arrays = (self.values, self.stack.frames if self.stack else None)
         return 4 * self.image.width * self.image.height + sum(array.nbytes for array in arrays if array is not None)

@@ -1,8 +1,9 @@
-"""A deep or many-band TIFF, read by its own tags."""
+"""A TIFF that is deep, or has many bands or frames, read by its own tags."""
 
 import math
 import re
-from itertools import chain, islice
+from collections.abc import Sequence
+from itertools import chain
 from typing import BinaryIO
 
 import numpy as np
@@ -12,11 +13,10 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFi
 
 from vitviz.errors import PictureError
 from vitviz.images.deep import Deep
-from vitviz.images.limits import check_size
+from vitviz.images.frames import Frames, stacked
 from vitviz.vocabulary import Range
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-FIRST_FRAME = "only the first of its frames is used."
 GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 OVERVIEW_OR_MASK = 0b101  # bits of NewSubfileType
@@ -24,76 +24,114 @@ NARROWEST_FRAME = 16  # one patch
 MOST_PIXELS_FOR_PILLOW = 80_000_000  # its TIFF reader obeys the limit of the user's process, by default 89 million
 
 
-def read_tiff(stream: BinaryIO, name: str, notes: list[str]) -> Deep | None:
-    """None for an ordinary TIFF, which Pillow reads rightly."""
-    # Metadata may name other files, which must not be opened.
-    with TiffFile(stream, name="picture.tif", _multifile=False, is_mmstack=False, is_ndtiff=False) as file:
-        if not file.pages:
-            raise OSError("it has no directory of tags")
-        page, *other_frames = _frames(file)
-        series = _series_of_bands(page)
-        if series is None and page is file.pages.first and _is_ordinary(page):
-            return None
-        if page.dtype is None or page.dtype.kind not in "buif":
-            raise PictureError(f"{name} holds complex or unknown numbers; save its magnitude as integers or floats.")
-        if page.photometric not in GREYS and not _is_rgb(page) and not _has_palette(page):
-            kind = getattr(page.photometric, "name", page.photometric)
-            raise PictureError(
-                f"{name} has {kind} colours, which are read only in a plain 8-bit TIFF; save it as RGB or grey."
-            )
-        if page.compression not in tifffile.TIFF.DECOMPRESSORS:
-            kind = getattr(page.compression, "name", page.compression)
-            raise PictureError(f"{name} has a compression that cannot be read, {kind}; save it with LZW or Deflate.")
-        values, has_frames = _first_of_series(series, name) if series else _first_of_page(page, name)
-        if has_frames or (other_frames and series is None):
-            notes.append(FIRST_FRAME)
-        deep = _through_palette(page, values) if _has_palette(page) else _deep(page, values, notes)
-        return deep.upright(page.tags.valueof("Orientation", 1))
-
-
-def _frames(file: TiffFile) -> list[TiffPage]:
-    """The first two. Overviews and masks are pages too, and a thumbnail may come first, or hold the picture."""
-    first = file.pages.first
-    pages = (page.aspage() for page in chain(file.pages, first.pages or () if first.is_reduced else ()))
-    return list(islice((page for page in pages if not page.subfiletype & OVERVIEW_OR_MASK), 2)) or [first]
-
-
-def _series_of_bands(page: TiffPage) -> TiffPageSeries | None:
-    """Where the description by ImageJ, OME or tifffile says that one picture's bands lie on several pages."""
-    file = page.parent
-    if page.samplesperpixel > 1 or page.photometric not in GREYS or page is not file.pages.first:
+def read_tiff(stream: BinaryIO, name: str, *, as_photo: bool = True) -> Frames | None:
+    """None for one that is left to Pillow: CMYK and the like, and with `as_photo` any ordinary picture."""
+    # Metadata may name other files, which must not be opened. The stream is the caller's to close.
+    file = TiffFile(stream, name="picture.tif", _multifile=False, is_mmstack=False, is_ndtiff=False)
+    if not file.pages:
+        raise OSError("it has no directory of tags")
+    pages = _pages(file)
+    page, series = pages[0], _described_series(pages[0])
+    has_known_colours = page.photometric in GREYS or _is_rgb(page) or _has_palette(page)
+    is_plain = series is None and len(pages) == 1 and page is file.pages.first
+    if _is_ordinary(page) and (not has_known_colours or (is_plain and as_photo)):
         return None
-    if not (file.is_imagej or file.is_ome or file.is_shaped):
+    if page.dtype is None or page.dtype.kind not in "buif":
+        raise PictureError(f"{name} holds complex or unknown numbers; save its magnitude as integers or floats.")
+    if not has_known_colours:
+        kind = getattr(page.photometric, "name", page.photometric)
+        raise PictureError(
+            f"{name} has {kind} colours, which are read only in a plain 8-bit TIFF; save it as RGB or grey."
+        )
+    if page.compression not in tifffile.TIFF.DECOMPRESSORS:
+        kind = getattr(page.compression, "name", page.compression)
+        raise PictureError(f"{name} has a compression that cannot be read, {kind}; save it with LZW or Deflate.")
+    return _of_series(series) if series else _of_pages(pages)
+
+
+def _pages(file: TiffFile) -> list[TiffPage]:
+    """Those like the first. Overviews and masks are pages too, and a thumbnail may come first, or hold the picture."""
+    first = file.pages.first
+    every = (page.aspage() for page in chain(file.pages, first.pages or () if first.is_reduced else ()))
+    pages = [page for page in every if not page.subfiletype & OVERVIEW_OR_MASK] or [first]
+    return [page for page in pages if (page.shape, page.dtype) == (pages[0].shape, pages[0].dtype)]
+
+
+def _described_series(page: TiffPage) -> TiffPageSeries | None:
+    """Where the description by ImageJ, OME or tifffile says what its pages are: bands, depths or times."""
+    file = page.parent
+    if page is not file.pages.first or page.imagedepth > 1 or not (file.is_imagej or file.is_ome or file.is_shaped):
         return None
     series = file.series[0]
-    is_on_pages = len(series) == math.prod(series.shape[:-2]) > 1
-    return series if is_on_pages and {"Y", "X", "C"} <= set(_axes(series)) else None
+    is_on_pages = series.shape[-page.ndim :] == page.shape and len(series) == math.prod(series.shape[: -page.ndim]) > 1
+    return series if is_on_pages else None
 
 
-def _axes(series: TiffPageSeries) -> str:
-    """tifffile writes an array of [y, x, band] as frames a few pixels wide, unless it has 3 or 4 bands."""
-    if series.axes.endswith("QYX") and series.shape[-1] < min(NARROWEST_FRAME, *series.shape[-3:-1]):
-        return series.axes.removesuffix("QYX") + "YXC"
-    return series.axes.replace("S", "C")
+def _of_series(series: TiffPageSeries) -> Frames:
+    """Its frames are its depths if it has several, and else its times. Only their pages are read."""
+    page = series.keyframe
+    axes, numbers = series.axes[: -page.ndim], np.arange(len(series)).reshape(series.shape[: -page.ndim])
+    if page.samplesperpixel == 1:
+        axes = axes.replace("S", "C")
+    # tifffile writes an array of [y, x, band] as frames a few pixels wide, unless it has 3 or 4 bands.
+    has_rows = series.axes.endswith("QYX") and series.shape[-1] < min(NARROWEST_FRAME, *series.shape[-3:-1])
+    inner = len(axes) - 1 if has_rows else axes.find("C") if page.samplesperpixel == 1 else -1
+    others = [at for at in range(len(axes)) if at != inner]
+    along = max(others, key=lambda at: (axes[at] == "Z", axes[at] == "T", at), default=None)
+    numbers = numbers if inner >= 0 else numbers[..., None]
+    numbers = np.moveaxis(numbers, inner, -1)
+    numbers = numbers[None] if along is None else np.moveaxis(numbers, others.index(along), -2)
+    table = numbers.reshape(-1, *numbers.shape[-2:])[0]  # [frame, page]
+
+    def frame(number: int) -> np.ndarray:
+        values = series.asarray(key=table[number].tolist())
+        if has_rows:
+            return values
+        return (
+            rearrange(values, "band y x -> y x band")
+            if inner >= 0
+            else _with_bands_last(values.reshape(page.shaped))[0]
+        )
+
+    def read(chosen: Sequence[int]) -> Deep:
+        return _deep(page, stacked(map(frame, chosen), len(chosen)))
+
+    bands = table.shape[1] * page.samplesperpixel
+    shape = series.shape[-3:] if has_rows else (page.imagelength, page.imagewidth, bands)
+    axis = axes[along] if along is not None else ""
+    return Frames(
+        (len(table), shape[0], shape[1], shape[2]),
+        read,
+        series.dtype.itemsize,
+        kind="volume" if axis == "Z" else "clip" if axis == "T" else None,
+        may_be_bands=axis not in "ZT" and shape[2] == 1,
+        notes=("only its first time point or position is used.",) if table.size < len(series) else (),
+    )
 
 
-def _first_of_series(series: TiffPageSeries, name: str) -> tuple[np.ndarray, bool]:
-    """([y, x, band], whether there are more frames). Only that frame's pages are read."""
-    axes = _axes(series)
-    sizes = {axis: size for axis, size in zip(axes, series.shape, strict=True) if axis in "YXC"}
-    check_size(name, sizes["X"], sizes["Y"], sizes["C"] * series.dtype.itemsize)
-    first = tuple(slice(None) if axis in sizes else 0 for axis in axes)
-    numbers = np.arange(len(series)).reshape(series.shape[:-2])[first[:-2]]
-    values = series.asarray(key=numbers.ravel().tolist()).reshape(*numbers.shape, *series.shape[-2:])
-    values = rearrange(values[..., *first[-2:]], f"{' '.join(sizes)} -> Y X C")
-    return values, series.size > math.prod(sizes.values())
-
-
-def _first_of_page(page: TiffPage, name: str) -> tuple[np.ndarray, bool]:
+def _of_pages(pages: list[TiffPage]) -> Frames:
+    page = pages[0]
     assert page.dtype is not None
-    check_size(name, page.imagewidth, page.imagelength, page.imagedepth * page.samplesperpixel * page.dtype.itemsize)
-    # One of the two axes of bands has length 1, so this is a view.
-    return rearrange(page.asarray(squeeze=False)[:, 0], "plane y x sample -> y x (plane sample)"), page.imagedepth > 1
+    has_depth = page.imagedepth > 1
+
+    def read(numbers: Sequence[int]) -> Deep:
+        if has_depth:
+            return _deep(page, _with_bands_last(page.asarray(squeeze=False))[list(numbers)])
+        frames = (_with_bands_last(pages[number].asarray(squeeze=False))[0] for number in numbers)
+        return _deep(page, stacked(frames, len(numbers)))
+
+    return Frames(
+        (page.imagedepth if has_depth else len(pages), page.imagelength, page.imagewidth, page.samplesperpixel),
+        read,
+        page.imagedepth * page.dtype.itemsize,  # a page is decoded whole
+        kind="volume" if has_depth else None,
+        may_be_bands=len(pages) > 1 and page.samplesperpixel == 1,
+    )
+
+
+def _with_bands_last(page_values: np.ndarray) -> np.ndarray:
+    """One of the two axes of bands has length 1, so this is a view."""
+    return rearrange(page_values, "plane depth y x sample -> depth y x (plane sample)")
 
 
 def _is_rgb(page: TiffPage) -> bool:
@@ -112,36 +150,43 @@ def _is_ordinary(page: TiffPage) -> bool:
     if page.photometric not in GREYS and not _is_rgb(page):
         return is_shallow or (page.photometric == PHOTOMETRIC.SEPARATED and page.dtype == np.uint16)
     colours = 3 if _is_rgb(page) else 1
-    is_rgba = _is_rgb(page) and page.samplesperpixel == 4 and _alpha(page) == 3
+    is_premultiplied = _is_rgb(page) and page.extrasamples == (EXTRASAMPLE.ASSOCALPHA,)
     return (
         is_shallow
-        and (page.samplesperpixel == colours or is_rgba)
+        and (page.samplesperpixel == colours or is_premultiplied)
         and (page.samplesperpixel == 1 or page.planarconfig == PLANARCONFIG.CONTIG)
         and not page.parent.is_bigtiff
         and page.imagewidth * page.imagelength <= MOST_PIXELS_FOR_PILLOW
     )
 
 
-def _deep(page: TiffPage, values: np.ndarray, notes: list[str]) -> Deep:
+def _deep(page: TiffPage, values: np.ndarray) -> Deep:
+    deep = _through_palette(page, values) if _has_palette(page) else _as_tagged(page, values)
+    return deep.upright(page.tags.valueof("Orientation", 1))
+
+
+def _as_tagged(page: TiffPage, values: np.ndarray) -> Deep:
     alpha, bits = _alpha(page), page.bitspersample if isinstance(page.bitspersample, int) else 8
     fills_container = bits > 8 and bits == 8 * values.itemsize
     fixed = (0, 2**bits - 1) if values.dtype.kind in "bu" and not fills_container else None
+    bands, named = [band for band in range(values.shape[-1]) if band != alpha], _gdal_colours(page)
     return Deep(
         values,
-        colours=_colours(page, values.shape[2], alpha, notes),
+        colours=named or tuple(bands[:3] if len(bands) >= 3 else bands[:1]),
         alpha=alpha,
         premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
         inverted=page.photometric == PHOTOMETRIC.MINISWHITE,
         no_data=_no_data(page),
         fixed=fixed,
         declared=_declared(page),
+        names_colours=bool(named) or _is_rgb(page),
     )
 
 
 def _through_palette(page: TiffPage, values: np.ndarray) -> Deep:
     palette = (np.transpose(page.tags.valueof("ColorMap")) >> 8).astype(np.uint8)
     palette[np.arange(len(palette)) == _no_data(page)] = 0
-    return Deep(palette[values[..., 0]], colours=(0, 1, 2), fixed=(0, 255))
+    return Deep.of_rgb(palette[values[..., 0]])
 
 
 def _no_data(page: TiffPage) -> float | None:
@@ -152,18 +197,6 @@ def _no_data(page: TiffPage) -> float | None:
 def _alpha(page: TiffPage) -> int | None:
     extras = enumerate(page.extrasamples, page.samplesperpixel - len(page.extrasamples))
     return next((band for band, meaning in extras if meaning in ALPHAS), None)
-
-
-def _colours(page: TiffPage, count: int, alpha: int | None, notes: list[str]) -> tuple[int, ...]:
-    bands = [band for band in range(count) if band != alpha]
-    named = _gdal_colours(page)
-    colours = named or tuple(bands[:3] if len(bands) >= 3 else bands[:1])
-    if len(colours) == 1 and len(bands) > 1:
-        notes.append("the first of its two bands is shown, as grey.")
-    elif len(bands) > 3 or (len(bands) == 3 and not named and not _is_rgb(page)):
-        shown = "{}, {} and {}".format(*(band + 1 for band in colours))
-        notes.append(f"of its {len(bands)} bands, {shown} are shown as red, green and blue.")
-    return colours
 
 
 def _gdal_colours(page: TiffPage) -> tuple[int, ...] | None:

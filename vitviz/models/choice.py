@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from vitviz.declaration import read_numbers
 from vitviz.errors import VitvizError
 from vitviz.files import InputFile
 from vitviz.models.catalog import DEFAULT_MODEL
@@ -74,10 +75,7 @@ def load_options(
 
 
 def _numbers(text: str) -> float | list[float]:
-    try:
-        numbers = [float(part) for part in text.strip("()[] ").replace(",", " ").split()]
-    except ValueError as error:
-        raise VitvizError(f"{text!r} is not a list of numbers; write it as 0.5 or as 0.485,0.456,0.406.") from error
+    numbers = read_numbers(text)
     return numbers[0] if len(numbers) == 1 else numbers
 
 

@@ -9,7 +9,8 @@ from pydantic import Field
 from vitviz.declaration import Options
 from vitviz.errors import VitvizError
 from vitviz.files import InputFile
-from vitviz.folders import is_picture, pictures_in, sample
+from vitviz.folders import sample
+from vitviz.images.listing import pictures_among, pictures_in
 from vitviz.render.sheets import counted
 from vitviz.ui import controls, server, session, widgets
 from vitviz.ui.belongings import Belongings, samples
@@ -101,7 +102,7 @@ def _form(sources: Sources, own: Belongings) -> None:
 
 def upload_many(own: Belongings, many: Any) -> None:
     def keep(files: list[InputFile]) -> None:
-        if not (pictures := list(filter(is_picture, files))):
+        if not (pictures := pictures_among(files)):
             raise VitvizError("Those files hold no pictures; choose others.")
         distinct = {(file.name, file.digest): file for file in (*own.to_survey, *pictures)}
         own.to_survey = sorted(distinct.values(), key=lambda file: file.name)

@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 import torch
-from support import noise_picture
+from support import noise_picture, timm_attention
 from torch.utils.data import DataLoader, IterableDataset, Subset, SubsetRandomSampler, TensorDataset
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
@@ -194,3 +194,14 @@ def test_labels_come_back_from_a_saved_table(model, tmp_path, labels):
     (tmp_path / "t.csv").write_bytes(to_csv(table))
     assert vitviz.read_table(tmp_path / "t.csv")["label"].equals(table["label"])
     assert table["label"][::9].dropna().tolist() == [label for label in labels if label is not None]
+
+
+def test_a_loader_of_inputs_is_fed_as_it_is(model, module):
+    pixels = torch.randn(6, 3, 64, 64)
+    loader = DataLoader(TensorDataset(pixels, TARGETS[:6]), 4, shuffle=True)
+    table = vitviz.survey(model, loader, normalized=True)
+    on_cls = torch.stack(timm_attention(module, pixels)[0], 1)[..., 1:, 0].mean(-1).detach()
+    np.testing.assert_allclose(table["extra_share"], on_cls.flatten(), atol=1e-5)
+    assert table[["image", "label"]][::9].to_numpy().tolist() == [[f"item {at}", at % 3] for at in range(6)]
+    of_loader, of_batch = (vitviz.cka(model, model, images, normalized=True)["cka"] for images in (loader, pixels))
+    np.testing.assert_allclose(of_loader, of_batch, atol=1e-5)

@@ -64,6 +64,6 @@ def test_the_command_splits_class_folders_and_its_recipe_does_too(command, saved
 def test_the_page_offers_a_split_only_with_labels(site, model, photos):
     table, page = vitviz.survey(model, photos), site.open("distance")
     assert "Split by label" not in [toggle.label for toggle in page.app.toggle]
-    page.set("Over", "A saved table").upload("", {"t.csv": table.to_csv(index=False).encode()})
+    page.set("Over", "A saved table").upload("CSV", {"t.csv": table.to_csv(index=False).encode()})
     assert "3 images (b)" in page.set("Split by label", True).export().figure.caption
     assert not page.go("distance").set("Over", "This picture").export().view.by_label

@@ -28,6 +28,7 @@ for command in (
     figures.command_of("rollout"),
     figures.command_of("cross"),
     figures.distance,
+    figures.patterns,
     *map(figures.command_of, ("pca", "similarity", "norms", "readings", "patch_classes")),
     figures.cka,
     figures.embeddings,

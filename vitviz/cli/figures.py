@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from vitviz.cli.groups import with_groups
 from vitviz.cli.shared import Device, ModelOptions, SizeAlone, SurveySettings, TraceSettings, progress_bar
-from vitviz.cli.writing import Job, make, make_cka, make_distance, make_from_tables, make_paper
+from vitviz.cli.writing import Job, make, make_streamed, make_distance, make_from_tables, make_paper
 from vitviz.errors import VitvizError
 from vitviz.files import InputFile
 from vitviz.options import Page
@@ -23,6 +23,7 @@ from vitviz.views.embeddings import Embeddings
 from vitviz.views.evidence import Evidence
 from vitviz.views.grid import Column, Grid
 from vitviz.views.heads import Heads
+from vitviz.views.patterns import Patterns
 from vitviz.views.rollout import Rollout
 from vitviz.views.view import View
 from vitviz.vocabulary import COMPARED
@@ -120,7 +121,23 @@ def cka(
 ) -> None:
     """CKA between the layers of two models, or of one with itself, over many pictures."""
     job = Job.of(view, page, output, "cka.pdf")
-    make_cka(job, view, _files(images, limit, seed), models, settings)
+    make_streamed(job, view, _files(images, limit, seed), models, settings)
+
+
+@with_groups
+def patterns(
+    images: Pictures,
+    view: Patterns,
+    models: ModelOptions,
+    settings: SizeAlone,
+    page: Page,
+    output: Output = None,
+    limit: Limit = None,
+    seed: Seed = 0,
+) -> None:
+    """Each head's average pattern around its query, over many pictures."""
+    job = Job.of(view, page, output, "patterns.pdf")
+    make_streamed(job, view, _files(images, limit, seed), models, settings)
 
 
 @with_groups

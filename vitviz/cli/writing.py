@@ -14,6 +14,7 @@ from vitviz.errors import PictureError, tell
 from vitviz.files import InputFile, as_text, check_writable
 from vitviz.options import Page
 from vitviz.views.cka import Cka
+from vitviz.views.patterns import Patterns
 from vitviz.views.settings import RunSettings
 from vitviz.views.view import View
 
@@ -88,7 +89,9 @@ def make_distance(job: Job, pictures: list[InputFile], models: ModelOptions, set
         job.write(sources)
 
 
-def make_cka(job: Job, view: Cka, pictures: list[InputFile], models: ModelOptions, settings: RunSettings) -> None:
+def make_streamed(
+    job: Job, view: Cka | Patterns, pictures: list[InputFile], models: ModelOptions, settings: RunSettings
+) -> None:
     from vitviz.render.lettering import check_replacements
 
     sources = _sources([job], pictures, models, settings)

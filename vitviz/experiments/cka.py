@@ -1,9 +1,8 @@
 """Linear CKA between layers (Kornblith et al. 2019), by the unbiased HSIC summed over batches (Nguyen et al. 2021)."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import islice
 from typing import Any, Unpack
 
 import numpy as np
@@ -15,10 +14,9 @@ from torch import Tensor
 from vitviz.capture.interventions import PassEnded
 from vitviz.capture.moments import AtMoments
 from vitviz.datasets import Images, examples_of
-from vitviz.errors import VitvizError, tell
+from vitviz.errors import VitvizError
 from vitviz.experiments.survey import GPU_TOKENS_PER_BATCH, TOKENS_PER_BATCH
-from vitviz.experiments.survey_feed import Feeder, Ready
-from vitviz.files import InputFile
+from vitviz.experiments.survey_feed import Feeder, Progress, Ready, reported
 from vitviz.images import ReadingKeywords
 from vitviz.models.devices import working_on
 from vitviz.models.features import UNKNOWN, Output
@@ -29,8 +27,6 @@ from vitviz.vocabulary import Size
 
 BATCH = 16
 FEWEST = 4  # the unbiased HSIC divides by n − 3
-
-Progress = Callable[[Any], Iterable[Any]]
 
 
 def cka(
@@ -57,23 +53,16 @@ def cka(
     models = list(dict.fromkeys([model_a, model_b]))
     sizes, feeder = same_view(models, size, same_part=True), Feeder(reading=reading)
     meters = [_Grams(model, batch + FEWEST - 1) for model in models]
-    sources = examples_of(images, limit=limit, seed=seed, shuffled=True)
-    ticks = iter(progress(range(len(sources))) if isinstance(sources, Sized) else ())
-    next(ticks, None)  # a bar counts an item once the next is asked for
+    sources = examples_of(images, slices=model_a.slices, limit=limit, seed=seed, shuffled=True)
 
     def feed(picture: Any) -> list[Feed]:
         return [model.feed(picture, own) for model, own in zip(models, sizes, strict=True)]
 
-    hsic, done, notes = np.zeros(()), 0, set[str]()
-    with contextlib.closing(feeder.each_ready(sources, feed, 1, batch)) as ready:
-        for pictures in _batches(ready, batch):
+    hsic, done = np.zeros(()), 0
+    with contextlib.closing(feeder.each_ready(sources, feed, 1, batch, model_a.slices)) as ready:
+        for pictures in reported(_batches(ready, batch), sources, progress):
             grams = torch.cat([meter.of([one.feeds[at] for one in pictures]) for at, meter in enumerate(meters)])
             hsic, done = hsic + _unbiased_hsic(grams).numpy(), done + len(pictures)
-            notes.update(note for one in pictures for note in (*one.notes, *one.feeds[0].notes))
-            list(islice(ticks, len(pictures)))
-    list(ticks)
-    for note in sorted(notes):
-        tell(note)
     if not (hsic.diagonal() > 0).all():
         raise VitvizError("These pictures give some layer the same features, so it has no CKA; give different ones.")
     every_pair = hsic / np.sqrt(np.outer(hsic.diagonal(), hsic.diagonal()))
@@ -86,13 +75,6 @@ def cka_table(model_a: Model, model_b: Model, values: np.ndarray | float, images
     layer_a, layer_b = np.indices((len(model_a.heads), len(model_b.heads))).reshape(2, -1)
     about = {"model_a": model_a.name, "model_b": model_b.name, "images": images, "batch": batch}
     return pd.DataFrame({"layer_a": layer_a, "layer_b": layer_b, "cka": values} | about)
-
-
-def read_cka(file: InputFile) -> pd.DataFrame:
-    """The table as vitviz wrote it, with the apostrophe that guards a name in a spreadsheet removed."""
-    names = dict.fromkeys(("model_a", "model_b"), lambda name: name.removeprefix("'"))
-    with file.open() as stream:
-        return pd.read_csv(stream, converters=names)
 
 
 def _batches(ready: Iterator[Ready], size: int) -> Iterator[list[Ready]]:
@@ -122,7 +104,7 @@ class _Grams:
     """One model's Gram matrices of a batch. Each layer's features go into memory that every batch uses again."""
 
     def __init__(self, model: Model, most: int) -> None:
-        self._model, self._most, self._size = model, most, (0, 0)
+        self._model, self._most, self._size = model, most, tuple[int, ...]()
         self._held: list[Tensor] = []
         with working_on(model.network.device):
             model.follow_changes()

@@ -69,7 +69,7 @@ def survey(
     """
     models = [model] if isinstance(model, Model) else model
     running = Survey(models, size, precision, feeder=Feeder(reading=reading), statistics=statistics or {})
-    sources = examples_of(images, labels=labels, limit=limit, seed=seed)
+    sources = examples_of(images, labels=labels, slices=models[0].slices, limit=limit, seed=seed)
     try:
         for _ in running.advance(sources):
             pass
@@ -104,7 +104,7 @@ def each_batch(
         return [model.feed(picture, size) for model, size in zip(models, sizes, strict=True)]
 
     workers, ahead = DECODERS.get(device, GPU_DECODERS), budget // 100
-    with contextlib.closing(feeder.each_ready(sources, feed, workers, ahead)) as ready:
+    with contextlib.closing(feeder.each_ready(sources, feed, workers, ahead, models[0].slices)) as ready:
         for _, alike in groupby(ready, key=lambda one: [(feed.size, feed.filled) for feed in one.feeds]):
             for first in alike:
                 tokens = max(feed.tokens for feed in first.feeds)
@@ -198,7 +198,9 @@ class Survey:
 
     def _own(self, model: Model, size: Size, one: Ready) -> Tensor:
         """[head, statistic], from a second pass, since the first keeps no attention."""
-        picture = replace(self.feeder.open(one.example, self.feeder.ranges or {}, None), name=one.name, notes=())
+        picture = replace(
+            self.feeder.open(one.example, self.feeder.ranges or {}, model.slices), name=one.name, notes=()
+        )
         return torch.from_numpy(own_numbers(self.statistics, model.trace(picture, size=size)))
 
     def _measured(self, model: Model, feeds: list[Feed]) -> Tensor:

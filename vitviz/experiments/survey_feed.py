@@ -3,13 +3,13 @@
 import pickle
 import tempfile
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from vitviz.datasets import Example
 from vitviz.errors import PictureError, UnstatedError, tell
@@ -26,6 +26,8 @@ from vitviz.images import (
 from vitviz.images.brightness import ranges_of
 from vitviz.models.feed import Feed
 from vitviz.vocabulary import Ranges
+
+Progress = Callable[[Any], Iterable[Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +98,19 @@ class Feeder:
                     else:
                         self.skipped.append(str(error))
                         tell(f"Skipped: {error}")
+
+
+def reported(batches: Iterable[list[Ready]], sources: Iterable[Example], progress: Progress) -> Iterator[list[Ready]]:
+    """`progress` wraps a range of the pictures, if their number is known. Their notes are told at the end."""
+    ticks, notes = iter(progress(range(len(sources))) if isinstance(sources, Sized) else ()), set[str]()
+    next(ticks, None)  # a bar counts an item once the next is asked for
+    for batch in batches:
+        yield batch
+        notes.update(note for one in batch for note in (*one.notes, *one.feeds[0].notes))
+        list(islice(ticks, len(batch)))
+    list(ticks)
+    for note in sorted(notes):
+        tell(note)
 
 
 class _Spool:

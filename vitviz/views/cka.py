@@ -27,12 +27,13 @@ class Cka(View):
     batch: int = Field(16, ge=4, description="Pictures whose features are held at a time.")
 
     def table(self, sources: Sources) -> pd.DataFrame:
-        from vitviz.experiments.cka import cka, read_cka
+        from vitviz.analysis.own_tables import read_own_table
+        from vitviz.experiments.cka import cka
 
         if sources.surveyed is not None:
             return sources.surveyed
         if sources.table_files:
-            return read_cka(sources.table_files[0])
+            return read_own_table(sources.table_files[0])
         files = [picture.file for picture in sources.pictures]
         return cka(*_pair(sources), files, batch=self.batch, size=sources.settings.size, progress=sources.progress)
 

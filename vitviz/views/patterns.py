@@ -1,0 +1,64 @@
+"""Each head's average pattern around its query, over many pictures."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Unpack, overload
+
+from pydantic import Field
+
+from vitviz.options import Page, PageKeywords
+from vitviz.views.plot import OwnAxes, plotted
+from vitviz.views.view import Origin, View, with_page
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from vitviz.render.canvas import PrintFigure
+    from vitviz.views.sources import Sources
+
+
+class Patterns(View):
+    """Each head's average pattern around its query, over many pictures: local, strided or at a fixed offset."""
+
+    kind: Literal["patterns"] = "patterns"
+    numbers_suffix: ClassVar[str] = ".csv"
+    reach: int = Field(7, ge=1, title="Reach", description="Patches that a tile shows each way from the query.")
+
+    def table(self, sources: Sources) -> pd.DataFrame:
+        """A page keeps it as `sources.surveyed`, and watches it through `sources.progress`."""
+        from vitviz.analysis.own_tables import read_own_table
+        from vitviz.experiments.patterns import patterns
+
+        if sources.surveyed is not None:
+            return sources.surveyed
+        if sources.table_files:
+            return read_own_table(sources.table_files[0])
+        files = [picture.file for picture in sources.pictures]
+        return patterns(sources.model, files, size=sources.settings.size, progress=sources.progress)
+
+    def blank_table(self, sources: Sources) -> pd.DataFrame:
+        """To try the figure's options on, before the work."""
+        from vitviz.experiments.patterns import blank_patterns
+
+        return blank_patterns(sources.model, len(sources.pictures))
+
+    def draw(self, sources: Sources, page: Page) -> PrintFigure:
+        from vitviz.render.pattern_plot import PatternPlot
+
+        return PatternPlot(self.table(sources), self.reach).figure(page)
+
+
+class PatternKeywords(PageKeywords, total=False):
+    reach: int
+
+
+@overload
+def patterns(table: pd.DataFrame, *, ax: None = None, **options: Unpack[PatternKeywords]) -> PrintFigure: ...
+@overload
+def patterns(table: pd.DataFrame, *, ax: OwnAxes, **options: Unpack[PatternKeywords]) -> OwnAxes: ...
+def patterns(table: pd.DataFrame, *, ax: Any = None, **options: Unpack[PatternKeywords]) -> Any:
+    """The table of `vitviz.patterns`, as a tile for each head."""
+    from vitviz.render.pattern_plot import PatternPlot
+
+    view, page = with_page(Patterns, options)
+    return plotted(PatternPlot(table, view.reach), page, ax, options, Origin(view, table=table))

@@ -19,6 +19,7 @@ from .experiments.evaluation.run import Evaluation as Evaluation
 from .experiments.evaluation.run import evaluate as evaluate
 from .experiments.explain import explain as explain
 from .experiments.head_effects import head_effects as head_effects
+from .experiments.patterns import patterns as patterns
 from .experiments.readings import layer_readings as layer_readings
 from .experiments.readings import patch_readings as patch_readings
 from .experiments.survey import survey as survey

@@ -24,6 +24,7 @@ from vitviz.views.norms import norms as norms
 from vitviz.views.norms import norms_by_layer as norms_by_layer
 from vitviz.views.object_heads import object_heads as object_heads
 from vitviz.views.patch_classes import patch_classes as patch_classes
+from vitviz.views.patterns import patterns as patterns
 from vitviz.views.pca import pca as pca
 from vitviz.views.readings import readings as readings
 from vitviz.views.rollout import buildup as buildup

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from vitviz.cli.groups import with_groups
 from vitviz.cli.shared import Device, ModelOptions, SizeAlone, SurveySettings, TraceSettings, progress_bar
-from vitviz.cli.writing import Job, make, make_streamed, make_distance, make_from_tables, make_paper
+from vitviz.cli.writing import Job, make, make_distance, make_from_tables, make_paper, make_streamed
 from vitviz.errors import VitvizError
 from vitviz.files import InputFile
 from vitviz.options import Page

@@ -74,7 +74,7 @@ class PatternPlot(Plot):
             axes.imshow(pixels, extent=extent, origin="upper", interpolation="none", aspect="equal")
             axes.add_patch(Rectangle((x - TILE / 2, y - TILE / 2), TILE, TILE, fill=False, ec="0.75", lw=0.25))
             ways = np.array([(1, 0), (-1, 0), (0, 1), (0, -1)])
-            ticks += [(x, y) + np.outer([TILE / 2, TILE / 2 - TICK], way) for way in ways]
+            ticks += [np.outer([TILE / 2, TILE / 2 - TICK], way) + np.array([x, y]) for way in ways]
         axes.add_collection(LineCollection(ticks, colors="0.2", linewidths=0.25))
         self._label(frame)
         frame.colour_bar(colours, "× the head's mean")

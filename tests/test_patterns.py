@@ -83,7 +83,7 @@ def test_windows_and_pooling(name):
     model = vitviz.load(module, mean=0.5, std=0.5, **staged.options)
     table, trace = vitviz.patterns(model, PICTURES[:1]), model.trace(PICTURES[0])
     for layer, (own, slots) in enumerate(zip(eager(module, trace.input)[0], staged.slots, strict=True)):
-        if name == "timm hiera":
+        if name == "timm hiera" and own.ndim == 5:  # [picture, head, window, ...]
             own = own[0].transpose(0, 1)
         dense = on_grid(own, *(slots if isinstance(slots, tuple) else (slots, slots)))
         check(table, layer, by_hand([dense], trace.layers[layer].queries.grid.shape, staged.grids[layer]))

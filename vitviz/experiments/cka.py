@@ -51,7 +51,7 @@ def cka(
     if not isinstance(batch, int) or batch < FEWEST:
         raise VitvizError(f"A batch has at least {FEWEST} pictures; got {batch!r}.")
     models = list(dict.fromkeys([model_a, model_b]))
-    sizes, feeder = same_view(models, size, same_part=True), Feeder(reading=reading)
+    sizes, feeder = same_view(models, size, same_part=True), Feeder(reading=reading, shows=False)
     meters = [_Grams(model, batch + FEWEST - 1) for model in models]
     sources = examples_of(images, slices=model_a.slices, limit=limit, seed=seed, shuffled=True)
 

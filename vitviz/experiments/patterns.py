@@ -45,7 +45,7 @@ def patterns(
     if not isinstance(model, Model):
         raise VitvizError(f"Patterns are of one result of vitviz.load; got {type(model).__name__}.")
     sources = examples_of(images, slices=model.slices, limit=limit, seed=seed)
-    feeder, sums = Feeder(reading=reading), _Sums(model)
+    feeder, sums = Feeder(reading=reading, shows=False), _Sums(model)
     with contextlib.closing(each_batch([model], [size], sources, feeder)) as batches:
         for batch in reported(batches, sources, progress):
             with working_on(model.network.device):

@@ -68,7 +68,7 @@ def survey(
     exception has what is done as its `table`, and a note that names a CSV file of it.
     """
     models = [model] if isinstance(model, Model) else model
-    running = Survey(models, size, precision, feeder=Feeder(reading=reading), statistics=statistics or {})
+    running = Survey(models, size, precision, feeder=Feeder(reading=reading, shows=False), statistics=statistics or {})
     sources = examples_of(images, labels=labels, slices=models[0].slices, limit=limit, seed=seed)
     try:
         for _ in running.advance(sources):

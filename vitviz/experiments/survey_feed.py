@@ -23,6 +23,7 @@ from vitviz.images import (
     open_picture,
     range_note,
 )
+from vitviz.images.arrays import Array, arranged, unshown_input
 from vitviz.images.brightness import ranges_of
 from vitviz.models.feed import Feed
 from vitviz.vocabulary import Ranges
@@ -46,6 +47,8 @@ class Feeder:
     """Measured when the first deep picture comes, over it and all that follow; so an 8-bit set is read once."""
     skipped: list[str] = field(default_factory=list)
     reading: ReadingKeywords = field(default_factory=ReadingKeywords)
+    shows: bool = True
+    """False where only the pictures' feeds are used."""
 
     def measure(self, sources: Iterable[PictureSource | Example]) -> None:
         self.ranges = ranges_of(extent_of(Example.of(source).source) for source in sources)
@@ -66,7 +69,10 @@ class Feeder:
         """`slices` is the models'."""
 
         def ready(example: Example, ranges: Ranges) -> Ready:
-            picture = self.open(example, ranges, slices)
+            if not self.shows and self.reading == {"normalized": True} and isinstance(example.source, Array):
+                picture = unshown_input(arranged(example.source, slices), example.name)
+            else:
+                picture = self.open(example, ranges, slices)
             told = tuple(map(range_note, ranges.values()))  # once, for the whole set
             notes = tuple(note for note in picture.notes if not note.endswith(told))
             return Ready(example, example.name or picture.name, feed(picture), notes)

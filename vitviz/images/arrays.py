@@ -47,8 +47,8 @@ def photo_of(array: Array) -> Image.Image | None:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels) if is_photo(pixels) else None
 
 
-def picture_of(array: Array, normalized: bool | None, name: str | None = None) -> Picture:
-    """[channel, y, x] or [channel, slice, y, x]. Without `normalized`, integers are in their own units."""
+def _values(array: Array, normalized: bool | None, name: str | None) -> tuple[np.ndarray, str]:
+    """A checked copy in float32, and its name."""
     check_values(name or "The array", tuple(array.shape))
     values, what = as_numpy(array), name or f"The array of shape {list(array.shape)}"
     if values.dtype.kind not in "buif" or not values.size or not 2 <= values.ndim <= 5:
@@ -63,7 +63,20 @@ def picture_of(array: Array, normalized: bool | None, name: str | None = None) -
     values = np.array(values[0] if values.ndim == 5 else values, np.float32, order="C", ndmin=3)
     if not np.isfinite(values).all():
         raise PictureError(f"{what} holds NaN or infinity; replace those first.")
-    name, bands = name or f"array {digest_of(values.tobytes())[:12]}", (0, 1, 2) if len(values) >= 3 else (0,)
+    return values, name or f"array {digest_of(values.tobytes())[:12]}"
+
+
+def unshown_input(array: Array, name: str | None) -> Picture:
+    """A model's input for a run that draws nothing: making it look like a picture takes most of the time to open it."""
+    values, name = _values(array, True, name)
+    return Picture(Image.new("RGB", (1, 1)), name, values=values, units="input")
+
+
+def picture_of(array: Array, normalized: bool | None, name: str | None = None) -> Picture:
+    """[channel, y, x] or [channel, slice, y, x]. Without `normalized`, integers are in their own units."""
+    what = name or f"The array of shape {list(array.shape)}"
+    values, name = _values(array, normalized, name)
+    bands = (0, 1, 2) if len(values) >= 3 else (0,)
     if normalized is not False:
         return Picture.of_values(values, Window.stretching(values, bands), name, "input" if normalized else "file")
     if values.min() < -OVERSHOOT or values.max() > 1 + OVERSHOOT:

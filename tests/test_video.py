@@ -135,6 +135,7 @@ def test_other_models_give_what_a_trace_gives(kind):
     for picture, *own in zip(pictures, tracer.attention(pictures, (0, -1)), tracer.features(pictures, 1), strict=True):
         whole = model.trace(picture)
         assert abs(vitviz.rollout(own[0]) - vitviz.rollout(whole)).max() < 1e-5
+        assert abs(own[0].maps(1, weighted=True) - whole.maps(1, weighted=True)).max() < 1e-5
         assert abs(own[1].features() - whole.features(1)).max() < 1e-3
 
 

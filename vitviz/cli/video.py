@@ -27,7 +27,8 @@ def video(
     ] = None,
 ) -> None:
     """A head, rollout or PCA over every frame of a video, on one colour scale."""
-    if output is None and (output := Path(f"{source.stem}-{view.show}.mp4")).exists():
-        raise VitvizError(f"{output} exists; say where to write with -o.")
-    job = VideoJob(view, InputFile.of(source), output)
+    usual = Path(f"{source.stem}-{view.show}.mp4")
+    if output is None and usual.exists():
+        raise VitvizError(f"{usual} exists; say where to write with -o.")
+    job = VideoJob(view, InputFile.of(source), output or usual)
     print(job.write(models.sources([], settings).model, settings.size))

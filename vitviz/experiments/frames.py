@@ -1,6 +1,6 @@
 """A picture model over many frames of one size: in batches, and no further into the model than is read."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from itertools import islice
 
@@ -14,7 +14,6 @@ from vitviz.capture.mode import Intervention, Observer
 from vitviz.capture.moments import AtMoments
 from vitviz.capture.observers import EachCall
 from vitviz.core.attention import Attention, Dense, join_heads
-from vitviz.core.grid import Scene
 from vitviz.core.layer import Features, Layer
 from vitviz.core.trace import Readout, Trace, checked_index, layer_range
 from vitviz.errors import OutOfMemoryError, VitvizError, tell
@@ -22,11 +21,12 @@ from vitviz.experiments.survey import GPU_TOKENS_PER_BATCH, TOKENS_PER_BATCH
 from vitviz.images import Box, Picture
 from vitviz.models.devices import working_on
 from vitviz.models.features import UNKNOWN, Output
+from vitviz.models.feed import scene_of
 from vitviz.models.model import Model
 from vitviz.models.probe import not_finite
 from vitviz.vocabulary import Size
 
-NOT_KEPT = Dense(torch.empty(0, 0, 0, device="cpu"))
+NOT_KEPT, NO_NORMS = Dense(torch.empty(0, 0, 0, device="cpu")), torch.empty(0, 0, device="cpu")
 
 
 class FrameTracer:
@@ -40,7 +40,7 @@ class FrameTracer:
         for note in feed.notes:
             tell(note)
         self._model, self._size, self._crop, self.tokens = model, size, crop, feed.tokens
-        self._scene = Scene(first.name, first.image, first.image.size, feed.pixels, feed.seen, feed.filled)
+        self._scene = scene_of(first, feed, model.network.preprocessing)
         budget = TOKENS_PER_BATCH.get(model.network.device.type, GPU_TOKENS_PER_BATCH)
         self._batch = max(1, budget // feed.tokens) if model.structure.batches else 1
 
@@ -75,22 +75,29 @@ class FrameTracer:
     def _with_attention(self, pixels: Tensor, chosen: range) -> list[Trace]:
         layout, pooling = self._layout, self._model.structure.readout.pooling
         wanted = {call for layer in chosen for call in layout.calls[layer]} | set(pooling[:1] if pooling else ())
-        kept: dict[int, Attention] = {}
+        kept, norms = dict[int, Attention](), dict[int, Tensor | None]()
 
         def keep(call: Call) -> None:
             if call.number in wanted:
-                kept[call.number] = call.attention.cpu()
+                kept[call.number], norms[call.number] = call.attention.cpu(), call.value_norms()
 
         parts: list[Observer | Intervention] = [EachCall(keep), EndsAfter(max(wanted) + 1)]
         if len(pixels) == 1 and len(chosen) > 1:
             pairs = zip(layout.calls, layout.layers, strict=True)
             parts.append(RolloutShortcuts({calls[0] for calls, layer in pairs if layer.windows}))
         self._model.run(pixels, *parts)
+
+        def norms_of(calls: Sequence[int], frame: int) -> Tensor | None:
+            seen = [own.chunk(len(pixels))[frame] for call in calls if (own := norms[call]) is not None]
+            return torch.cat(seen).cpu() if len(seen) == len(calls) else None
+
         traces = []
         for frame in range(len(pixels)):
             own = {call: _of_frame(attention, frame, len(pixels)) for call, attention in kept.items()}
             layers = tuple(
-                Layer(layer, layer.placed(join_heads([own[call] for call in calls])) if at in chosen else NOT_KEPT)
+                Layer(layer, layer.placed(join_heads([own[call] for call in calls])), norms_of(calls, frame))
+                if at in chosen
+                else Layer(layer, NOT_KEPT, NO_NORMS)
                 for at, (calls, layer) in enumerate(zip(layout.calls, layout.layers, strict=True))
             )
             traces.append(Trace(self._model.name, self._scene, layers, self._model.readout(layout, own.__getitem__)))

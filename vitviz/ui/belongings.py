@@ -11,6 +11,7 @@ from vitviz.models.catalog import CATALOG, HUB_PREFIX, Listed
 from vitviz.models.choice import ModelChoice
 from vitviz.ui import server
 from vitviz.ui.survey_run import SurveyRun
+from vitviz.ui.video_run import VideoRun
 from vitviz.vocabulary import Head
 
 FIRST_SAMPLE = "bee.jpg"
@@ -79,6 +80,8 @@ class Belongings:
     attempt: SurveyRun | None = None
     """A later one, which is under way or has failed."""
     tables: list[InputFile] = field(default_factory=list)
+    video: VideoRun | None = None
+    """The last, made or under way."""
 
     @property
     def pictures(self) -> dict[str, InputFile]:
@@ -135,12 +138,15 @@ class Belongings:
         runs = [run for run in (self.survey, self.attempt) if run]
         choices = [*self.models.values(), *(choice for run in runs for choice in run.choices)]
         files = [*self.uploads.values(), *self.to_survey, *self.tables, *(file for run in runs for file in run.files)]
-        return bytes_held([*files, *(choice.weights for choice in choices)]) + sum(run.nbytes for run in runs)
+        made = sum(run.nbytes for run in runs) + (len(self.video.result) if self.video else 0)
+        return bytes_held([*files, *(choice.weights for choice in choices)]) + made
 
     def give_up(self) -> bool:
         """In place, since a session that Streamlit has yet to free may hold this object. Whether anything was lost."""
         had_any = bool(self.nbytes or self.attempt or any(self.stars.values()))
         if self.attempt:
             self.attempt.stop()
+        if self.video:
+            self.video.stopping.set()
         vars(self).update(vars(Belongings()))
         return had_any

@@ -63,10 +63,14 @@ class Filming:
         width, height = (2 * max(1, round(own * side / max(self.video.size) / 2)) for own in self.video.size)
         return width, height
 
+    @property
+    def _asked(self) -> Asked:
+        return Asked(self.view.query, self.view.direction, self.view.weighted)
+
     def write(self, to: IO[bytes], model: Model, size: Size, crop: Box | None, progress: Progress) -> None:
         if not isinstance(model, Model):
             raise VitvizError(f"The first argument is a model from vitviz.load; got {type(model).__name__}.")
-        if len(model.network.size) > 2:
+        if model.slices:
             raise VitvizError(f"{model.name} takes a whole clip or volume at once; trace the video with it instead.")
         for note in self.video.notes:
             tell(note)
@@ -107,7 +111,7 @@ class Filming:
                 values = rollout(trace, query=view.query, layers=layers, fusion=view.fusion, discard=view.discard)
                 yield place, rollout_panel(trace, values, layers, view.query, "heatmap")
             else:
-                yield place, head_panel(trace, (layer, view.head), Asked(view.query))
+                yield place, head_panel(trace, (layer, view.head), self._asked)
 
     def _components(self, tracer: FrameTracer, progress: Progress) -> Iterator[tuple[int, Panel]]:
         """The frames that the components are fitted to, from all over the video, come first."""
@@ -135,7 +139,7 @@ class Filming:
             return f"Rollout from {start}, layers {first} to {last}{changes}.{scale}"
         layer = trace.layer_index(-1 if view.layer is None else view.layer)
         head = view.head if view.head is None else checked_index(view.head, trace.heads[layer], "Head")
-        return f"{attention_words(trace, layer, Asked(view.query))}: {head_name(trace, (layer, head)).lower()}.{scale}"
+        return f"{attention_words(trace, layer, self._asked)} in {head_name(trace, (layer, head)).lower()}.{scale}"
 
 
 def _spread(places: Sequence[int], most: int) -> list[int]:

@@ -11,10 +11,10 @@ from pydantic.fields import FieldInfo
 from vitviz.declaration import Options, Spelled, read_pair
 from vitviz.errors import VitvizError
 from vitviz.options import Display
-from vitviz.views.heads import QueryOption, QueryView
+from vitviz.views.heads import DIRECTION, WEIGHTED, QueryOption, QueryView
 from vitviz.views.pca import FOREGROUND
 from vitviz.views.rollout import Rollout
-from vitviz.vocabulary import Fusion, Query
+from vitviz.vocabulary import Direction, Fusion, Query
 
 if TYPE_CHECKING:
     from matplotlib.colors import Colormap
@@ -25,7 +25,7 @@ VideoFormat = Literal["mp4", "gif"]
 
 ONLY_FOR: dict[str, tuple[Shown, ...]] = {
     "layer": ("attention", "pca"),
-    "head": ("attention",),
+    **dict.fromkeys(("head", "direction", "weighted"), ("attention",)),
     "query": ("attention", "rollout"),
     **dict.fromkeys(("layers", "fusion", "discard"), ("rollout",)),
     "foreground": ("pca",),
@@ -47,6 +47,8 @@ class FrameByFrame(Options):
     )
     head: int | None = Field(None, title="Head", description="By default the mean of the layer's heads.")
     query: QueryOption = _as_in(QueryView, "query")
+    direction: Direction = DIRECTION
+    weighted: bool = WEIGHTED
     layers: Annotated[tuple[int, int], Spelled(read=partial(read_pair, form="FIRST,LAST"))] = _as_in(Rollout, "layers")
     fusion: Fusion = _as_in(Rollout, "fusion")
     discard: Annotated[float, Field(ge=0, lt=1)] = _as_in(Rollout, "discard")
@@ -68,11 +70,18 @@ class FrameByFrame(Options):
     def offered(cls) -> dict[str, tuple[FieldInfo, Any]]:
         return {name: option for name, option in super().offered().items() if name not in OF_SHEETS}
 
+    @classmethod
+    def unused_by(cls, show: Shown) -> dict[str, Any]:
+        """Each with its default."""
+        return {name: cls.model_fields[name].default for name, owners in ONLY_FOR.items() if show not in owners}
+
     @model_validator(mode="after")
     def _has_only_its_own(self) -> Self:
-        for name, owners in ONLY_FOR.items():
-            if self.show not in owners and getattr(self, name) != type(self).model_fields[name].default:
-                raise VitvizError(f"{name} is for {' or '.join(owners)}, and this shows {self.show}; leave it out.")
+        for name, default in self.unused_by(self.show).items():
+            if getattr(self, name) != default:
+                raise VitvizError(
+                    f"{name} is for {' or '.join(ONLY_FOR[name])}, and this shows {self.show}; leave it out."
+                )
         return self
 
 
@@ -81,6 +90,8 @@ class VideoKeywords(TypedDict, total=False):
     layer: int | None
     head: int | None
     query: Query
+    direction: Direction
+    weighted: bool
     layers: tuple[int, int]
     fusion: Fusion
     discard: float

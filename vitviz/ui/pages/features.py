@@ -13,7 +13,7 @@ from vitviz.errors import VitvizError
 from vitviz.experiments.readings import readable_layers
 from vitviz.options import Display, Page
 from vitviz.render.diagrams import patch_picture
-from vitviz.ui import cka_panel, controls, focus, gallery, link, session
+from vitviz.ui import cka_panel, controls, focus, gallery, link, session, video_panel
 from vitviz.ui.belongings import samples
 from vitviz.ui.cached_sources import pictures_of, with_models
 from vitviz.ui.export_dialog import export_button, variant
@@ -91,13 +91,14 @@ def _show(view: Pca | Similarity | Norms | PatchClasses, sources: Sources) -> No
 
 
 def _pca(sources: Sources, page: FeaturesPage) -> None:
-    depth, sources = sources.traces[0][0].depth, _with_others(sources, page)
+    depth, alone, sources = sources.traces[0][0].depth, sources, _with_others(sources, page)
     view = Pca(layer=page.after, by_depth=page.by_depth, foreground=page.foreground)
     with controls.toolbar():
         _layer_controls(page, range(depth), "The last norm")
         controls.option(page, "foreground")
         with controls.toolbar_end():
             export_button("pca", lambda: (view, sources))
+    video_panel.show(alone, "pca", layer=page.after, foreground=page.foreground)
     st.caption(
         "Patches that the model describes alike have like colours, in every picture. DINOv2 at a large input, with "
         "several pictures of one kind of thing, shows it best."

@@ -4,7 +4,7 @@ import streamlit as st
 
 from vitviz.core.trace import Trace
 from vitviz.options import Display
-from vitviz.ui import controls, focus, gallery, link, session, widgets
+from vitviz.ui import controls, focus, gallery, link, session, video_panel, widgets
 from vitviz.ui.export_dialog import export_button
 from vitviz.viewer.selection import Selection, cross_name
 from vitviz.views.cross import Cross
@@ -40,6 +40,7 @@ def show(sources: Sources) -> None:
         controls.display(view.display)
         export_button("heads", lambda: (view, sources))
     link.carry(view)
+    video_panel.show(sources, "attention", layer=view.layer, **view.asked._asdict())
     st.caption(_caption(view, trace))
     narrow = trace.image.width < 1.2 * trace.image.height and trace.heads[view.layer] > 8
     tallest = 60 if view.look == "colors" else 32

@@ -5,7 +5,7 @@ from dataclasses import replace
 import streamlit as st
 
 from vitviz.declaration import Options
-from vitviz.ui import controls, focus, gallery, link, session, widgets
+from vitviz.ui import controls, focus, gallery, link, session, video_panel, widgets
 from vitviz.ui.export_dialog import export_button, variant
 from vitviz.viewer.selection import Selection
 from vitviz.views.rollout import Rollout
@@ -41,6 +41,9 @@ def show(sources: Sources) -> None:
             st.caption("The ViT paper uses all layers and the mean, and discards nothing.")
         controls.display(heatmap.display)
         export_button("rollout", lambda: (views[variant({name: name for name in views})], sources))
+    video_panel.show(
+        sources, "rollout", **{name: getattr(heatmap, name) for name in ("layers", "query", "fusion", "discard")}
+    )
     through = "all layers" if (first, last) == (0, trace.depth - 1) else f"layers {first} to {last}"
     what = "the pinned token" if heatmap.query else f"the readout ({trace.readout.name})"
     st.caption(f"How much of {what} comes from each patch, with attention followed through {through}.")

@@ -421,7 +421,7 @@ def test_torchvisions_names(opened):
     [
         ({}, False),
         ({"use_dora": True}, True),
-        ({"use_rslora": True, "alpha_pattern": {"v_proj": 2}}, False),
+        ({"use_rslora": True, "alpha_pattern": {"v_proj": 2, "value": 2}}, False),
         ({"bias": "all"}, False),
     ],
 )
@@ -430,8 +430,9 @@ def test_a_peft_adapters_folder(tmp_path, settings, old_names, classes):
     kind = transformers.ViTForImageClassification
     lively(kind(transformers.ViTConfig(**HF, id2label=dict(enumerate("abc"))))).save_pretrained(tmp_path / "base")
     head = {"num_labels": classes, "ignore_mismatched_sizes": True} if classes else {}
+    targets = ["q_proj", "v_proj", "query", "value"]  # transformers renamed them in 5.9
     config = peft.LoraConfig(
-        r=4, target_modules=["q_proj", "v_proj"], modules_to_save=["classifier"] if classes else None, **settings
+        r=4, target_modules=targets, modules_to_save=["classifier"] if classes else None, **settings
     )
     module = peft.get_peft_model(kind.from_pretrained(tmp_path / "base", **head), config).eval()
     for weight in filter(lambda weight: weight.requires_grad, module.parameters()):

@@ -137,6 +137,13 @@ def test_a_clip_may_come_as_transformers_takes_it():
     assert np.array_equal(trace.input, values)
 
 
+def test_a_clip_of_eight_bits_is_the_same_in_any_order_of_axes():
+    model, frames = built("videomae")[1], np.random.default_rng(0).integers(60, 200, (8, 48, 48, 3), np.uint8)
+    expected = ((frames / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)).transpose(3, 0, 1, 2)
+    for order in [(0, 1, 2, 3), (0, 3, 1, 2), (3, 0, 1, 2)]:
+        assert_allclose(model.trace(frames.transpose(order)).input, expected, atol=1e-5)
+
+
 def test_a_volume_is_resampled_to_the_model():
     model = vitviz.load(built("monai")[0], size="16x32x24", mean=0.25, std=0.5)
     volume = np.zeros((1, 32, 64, 72), np.float32)

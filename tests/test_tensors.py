@@ -80,9 +80,7 @@ def test_show_is_the_picture(banded, form):
 def test_a_marker_in_one_band_reaches_the_model_in_its_true_value(banded):
     values = np.broadcast_to(MEAN[:, None, None], (13, 64, 64)).astype(np.uint16)
     values[11, 32:48, 16:32] = 30_001
-    model = vitviz.load(banded[0], mean=MEAN.tolist(), std=STD.tolist())
-    model.network.preprocessing = model.network.preprocessing.whole((64, 64))
-    trace = model.trace(values)
+    trace = banded[1].trace(values, size=64)
     assert_allclose(trace.input, (values - MEAN[:, None, None]) / STD[:, None, None], atol=1e-5)
     assert np.unravel_index(vitviz.token_norms(trace, 0).argmax(), (4, 4)) == (2, 1)
 
@@ -129,6 +127,20 @@ def test_the_other_functions_take_tensors(model):
 def test_bad_arrays_get_one_sentence(banded, values, options, message):
     with pytest.raises(VitvizError, match=message):
         banded[1].trace(values, **options)
+
+
+def test_deep_integers_need_a_window_for_a_model_of_photos(model):
+    levels = np.array(noise_picture(64, 64)).transpose(2, 0, 1)
+    with pytest.raises(VitvizError, match="give window="):
+        model.trace(levels * np.uint16(4))
+    assert np.array_equal(model.trace(levels * np.uint16(4), window=(0, 1020)).input, model.trace(levels).input)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 2, 0)])
+def test_four_bands_of_eight_bits_are_no_picture_with_alpha(order):
+    model = vitviz.load(small_vit(in_chans=4, pretrained_cfg_overlay={"crop_pct": 1}), mean=100, std=50)
+    values = np.random.default_rng(0).integers(0, 256, (4, 64, 64), np.uint8)
+    assert_allclose(model.trace(values.transpose(order)).input, (values - 100.0) / 50, atol=1e-6)
 
 
 def test_the_mean_of_three_colours_is_not_taken_for_thirteen_bands(banded):

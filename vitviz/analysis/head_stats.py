@@ -141,7 +141,7 @@ def uniform_stats(placement: Placement, filled: tuple[int, ...]) -> np.ndarray:
 
 
 def patch_distance(trace: Trace, layer: int, query: tuple[int, ...] | Point) -> np.ndarray:
-    """[head]: one patch's mean attention distance in input pixels, within the frame and renormalised over the patches."""
+    """[head]: one patch's mean distance in input pixels, within the frame and renormalised over the patches."""
     queries, keys = (tokens.grid for tokens in trace.ends(layer, "from"))
     maps = trace.maps(layer, query).reshape(-1, keys.count).astype(float)
     centre = queries.centres().reshape(*queries.shape, -1)[trace.cell_of(query, queries)]

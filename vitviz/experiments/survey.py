@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from vitviz.analysis.columns import LABEL
-from vitviz.analysis.head_stats import HeadMeter
+from vitviz.analysis.head_stats import HeadMeter, own_axes
 from vitviz.analysis.tables import csv_parts, layer_numbers
 from vitviz.capture.calls import Call, fold
 from vitviz.capture.interventions import EndsAfter, LinearLayers
@@ -131,17 +131,21 @@ class Survey:
             raise VitvizError(f"The precision is float32 or bfloat16; got {self.precision!r}.")
         if len({model.name for model in self.models}) != len(self.models) or not self.models:
             raise VitvizError("A survey needs at least one model, and a different name for each.")
+        if any(_axes_of(model) != _axes_of(self.models[0]) for model in self.models):
+            raise VitvizError("Models of pictures, of clips and of spectrograms take other inputs; survey them apart.")
         check_statistics(self.statistics)
 
     @cached_property
     def rows(self) -> Rows:
         heads = {model.name: model.heads for model in self.models}
-        return Rows(heads, with_uniform=self._with_uniform, own=list(self.statistics))
+        return Rows(heads, with_uniform=self._with_uniform, own=[*_axes_of(self.models[0]), *self.statistics])
 
     @property
     def _with_uniform(self) -> bool:
         return any(
-            model.network.preprocessing.pads or not all(layer.is_plain for layer in model.structure.layout.layers)
+            model.network.preprocessing.pads
+            or model.slices
+            or not all(layer.is_plain for layer in model.structure.layout.layers)
             for model in self.models
         )
 
@@ -209,7 +213,7 @@ class Survey:
         if len(feeds) > most:
             return torch.cat([self._measured(model, feeds[at : at + most]) for at in range(0, len(feeds), most)])
         device, layout = model.network.device, model.layout_at(feeds[0].size)
-        measures = _Measures(layout, feeds[0].filled, device)
+        measures = _Measures(layout, feeds[0].filled, device, _axes_of(model).values())
         parts: list[Intervention] = [measures, EndsAfter(layout.calls[-1][-1] + 1)]
         if self.precision == "bfloat16" and has_bfloat16(device):
             parts.append(LinearLayers(self._rounded[model.name], after_calls=1))  # the first is the most sensitive
@@ -227,11 +231,15 @@ class Survey:
         return self._measured(model, feeds)
 
 
+def _axes_of(model: Model) -> dict[str, int]:
+    return own_axes(len(model.network.size), is_spectrogram=model.network.preprocessing.medium == "spectrogram")
+
+
 class _Measures(Observer, Intervention):
     """Measures each layer. Where it can, the same walk over the weights gives the model the layer's output."""
 
-    def __init__(self, layout: Layout, filled: tuple[int, int], device: torch.device) -> None:
-        meter_for = cache(lambda layer: HeadMeter(layer, filled, device))
+    def __init__(self, layout: Layout, filled: tuple[int, ...], device: torch.device, axes: Iterable[int]) -> None:
+        meter_for = cache(lambda layer: HeadMeter(layer, filled, device, axes))
         pairs = zip(layout.calls, layout.layers, strict=True)
         self._meters = {call: meter_for(layer) for calls, layer in pairs for call in calls}
         self.statistics: list[Tensor] = []

@@ -13,7 +13,7 @@ class Rows:
     """Each picture has [head, number] in float64, with the heads of one model after those of another."""
 
     def __init__(self, heads: Mapping[str, tuple[int, ...]], *, with_uniform: bool, own: Sequence[str] = ()) -> None:
-        """`heads` gives, by a model's name, its heads in each layer. `own` are the user's statistics."""
+        """`heads` gives, by a model's name, its heads in each layer. `own` names further statistics."""
         self._heads = heads
         self._columns = (*STATISTICS, *own, *GEOMETRY, *(UNIFORM if with_uniform else ()))
         self.shape = (sum(map(sum, heads.values())), len(self._columns))

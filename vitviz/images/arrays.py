@@ -35,6 +35,10 @@ def arranged(array: Array, slices: int | None) -> Array:
     return array.swapaxes(0, 1) if has_frames_first else array
 
 
+def is_8_bit(array: Array) -> bool:
+    return array.dtype in (np.uint8, torch.uint8)
+
+
 def is_photo(array: np.ndarray) -> bool:
     return array.dtype == np.uint8 and array.size > 0 and array.ndim > 1 and array.shape[2:] in ((), (1,), (3,), (4,))
 
@@ -77,6 +81,8 @@ def picture_of(array: Array, normalized: bool | None, name: str | None = None) -
     what = name or f"The array of shape {list(array.shape)}"
     values, name = _values(array, normalized, name)
     bands = (0, 1, 2) if len(values) >= 3 else (0,)
+    if normalized is None and is_8_bit(array):
+        return Picture.of_values(values, Window(bands, (0,) * len(bands), (255,) * len(bands)), name)
     if normalized is not False:
         return Picture.of_values(values, Window.stretching(values, bands), name, "input" if normalized else "file")
     if values.min() < -OVERSHOOT or values.max() > 1 + OVERSHOOT:

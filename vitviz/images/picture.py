@@ -26,6 +26,8 @@ class Window:
     white: tuple[float, ...]
     curve: Callable[[np.ndarray], np.ndarray] | None = None
     """From 0 to 1 as the values rise, where a scan's header gives no straight line."""
+    is_stretch: bool = False
+    """It follows from the values alone, and is only for the eye."""
 
     @classmethod
     def stretching(cls, values: np.ndarray, bands: tuple[int, ...]) -> Self:
@@ -36,7 +38,7 @@ class Window:
         black, white = np.percentile(sample, STRETCH).tolist() if sample.size else (0, 1)
         if black == white:  # a small thing on an even ground
             black, white = float(np.nanmin(values[list(bands)])), float(np.nanmax(values[list(bands)]))
-        return cls(bands, (black,) * len(bands), (white if white > black else black + 1,) * len(bands))
+        return cls(bands, (black,) * len(bands), (white if white > black else black + 1,) * len(bands), is_stretch=True)
 
     def light(self, values: np.ndarray) -> np.ndarray:
         """[band, ...] → [shown band, ...], from 0 to 1. White may be the lower value."""

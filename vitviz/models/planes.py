@@ -34,6 +34,11 @@ def check_fit(picture: Picture, preprocessing: Preprocessing) -> None:
             f"{picture.name} has the shape {given}, and this model takes [{axes}], as in "
             f"{[channels, *preprocessing.shape]}; choose an input and a model that fit."
         )
+    is_stretched = picture.units == "file" and picture.window is not None and picture.window.is_stretch
+    if is_stretched and preprocessing.knows_mean and _gets_light(picture, preprocessing):
+        raise PictureError(
+            f"{picture.name} holds deep integers, and this model takes values from 0 to 1; give window=(black, white)."
+        )
     if not is_input and not preprocessing.knows_mean:
         raise VitvizError(
             f"This model does not say how its {channels} channels are normalised; load it with the mean and std that "

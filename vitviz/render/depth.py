@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from vitviz.analysis.columns import DISTANCES, check_table
-from vitviz.analysis.head_stats import STATISTICS
+from vitviz.analysis.head_stats import SLICE_AXES, SPECTROGRAM_AXES, STATISTICS
 from vitviz.analysis.summary import Summary, default_statistic, sizes_differ, summarise
 from vitviz.vocabulary import Layout
 
@@ -40,6 +40,10 @@ class DepthPlot:
         """For the page, which has no caption to state it."""
         return CONVENTIONS.get(self.statistic, "")
 
+    @property
+    def has_slices(self) -> bool:
+        return SLICE_AXES.keys() <= set(self.table)
+
     @cached_property
     def models(self) -> list[Summary]:
         """A model is here once for each training step, input size and label."""
@@ -70,7 +74,7 @@ class DepthPlot:
 
     def span(self, values: np.ndarray) -> tuple[float, float]:
         """A range that holds the values. That of vitviz's own statistics starts at 0."""
-        low = 0 if self.statistic in STATISTICS else float(np.nanmin(values))
+        low = 0 if self.statistic in (*STATISTICS, *SLICE_AXES, *SPECTROGRAM_AXES) else float(np.nanmin(values))
         high = float(np.nanmax(values))
         return low, high if high > low else low + 1
 

@@ -18,13 +18,23 @@ UNIFORM = "Uniform attention"
 STEP = "Training step"
 LONG_START = 12
 """Letters from which a start that many names share is said once."""
-QUANTITIES = {"entropy": "Entropy (nats)", "extra_share": "Share on extra tokens"}
+QUANTITIES = {"entropy": "Entropy (nats)", "extra_share": "Share on extra tokens"} | {
+    "slice_distance": "Mean distance across slices",
+    "time_distance": "Mean distance in time (frames)",
+    "frequency_distance": "Mean distance in frequency (bins)",
+}
 MEANINGS = {
     "distance": "Mean attention distance of each head, over patches only and without renormalising, "
     "as in Dosovitskiy et al. (2021).",
     "distance_renormalized": "Mean attention distance of each head, with each row renormalised over the patches.",
     "entropy": "Entropy of each head's attention, averaged over the patch queries.",
     "extra_share": "Share of each head's attention that patches give to tokens that are not patches.",
+    "slice_distance": "Mean attention distance of each head along the third axis alone, in the input's frames or "
+    "slices, over patches only and without renormalising.",
+    "time_distance": "Mean attention distance of each head in time alone, in the spectrogram's frames, over patches "
+    "only and without renormalising.",
+    "frequency_distance": "Mean attention distance of each head in frequency alone, in mel bins, over patches only "
+    "and without renormalising.",
 }
 
 
@@ -97,6 +107,8 @@ class DepthWords:
         """With no chart, of the heatmap."""
         plot = self.plot
         parts = [MEANINGS.get(plot.statistic) or f"{self.name(plot.statistic)} of each head, averaged over images."]
+        if plot.statistic in DISTANCES and plot.has_slices:
+            parts.append("Distances are within the frame or slice, leaving out the third axis.")
         parts += self._subjects()
         if plot.in_fractions:
             parts.append("Distances are fractions of the input's side.")

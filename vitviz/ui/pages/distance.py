@@ -9,7 +9,7 @@ from vitviz.analysis.columns import DISTANCES, own_statistics
 from vitviz.analysis.series import has_labels
 from vitviz.analysis.tables import to_csv
 from vitviz.declaration import Options
-from vitviz.render.depth_words import DepthWords
+from vitviz.render.depth_words import QUANTITIES, DepthWords
 from vitviz.render.interactive_depth import depth_figure
 from vitviz.render.sheets import counted
 from vitviz.ui import controls, link, saved_tables, session, survey_panel, widgets
@@ -107,7 +107,9 @@ def _options(view: Depth, own_columns: list[str]) -> None:
         settings["keep"] = lambda text: visit.choose(Depth, **{name: read_numbers(text)})
         widgets.field(st.text_input, value=", ".join(f"{one:.10g}" for one in getattr(view, name)), **settings)
 
-    controls.option(view, "statistic", STATISTICS | {name: name for name in own_columns}, width=250)
+    controls.option(
+        view, "statistic", STATISTICS | {name: QUANTITIES.get(name, name) for name in own_columns}, width=250
+    )
     controls.option(view, "layout", LAYOUTS, keep=keep_layout, width=200)
     if view.layout == "steps" or view.steps:
         numbers("steps", placeholder="One for each model", width=200)

@@ -7,7 +7,15 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from vitviz.cli.groups import with_groups
-from vitviz.cli.shared import Device, ModelOptions, SizeAlone, SurveySettings, TraceSettings, progress_bar
+from vitviz.cli.shared import (
+    Device,
+    ModelOptions,
+    SizeAlone,
+    SizeAndReading,
+    SurveySettings,
+    TraceSettings,
+    progress_bar,
+)
 from vitviz.cli.writing import Job, make, make_distance, make_from_tables, make_paper, make_streamed
 from vitviz.errors import VitvizError
 from vitviz.files import InputFile
@@ -113,7 +121,7 @@ def cka(
     images: Pictures,
     view: Cka,
     models: ModelOptions,
-    settings: SizeAlone,
+    settings: SizeAndReading,
     page: Page,
     output: Output = None,
     limit: Limit = None,
@@ -129,7 +137,7 @@ def patterns(
     images: Pictures,
     view: Patterns,
     models: ModelOptions,
-    settings: SizeAlone,
+    settings: SizeAndReading,
     page: Page,
     output: Output = None,
     limit: Limit = None,

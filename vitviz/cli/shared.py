@@ -14,6 +14,7 @@ from vitviz.errors import AmbiguousError, VitvizError
 from vitviz.files import InputFile, unused_name
 from vitviz.models.catalog import DEFAULT_MODEL
 from vitviz.models.choice import ModelChoice, load_options
+from vitviz.options import Reading
 from vitviz.views.settings import RunSettings
 from vitviz.vocabulary import Task
 
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps. By default the GPU, if there is one.")]
 TraceSettings = Annotated[RunSettings, Without(("precision",))]
 SurveySettings = Annotated[RunSettings, Without(("heads_off",))]
+SizeAndReading = Annotated[
+    RunSettings, Without(tuple(name for name in RunSettings.offered() if name not in ("size", *Reading.offered())))
+]
 SizeAlone = Annotated[RunSettings, Without(tuple(name for name in RunSettings.offered() if name != "size"))]
 HUB_ID, REVISION = r"[\w.-]+/[\w.-]+", r"(refs/pr/\d+|[\w-]+(\.\d+)*)"  # a file ends in letters, and v1.2 does not
 progress_bar = functools.partial(tqdm, unit=" pictures", leave=False, delay=1, disable=None)

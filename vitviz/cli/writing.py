@@ -117,7 +117,7 @@ def make_paper(
 
     for job, rehearsal in of_the_survey(sources.rehearsal()):
         job.rehearse(rehearsal)
-    examples = replace(sources.with_settings(precision="float32"), pictures=_examples(sources.pictures, seed))
+    examples = replace(sources.with_settings(precision="float32"), pictures=_examples(sources, seed))
     words = attention.write(examples, alone=False)
     for job in (filters, positions):
         words += job.write(
@@ -138,15 +138,14 @@ def _sources(jobs: list[Job], pictures: list[InputFile], models: ModelOptions, s
     return sources
 
 
-def _examples(pictures: list["ChosenPicture"], seed: int) -> list["ChosenPicture"]:
+def _examples(sources: "Sources", seed: int) -> list["ChosenPicture"]:
     """A seeded sample of those that can be read. The survey reports the others."""
     from vitviz.folders import sample
-    from vitviz.images import open_picture
 
-    readable, left = set(), list(pictures)
+    readable, left = set(), list(sources.pictures)
     while unchecked := [picture for picture in sample(left, PAPER_EXAMPLES, seed) if picture not in readable]:
         try:
-            open_picture(unchecked[0].file)
+            sources.models[0][1].open(unchecked[0].file, **sources.settings.reading.keywords())
             readable.add(unchecked[0])
         except PictureError:
             left.remove(unchecked[0])

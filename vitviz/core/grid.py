@@ -1,7 +1,8 @@
 """A regular grid of cells on a model's input, and the scene that the input shows."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -95,6 +96,8 @@ class Scene:
     """A frame for each of the input's slices. `image` is the middle one."""
     is_spectrogram: bool = False
     """Time runs across, and frequency upwards."""
+    shown: Mapping[str, str] = field(default_factory=dict)
+    """As in `Picture`."""
 
     def box_of(self, grid: Grid) -> Box:
         """Where a grid lies on the picture. Its last cells may reach past the edge."""

@@ -16,6 +16,7 @@ from vitviz.core.layer import CrossLayer, Features, Layer, feeding, finest_of, s
 from vitviz.core.tokens import ReadTokens, Tokens
 from vitviz.errors import VitvizError
 from vitviz.images import Box
+from vitviz.options import Reading
 from vitviz.precision import full_precision
 from vitviz.vocabulary import Direction, Point, Query, RelativePoint, Size, Task
 
@@ -49,6 +50,7 @@ class Request(NamedTuple):
     file: Path | None = None
     size: Size = None
     crop: Box | None = None
+    reading: Reading = Reading()
 
 
 @dataclass(frozen=True, eq=False, repr=False)

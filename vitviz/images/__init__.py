@@ -147,8 +147,8 @@ def _decoded(
         frames, notes = choice.frames, choice.notes
         if frames.may_be_input and asked.normalized is None and not asked.window:
             raise UnstatedError(
-                f"{name} holds floats, which is ambiguous: say normalized if they are the model's input, "
-                "not normalized if they run from 0 to 1, or give a window if they are in units of their own."
+                f"{name} holds floats, which is ambiguous: say whether they are the model's input (normalized=True, "
+                "--normalized) or run from 0 to 1 (False, --not-normalized), or give a window in their own units."
             )
         if frames.photo and (asked.bands or asked.window):
             notes += ("it is an ordinary picture, and is shown as it is, whatever the bands and the window.",)

@@ -27,21 +27,29 @@ def with_series(files: list[InputFile]) -> list[InputFile]:
 
 def pictures_in(folder: Path) -> list[InputFile]:
     """Every picture below `folder`, once each, named by its path from there."""
+    if not (found := _found_in(folder)):
+        raise VitvizError(f"{folder} holds no pictures; name a folder of {FORMAT_NAMES} files.")
+    return found
+
+
+def series_in(place: Path) -> list[InputFile]:
+    """The DICOM series below it, if it is a folder."""
+    return [file for file in _found_in(place) if len(file.parts) > 1] if os.path.isdir(place) else []  # noqa: PTH112
+
+
+def _found_in(folder: Path) -> list[InputFile]:
     names = sorted(path.relative_to(folder).as_posix() for path in _files_below(folder, set()))
     files: dict[Path, InputFile] = {}
     for name in names:
         files.setdefault((folder / name).resolve(), InputFile(as_text(name), folder / name))
-    if not (found := pictures_among(files.values(), as_text(folder.resolve().name))):
-        raise VitvizError(f"{folder} holds no pictures; name a folder of {FORMAT_NAMES} files.")
-    return found
+    return pictures_among(files.values(), as_text(folder.resolve().name))
 
 
 def as_one_picture(file: InputFile) -> InputFile:
     """A folder stands for the DICOM series that it holds."""
     if not isinstance(file.source, Path) or not os.path.isdir(file.source):  # noqa: PTH112 - never raises
         return file
-    found = pictures_in(file.source)
-    if len(series := [one for one in found if len(one.parts) > 1]) != 1:
+    if len(series := series_in(file.source)) != 1:
         raise PictureError(
             f"{file.name} is a folder that holds {len(series)} DICOM series with one slice at each place; "
             "name one picture, or a folder of one series."

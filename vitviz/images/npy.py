@@ -7,7 +7,7 @@ from typing import BinaryIO
 from einops import rearrange
 from numpy.lib import format as npy
 
-from vitviz.errors import PictureError
+from vitviz.errors import PictureError, UnstatedError
 from vitviz.images.deep import Deep
 from vitviz.images.frames import Frames
 from vitviz.images.limits import check_values
@@ -28,9 +28,9 @@ def read_npy(stream: BinaryIO, name: str, *, as_stack: bool) -> Frames:
     if not 2 <= len(shape) <= 4 or 0 in shape:
         raise PictureError(f"{name} has the shape {list(saved)}; save one picture, clip or volume in a file.")
     if (axes := _axes(shape, as_stack)) is None:
-        raise PictureError(
+        raise UnstatedError(
             f"{name} has the shape {list(saved)}, which does not tell which axis holds its bands; "
-            "save it as [band, 1, y, x], or as [1, slice, y, x] and give frames."
+            "save it as [band, 1, y, x], or if it is a volume give frames to choose a slice."
         )
     sizes = dict.fromkeys(("slice", "y", "x", "band"), 1) | dict(zip(axes, shape, strict=True))
 

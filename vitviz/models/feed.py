@@ -70,7 +70,8 @@ def scene_of(picture: Picture, feed: Feed, preprocessing: Preprocessing) -> Scen
         kind = stack.kind or ("clip" if preprocessing.medium == "clip" else None)
         stack = replace(stack.resampled(feed.size[0]), kind=kind)
     image, is_spectrogram = stack.middle if stack else picture.image, preprocessing.medium == "spectrogram"
-    return Scene(picture.name, image, (width, height), feed.pixels, feed.seen, feed.filled, stack, is_spectrogram)
+    size, shown = (width, height), picture.shown
+    return Scene(picture.name, image, size, feed.pixels, feed.seen, feed.filled, stack, is_spectrogram, shown)
 
 
 def _upright(picture: Picture, preprocessing: Preprocessing) -> Picture:

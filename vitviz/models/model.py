@@ -203,7 +203,7 @@ class Model:
             task=self.task,
             heads_off=off,
             notes=notes,
-            request=Request(self.loaded_as, picture.path, size, crop),
+            request=Request(self.loaded_as, picture.path, size, crop, picture.reading),
             outputs=outputs.features(),
             why_no_features=UNKNOWN.format(self.name) if features else NOT_KEPT,
         )

@@ -20,13 +20,15 @@ To make {name} again, run this on the ZIP as it is, or on {stem}.json once it is
 {stem}.tex includes the figure in LaTeX, and {stem}.{numbers} holds its numbers.
 A checkpoint of your own is not included; keep it beside the ZIP, or name it with --weights.
 """
+LEFT_OUT = "The ZIP leaves out {names}, since a scan's header may name the patient; redo needs --images for that."
 
 
-def zip_of(name: PurePosixPath, files: Mapping[str, Content], inputs: Mapping[str, InputFile]) -> bytes:
-    """`name` is the figure's, and `files` are by suffix."""
+def zip_of(name: PurePosixPath, files: Mapping[str, Content], inputs: Mapping[str, InputFile], remark: str) -> bytes:
+    """`name` is the figure's, and `files` are by suffix. `remark` ends its README."""
     stream, numbers = io.BytesIO(), "npz" if "npz" in files else "csv"
     with zipfile.ZipFile(stream, "w") as archive:
-        archive.writestr("README.txt", README.format(name=name, stem=name.stem, suffix=name.suffix, numbers=numbers))
+        readme = README.format(name=name, stem=name.stem, suffix=name.suffix, numbers=numbers)
+        archive.writestr("README.txt", f"{readme}{remark}\n" if remark else readme)
         for suffix, data in files.items():
             copy(data, side := io.BytesIO())
             archive.writestr(f"{name.stem}.{suffix}", side.getvalue(), zipfile.ZIP_DEFLATED)

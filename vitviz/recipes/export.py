@@ -8,13 +8,15 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
+from vitviz.errors import listed
 from vitviz.files import Content, HeldFile, InputFile, digest_of
+from vitviz.images.readers import is_scan
 from vitviz.models.catalog import HUB_PREFIX
 from vitviz.models.choice import ModelChoice
 from vitviz.models.model import Model
 from vitviz.models.sources.choosing import is_folder
 from vitviz.options import Page
-from vitviz.recipes.archive import zip_of
+from vitviz.recipes.archive import LEFT_OUT, zip_of
 from vitviz.recipes.format2 import FileEntry, LoadOptions, ModelEntry, Recipe
 from vitviz.recipes.recipe import recipe_bytes, recipe_of
 from vitviz.recipes.side_files import check_recipe_is_free, numbers_and_latex, write_beside, written_with
@@ -61,7 +63,7 @@ class Export:
         return write_beside(output, files, self.inputs(), named=named)
 
     def zipped(self, stem: str) -> bytes:
-        """With the pictures and tables. A checkpoint is too large, and is expected beside the recipe."""
+        """With the pictures and tables. A checkpoint is too large, and a scan too private."""
         packed: dict[str, InputFile] = {}
 
         def locate(file: InputFile) -> str:
@@ -73,9 +75,18 @@ class Export:
             return path
 
         _ = self.figure  # before the pictures are listed, since a survey drops those that it cannot read
-        carried = set(self._carried())
+        carried = set(self._carried()) - set(self._scans)
         files, _ = self._files(name := f"{stem}.{self.format}", locate, {}, {})
-        return zip_of(PurePosixPath(name), files, packed)
+        return zip_of(PurePosixPath(name), files, packed, self.left_out)
+
+    @property
+    def left_out(self) -> str:
+        """A sentence on the scans that a ZIP does not carry, if there are any."""
+        return LEFT_OUT.format(names=listed([file.name for file in self._scans])) if self._scans else ""
+
+    @cached_property
+    def _scans(self) -> list[InputFile]:
+        return list(filter(is_scan, self._carried()))
 
     def inputs(self) -> list[InputFile]:
         return [*self._carried(), *(choice.weights for choice, _ in self.sources.models if choice.weights)]
@@ -115,10 +126,10 @@ class Export:
 def _beside(output: Path) -> Locate:
     """Paths from the recipe's folder, where `redo` starts, wherever a linked figure lies."""
     folder = output.with_suffix(".json").resolve().parent
-    return lambda file: _relative(file.path if isinstance(file, HeldFile) else file.source, folder)
+    return lambda file: _relative(file.path if isinstance(file, HeldFile) else file.place, folder)
 
 
-def _relative(path: Path | bytes, folder: Path) -> str:
+def _relative(path: Path | None, folder: Path) -> str:
     assert isinstance(path, Path)
     try:
         # The file itself stays unresolved, so that a link in a data set keeps its name.

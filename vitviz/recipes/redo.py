@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from PIL import Image
 
 from vitviz.errors import AmbiguousError, VitvizError, tell
 from vitviz.files import InputFile, digest_of
+from vitviz.images.listing import series_in
 from vitviz.models.catalog import HUB_PREFIX
 from vitviz.models.choice import ModelChoice
 from vitviz.models.model import Model
@@ -95,14 +97,15 @@ class _Finder:
     @cached_property
     def _elsewhere(self) -> list[InputFile]:
         paths = (path for place in self.places for path in (sorted(place.rglob("*")) if place.is_dir() else [place]))
-        return [InputFile.of(path) for path in paths if path.is_file()]
+        files = [InputFile.of(path) for path in paths if path.is_file()]
+        return [*(series for place in self.places for series in series_in(place)), *files]
 
     def find(self, entry: FileEntry) -> InputFile:
         usual = self.folder / entry.path
         if (there := file_at(usual, entry.name)) and there.digest == entry.sha256:
             return there
         likely = [file for file in self._elsewhere if file.name == usual.name]
-        for file in (*likely, *self._elsewhere):
+        for file in chain(series_in(usual), likely, self._elsewhere):
             if file.digest == entry.sha256:
                 return InputFile(entry.name, file.source)
         if there or likely or any(place.is_file() for place in self.places):
@@ -110,6 +113,8 @@ class _Finder:
                 f"{entry.name} differs from the file that the figure was made from; "
                 f"point {self.option} at the original."
             )
+        if self.folder.suffix.lower() == ".zip":
+            raise VitvizError(f"{entry.name} is not in {self.folder.name}; say where it is with {self.option}.")
         raise VitvizError(
             f"{entry.name} is not where the recipe expects it, {usual}; say where it is with {self.option}."
         )

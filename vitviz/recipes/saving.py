@@ -11,6 +11,7 @@ import pandas as pd
 from vitviz.analysis.tables import to_csv
 from vitviz.errors import VitvizError, VitvizWarning, tell
 from vitviz.files import HeldFile, InputFile
+from vitviz.images.listing import as_one_picture
 from vitviz.models.choice import ModelChoice
 from vitviz.models.model import Model
 from vitviz.recipes.export import Export
@@ -75,6 +76,8 @@ def _why_it_differs(origin: Origin) -> str:
         return "Its traces differ in heads_off, and a recipe holds one setting for all."
     if len({str(trace.request.size) for trace in traces}) > 1:
         return "Its traces differ in size, and a recipe holds one size for all."
+    if len({trace.request.reading for trace in traces}) > 1:
+        return "Its files were read in different ways, and a recipe holds one way for all."
     return "Its files no longer give its numbers, as when a model or a picture was edited."
 
 
@@ -88,8 +91,9 @@ def _sources(origin: Origin, table_path: Path) -> Sources:
     for row in origin.traces:
         if (file := row[0].request.file) is None:
             raise VitvizError(f"{row[0].name} is not a file.")
-        pictures.append(ChosenPicture(InputFile(row[0].name, file), row[0].request.crop))
-    settings = RunSettings(size=first[0].request.size, same_part=False, heads_off=tuple(sorted(first[0].heads_off)))
+        pictures.append(ChosenPicture(as_one_picture(InputFile(row[0].name, file)), row[0].request.crop))
+    request, off = first[0].request, tuple(sorted(first[0].heads_off))
+    settings = RunSettings(size=request.size, same_part=False, heads_off=off, reading=request.reading)
     return Sources(
         [_loaded(trace.request.model, trace.model_name) for trace in first],
         pictures,

@@ -62,7 +62,7 @@ def _add_model(models: dict[str, ModelChoice], choice: ModelChoice, name: str) -
 
 def bytes_held(files: Iterable[InputFile | None]) -> int:
     """A file on the server's disk takes none, and one that is listed twice counts once."""
-    contents = {id(file.source): file.source for file in files if file}
+    contents = {id(part.source): part.source for file in files if file for part in file.parts}
     return sum(len(content) for content in contents.values() if isinstance(content, bytes))
 
 

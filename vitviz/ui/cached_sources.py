@@ -29,17 +29,16 @@ WAITING = {
 
 
 class CachedSources(Sources):
-    def decoded(self, picture: ChosenPicture) -> Picture:
-        return caches.picture(picture.file, self.ranges)
+    def decoded(self, picture: ChosenPicture, slices: int | None = None) -> Picture:
+        return caches.picture(picture.file, self.settings.reading, slices, self.ranges)
 
-    def extent(self, picture: ChosenPicture) -> Extent | None:
-        return caches.extent(picture.file)
+    def extent(self, picture: ChosenPicture, slices: int | None) -> Extent | None:
+        return caches.extent(picture.file, self.settings.reading, slices)
 
     def key(self, model: Model, picture: ChosenPicture) -> str:
         choice = next(choice for choice, loaded in self.models if loaded is model)
-        return repr(
-            (choice.key, model.prompts, picture.file.name, picture.file.digest, picture.crop, self.ranges or None)
-        )
+        shown = picture.file.name, picture.file.digest, picture.crop, self.settings.reading, self.ranges or None
+        return repr((choice.key, model.prompts, *shown))
 
     def run(self, function: Callable[..., Any], model: Model, picture: ChosenPicture, **options: Any) -> Any:
         key = (function.__name__, self.key(model, picture), repr(sorted(options.items())))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from cachetools import LRUCache, cached
 
 from vitviz.files import InputFile
+from vitviz.options import Reading
 
 if TYPE_CHECKING:
     from vitviz.vocabulary import Ranges
@@ -37,18 +38,28 @@ def _size(value: Any) -> int:
 
 models = ByteCache(3 * 2**30)
 pictures = ByteCache(256 * 2**20)
-extents = ByteCache(4096 * SMALLEST_ENTRY)  # that many, of a few numbers each
+facts = ByteCache(4096 * SMALLEST_ENTRY)  # that many, of a few numbers each
 results = ByteCache(2**30)
 
 
-def picture(file: InputFile, ranges: "Ranges | None" = None) -> Any:
+def picture(file: InputFile, reading: Reading, slices: int | None = None, ranges: "Ranges | None" = None) -> Any:
     from vitviz.images import open_picture
 
-    key = (file.name, file.digest, repr(ranges or None))
-    return pictures.get(key, lambda: open_picture(file, ranges or None, with_digest=True))
+    key = (file.name, file.digest, reading, slices, repr(ranges or None))
+    return pictures.get(
+        key, lambda: open_picture(file, ranges or None, with_digest=True, slices=slices, **reading.keywords())
+    )
 
 
-def extent(file: InputFile) -> Any:
+def extent(file: InputFile, reading: Reading, slices: int | None) -> Any:
     from vitviz.images import extent_of
 
-    return extents.get(file.digest, lambda: extent_of(file))
+    return facts.get(
+        ("extent", file.digest, reading, slices), lambda: extent_of(file, slices=slices, **reading.keywords())
+    )
+
+
+def offer(file: InputFile, reading: Reading, slices: int | None) -> Any:
+    from vitviz.images.offers import offer_of
+
+    return facts.get(("offer", file.digest, reading, slices), lambda: offer_of(file, reading, slices))

@@ -12,7 +12,7 @@ from vitviz.recipes.export import Export
 from vitviz.render.canvas import Format, pdf_as_png
 from vitviz.render.overlays import data_url
 from vitviz.ui import controls, session, widgets
-from vitviz.ui.words import explained
+from vitviz.ui.words import explained, plain
 from vitviz.views.sources import Sources
 from vitviz.views.view import View
 
@@ -109,5 +109,7 @@ def _downloads(export: Export, stem: str) -> None:
         "The figure, its numbers, a LaTeX snippet, its pictures, and a recipe. `vitviz redo` takes the ZIP as it is."
     )
     st.download_button("ZIP with numbers and recipe", lambda: export.zipped(stem), f"{stem}.zip", help=about, **quiet)
+    if export.left_out:
+        st.caption(plain(export.left_out))
     if any(choice.weights for choice, _ in export.sources.models):
         st.caption("The ZIP leaves out your checkpoint; keep it to rebuild the figure.")

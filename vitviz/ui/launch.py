@@ -8,6 +8,7 @@ import psutil
 from streamlit.web import cli
 
 from vitviz.errors import AmbiguousError
+from vitviz.options import Reading
 from vitviz.ui import caches, server
 from vitviz.ui.belongings import owners_models, samples
 from vitviz.ui.model_loader import load
@@ -44,4 +45,4 @@ def _check(allowed: server.Settings) -> None:
         with suppress(AmbiguousError):  # the page asks
             bare = choice.given(prompts=())
             model = caches.models.get(bare.key, partial(load, bare)).with_prompts(choice.options.get("prompts", ()))
-            model.feed(caches.picture(next(iter(samples().values()))), allowed.size)
+            model.feed(caches.picture(next(iter(samples().values())), Reading()), allowed.size)

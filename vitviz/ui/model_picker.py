@@ -74,12 +74,14 @@ def ready() -> "Sources":
         session.page().problems.append(str(error))
         visit.drop_model()
         st.rerun()
+    from vitviz.ui import reading_panel
     from vitviz.ui.cached_sources import CachedSources, pictures_of
     from vitviz.views.settings import RunSettings
 
     visit.last_good_model = visit.model
     model = phrase_box.with_phrases(visit.model, model)
-    sources = CachedSources([(visit.choice, model)], pictures_of([visit.picture]), RunSettings(size=visit.size))
+    settings = RunSettings(size=visit.size, reading=reading_panel.show(model.slices))
+    sources = CachedSources([(visit.choice, model)], pictures_of([visit.picture]), settings)
     _ = sources.traces  # here, where the page shows that it is waiting
     return sources
 

@@ -1,12 +1,14 @@
 """The sidebar's picture: a sample, an upload or the camera, and its crop."""
 
+import contextlib
 from functools import partial
 from typing import Any
 
 import streamlit as st
 
-from vitviz.errors import VitvizError
+from vitviz.errors import UnstatedError, VitvizError
 from vitviz.files import InputFile
+from vitviz.options import Reading
 from vitviz.ui import caches, session, widgets
 from vitviz.ui.uploader import uploader
 from vitviz.ui.words import explained, plain
@@ -27,13 +29,17 @@ def show() -> None:
             _crop()
     while problems:
         st.error(plain(problems.pop(0)))
+    session.page().under_picture = st.container()
 
 
 def _add(files: list[InputFile]) -> None:
+    from vitviz.images.listing import with_series
+
     visit, problems, readable = session.current(), session.page().problems, []
-    for file in files:
+    for file in with_series(files):
         try:
-            caches.picture(file)
+            with contextlib.suppress(UnstatedError):  # the sidebar will ask
+                caches.picture(file, Reading())
         except VitvizError as error:
             problems.append(str(error))
         else:
@@ -60,7 +66,7 @@ def _crop() -> None:
 
     visit = session.current()
     with explained():
-        image = caches.picture(visit.file).image
+        image = caches.picture(visit.file, visit.chosen(Reading), session.page().slices).image
         whole = (0, 0, *image.size)
         left, top, right, bottom = map(min, visit.crops.get(visit.picture, whole), image.size * 2)
         preview = st.empty()

@@ -45,6 +45,10 @@ class Session:
     problems: list[str] = field(default_factory=list)
     """To be shown once."""
     uploads: int = 0
+    under_picture: Any = None
+    """The sidebar's place for a file's own controls, which wait for the model."""
+    slices: int | None = None
+    """The current model's."""
     held: ChainMap[Any, Any] = field(default_factory=lambda: ChainMap({}, {}))
     """What this run and the last one used. A page too large for the caches still runs no model twice."""
 

@@ -35,7 +35,7 @@ class Cka(View):
         if sources.table_files:
             return read_own_table(sources.table_files[0])
         files = [picture.file for picture in sources.pictures]
-        return cka(*_pair(sources), files, batch=self.batch, size=sources.settings.size, progress=sources.progress)
+        return cka(*_pair(sources), files, batch=self.batch, progress=sources.progress, **sources.settings.of_a_set())
 
     def blank_table(self, sources: Sources) -> pd.DataFrame:
         """To try the figure's options on, before the work."""

@@ -34,7 +34,7 @@ class Patterns(View):
         if sources.table_files:
             return read_own_table(sources.table_files[0])
         files = [picture.file for picture in sources.pictures]
-        return patterns(sources.model, files, size=sources.settings.size, progress=sources.progress)
+        return patterns(sources.model, files, progress=sources.progress, **sources.settings.of_a_set())
 
     def blank_table(self, sources: Sources) -> pd.DataFrame:
         """To try the figure's options on, before the work."""

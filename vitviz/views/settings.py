@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from vitviz.declaration import Options, Spelled, read_pair
+from vitviz.options import Reading
 from vitviz.vocabulary import Precision, Ranges, Size
 
 
@@ -27,8 +28,13 @@ class RunSettings(Options):
     heads_off: Annotated[tuple[tuple[int, int], ...], Spelled("--off", _read_heads, repeated=True)] = Field(
         (), description="Switch a head off, as 11.3 (layer.head)."
     )
+    reading: Reading = Reading()
     ranges: Ranges | None = None
     """From black to white, for a survey's deep pictures: those that it was measured in, or is to be."""
+
+    def of_a_set(self) -> dict[str, Any]:
+        """The keywords of `cka`, and of the others that stream many pictures."""
+        return {"size": self.size, **self.reading.keywords()}
 
     def of_a_pass(self) -> dict[str, Any]:
         """The keywords of `Model.trace` and `explain`."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -17,10 +17,11 @@ from vitviz.errors import VitvizError
 from vitviz.experiments.survey import Survey
 from vitviz.experiments.survey_feed import Feeder
 from vitviz.files import InputFile
-from vitviz.images import Box, Picture, extent_of, open_picture
+from vitviz.images import Box, Picture, ReadingKeywords, extent_of, open_picture
 from vitviz.images.brightness import Extent, ranges_of
 from vitviz.models.choice import ModelChoice
 from vitviz.models.model import Model, same_view
+from vitviz.options import Reading
 from vitviz.render.overlays import reduced
 from vitviz.views.settings import RunSettings
 from vitviz.vocabulary import Ranges, Size
@@ -80,25 +81,30 @@ class Sources:
     @cached_property
     def ranges(self) -> Ranges | None:
         """From black to white, for all the deep pictures of a sheet. A lone picture finds its own."""
-        return ranges_of(map(self.extent, self.pictures)) if len(self.pictures) > 1 else None
+        every_slices = {model.slices for _, model in self.models} or {None}
+        extents = (self.extent(picture, slices) for picture in self.pictures for slices in every_slices)
+        return ranges_of(extents) if len(self.pictures) > 1 else None
 
-    def extent(self, picture: ChosenPicture) -> Extent | None:
-        return extent_of(picture.file)
+    def extent(self, picture: ChosenPicture, slices: int | None) -> Extent | None:
+        return extent_of(picture.file, slices=slices, **self.settings.reading.keywords())
 
     @cached_property
-    def _last_picture(self) -> dict[InputFile, Picture]:
+    def _last_picture(self) -> dict[tuple[InputFile, int | None], Picture]:
         return {}
 
-    def decoded(self, picture: ChosenPicture) -> Picture:
-        """Decoded once for all the models. Only the last is kept, since each may take a gigabyte."""
-        if picture.file not in self._last_picture:
+    def decoded(self, picture: ChosenPicture, slices: int | None = None) -> Picture:
+        """Decoded once for all the models with those `slices`. Only the last is kept, as each may take a gigabyte."""
+        if (key := (picture.file, slices)) not in self._last_picture:
             self._last_picture.clear()
-            self._last_picture[picture.file] = open_picture(picture.file, self.ranges, with_digest=True)
-        return self._last_picture[picture.file]
+            reading = self.settings.reading.keywords()
+            self._last_picture[key] = open_picture(
+                picture.file, self.ranges, with_digest=True, slices=slices, **reading
+            )
+        return self._last_picture[key]
 
     def run(self, function: Callable[..., Any], model: Model, picture: ChosenPicture, **options: Any) -> Any:
         """Every pass of a model over a picture comes through here, where the app can cache it."""
-        return function(model, self.decoded(picture), crop=picture.crop, **options)
+        return function(model, self.decoded(picture, model.slices), crop=picture.crop, **options)
 
     @cached_property
     def traces(self) -> list[list[Trace]]:
@@ -150,7 +156,8 @@ class Sources:
 
     def survey(self) -> Survey:
         models, settings = [model for _, model in self.models], self.settings
-        return Survey(models, settings.size, settings.precision, settings.same_part, Feeder(settings.ranges))
+        feeder = Feeder(settings.ranges, reading=cast(ReadingKeywords, settings.reading.keywords()))
+        return Survey(models, settings.size, settings.precision, settings.same_part, feeder)
 
     def finish(self, survey: Survey, batches: Generator[Any]) -> pd.DataFrame:
         """Takes a survey of `pictures` to its end. Afterwards they are only the pictures that could be read."""
@@ -165,8 +172,16 @@ class Sources:
 
     def rehearsal(self) -> "Sources":
         """These sources with a survey of a blank picture for each label, to try a figure's options first."""
-        survey = self.survey()
-        list(survey.advance([np.zeros((8, 8), np.uint8)]))
+        own = self.models[0][1].network.preprocessing
+        is_for_photos = own.takes_light and own.knows_mean and not (own.slices or own.medium)
+        if is_for_photos:
+            survey, blank = self.with_settings(reading=Reading()).survey(), np.zeros((8, 8), np.uint8)
+        else:
+            survey = self.with_settings(reading=Reading(normalized=True), size=None).survey()
+            blank = np.zeros(
+                (len(own.mean), *(own.shape[::-1] if own.medium == "spectrogram" else own.shape)), np.uint8
+            )
+        list(survey.advance([blank]))
         table = survey.table()
         if labels := set(class_folders(picture.file.name for picture in self.pictures).values()):
             table = pd.concat([table.assign(image=label, label=label) for label in sorted(labels)], ignore_index=True)

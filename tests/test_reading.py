@@ -83,7 +83,8 @@ def test_the_page_offers_what_a_file_needs_and_its_zip_has_no_scan(monkeypatch, 
         assert "leaves out IM" in archive.read("README.txt").decode()
     with pytest.raises(vitviz.VitvizError, match=r"and 5 more is not in figure\.zip.*--images"):
         vitviz.redo(path)
-    np.testing.assert_allclose(first_map(vitviz.redo(path, images=tmp_path / "scan")), expected, atol=1e-6)
+    again = vitviz.redo(path, images=tmp_path / "scan", weights=saved_model)
+    np.testing.assert_allclose(first_map(again), expected, atol=1e-6)
     page.set("Picture", "cat.jpg")
     assert len(page.app.sidebar.text_input) + len(page.app.sidebar.slider) == controls
 

@@ -50,8 +50,8 @@ class Feeder:
     shows: bool = True
     """False where only the pictures' feeds are used."""
 
-    def measure(self, sources: Iterable[PictureSource | Example]) -> None:
-        self.ranges = ranges_of(extent_of(Example.of(source).source) for source in sources)
+    def measure(self, sources: Iterable[PictureSource | Example], slices: int | None = None) -> None:
+        self.ranges = ranges_of(extent_of(Example.of(one).source, slices=slices, **self.reading) for one in sources)
         for numbers, shown in self.ranges.items():
             tell(f"In all the pictures of deep {numbers}, {range_note(shown)}")
 
@@ -99,7 +99,7 @@ class Feeder:
                         rest = chain([source], [later for later, _ in waiting], coming)
                         waiting.clear()
                         again = _Spool(rest, stack.enter_context(tempfile.TemporaryFile())) if is_stream else list(rest)
-                        self.measure(again)
+                        self.measure(again, slices)
                         coming = iter(again)
                     else:
                         self.skipped.append(str(error))

@@ -51,7 +51,8 @@ def _one_frame(reading: Reading, offer: Offer) -> None:
         planes = {PLANES[plane]: plane.capitalize() for plane in reversed(PLANES)}
         widgets.buttons("Plane", planes, offer.axes, turn, visit.picture, label_visibility="collapsed", width="stretch")
     number = reading.frames[0] if reading.frames else offer.first
-    settings = controls.binding(reading, "frames") | {"label": "Slice" if offer.is_volume else "Frame", "help": None}
+    settings = controls.binding(reading, "frames")
+    settings |= {"label": "Slice" if offer.is_volume else "Frame", "help": None}
     widgets.slider(count=offer.frames, value=number, width="stretch", **settings)
 
 

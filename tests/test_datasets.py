@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 import torch
-from support import noise_picture, timm_attention
+from support import lively, noise_picture, timm_attention
 from torch.utils.data import DataLoader, IterableDataset, Subset, SubsetRandomSampler, TensorDataset
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
@@ -205,3 +205,20 @@ def test_a_loader_of_inputs_is_fed_as_it_is(model, module):
     assert table[["image", "label"]][::9].to_numpy().tolist() == [[f"item {at}", at % 3] for at in range(6)]
     of_loader, of_batch = (vitviz.cka(model, model, images, normalized=True)["cka"] for images in (loader, pixels))
     np.testing.assert_allclose(of_loader, of_batch, atol=1e-5)
+
+
+@pytest.mark.parametrize("text", [",id,label\n0,2,1\n1,0,2\n2,1,0\n", "label,file\n1,2.png\n2,0.png\n0,1.png\n"])
+def test_other_numbers_are_not_taken_for_numbered_files(text):
+    labels = labels_of(["0.png", "1.png", "2.png"], InputFile("t.csv", text.encode()))
+    assert labels == {"2.png": 1, "0.png": 2, "1.png": 0}
+
+
+def test_a_monai_loader_of_volumes():
+    from monai.data import DataLoader, Dataset
+    from monai.networks.nets import ViT
+
+    model = vitviz.load(lively(ViT(1, (16, 32, 32), 8, 32, 32, 2, 2, classification=True)), size=(16, 32, 32))
+    volumes = torch.randn(3, 1, 16, 32, 32)
+    items = Dataset([{"image": volume, "label": at} for at, volume in enumerate(volumes)])
+    table = vitviz.survey(model, DataLoader(items, batch_size=2), normalized=True).query("label == 2")
+    np.testing.assert_allclose(table["entropy"], vitviz.survey(model, volumes[2], normalized=True)["entropy"], 1e-5)

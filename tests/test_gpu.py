@@ -41,6 +41,7 @@ ATTENTION = {
     "trace": of_trace(lambda trace: [trace.attention(0), trace.maps(-1, weighted=True), vitviz.head_stats(trace)]),
     "heads off": of_trace(lambda trace: trace.attention(-1), heads_off=[(0, -1)]),
     "survey": lambda model: vitviz.survey(model, PICTURES),
+    "patterns": lambda model: vitviz.patterns(model, PICTURES),
 }
 RESIZED = {"another size": of_trace(lambda trace: trace.attention(-1), size=(96, 128))}
 CLASSES = {

@@ -119,3 +119,16 @@ def test_the_command_and_both_recipes(command, saved_model, photos, tmp_path):
     assert "reaches 2 of" in caption and "4 images" in caption
     vitviz.save(vitviz.figures.patterns(pd.read_csv("patterns.csv")), "own.pdf")
     assert command("redo", "patterns.json") == command("redo", "own.json") == (0, "")
+
+
+def test_attention_over_time_and_over_space():
+    from transformers import TimesformerConfig, TimesformerModel
+
+    shape = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    module = lively(TimesformerModel(TimesformerConfig(image_size=32, patch_size=8, num_frames=4, **shape)))
+    clip = torch.randn(3, 4, 32, 32)
+    table = vitviz.patterns(vitviz.load(module, mean=0.5, std=0.5), clip, normalized=True)
+    assert weights(table, 0, 1) == pytest.approx({(0, 0): 1 / 4})
+    with torch.no_grad():
+        by_frame = module(clip.transpose(0, 1)[None], output_attentions=True).attentions[0]
+    check(table, 1, by_hand(by_frame[..., 1:, 1:].numpy(), (4, 4), (4, 4)))

@@ -117,10 +117,16 @@ def _slots(
     tokens: Tokens, slots: Tensor | None, filled: tuple[int, ...], device: torch.device
 ) -> tuple[Tensor, Tensor]:
     """[window, slot, axis] in input pixels, and which slots hold a patch of the picture."""
-    cells = tokens.cells[None] if slots is None else np.append(tokens.cells, NO_CELL)[slots.numpy()]
+    cells, is_patch = slot_cells(tokens, slots, filled)
     centres = tokens.grid.centres()[cells].astype(np.float32)
-    is_patch = (cells >= 0) & (centres - np.divide(tokens.grid.pitch, 2) < filled).all(-1)
     return torch.from_numpy(centres).to(device), torch.from_numpy(is_patch).to(device)
+
+
+def slot_cells(tokens: Tokens, slots: Tensor | None, filled: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """[window, slot]: its cell, and whether that is a patch of the picture."""
+    cells = tokens.cells[None] if slots is None else np.append(tokens.cells, NO_CELL)[slots.numpy()]
+    starts = tokens.grid.centres()[cells] - np.divide(tokens.grid.pitch, 2)
+    return cells, (cells >= 0) & (starts < filled).all(-1)
 
 
 @lru_cache(256)

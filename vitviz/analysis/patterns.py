@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from vitviz.analysis.columns import check_table
+from vitviz.analysis.head_stats import slot_cells
 from vitviz.core.attention import Attention
 from vitviz.core.layer import Placement
 from vitviz.core.tokens import Tokens
@@ -35,8 +36,10 @@ class OffsetMeter:
         self._shift = np.round(2 * (homes + 0.5 - places).mean(0)) / 2 + 0.0
         along = [self._shape[1], 1]
         of_keys = np.indices(keys.grid.shape).reshape(-1, keys.grid.count)[-2:].T @ along + self._count // 2
-        self._queries = _by_slot(homes @ along, -NOWHERE, queries, windows and windows.queries, filled).to(device)
-        self._keys = _by_slot(of_keys, NOWHERE, keys, windows and windows.keys, filled).to(device)
+        self._queries = _by_slot(homes @ along, -NOWHERE, queries, windows.queries if windows else None, filled).to(
+            device
+        )
+        self._keys = _by_slot(of_keys, NOWHERE, keys, windows.keys if windows else None, filled).to(device)
 
     @full_precision()
     def sums(self, attention: Attention, heads: int) -> Tensor:
@@ -80,9 +83,7 @@ class OffsetMeter:
 
 def _by_slot(places: np.ndarray, blank: int, tokens: Tokens, slots: Tensor | None, filled: tuple[int, ...]) -> Tensor:
     """[window, slot], from a number for each cell."""
-    cells = tokens.cells[None] if slots is None else slots.numpy()
-    starts = (tokens.grid.centres() - np.divide(tokens.grid.pitch, 2))[:, -2:]
-    is_patch = (cells >= 0) & (starts < filled[-2:]).all(-1)[cells]
+    cells, is_patch = slot_cells(tokens, slots, filled)
     return torch.from_numpy(np.where(is_patch, places[cells], blank))
 
 

@@ -15,7 +15,7 @@ from vitviz.images.arrays import Array
 
 Label = str | int | float
 
-PICTURE_KEYS = ("pixel_values", "image", "images", "img", "video")
+PICTURE_KEYS = ("pixel_values", "image", "images", "img", "video", "input_values")
 LABEL_KEYS = ("label", "labels", "target")
 NAME_KEYS = ("path", "file_name", "filename")
 AS_A_DICT = "give each item as {'image': ..., 'label': ...}"

@@ -4,9 +4,9 @@ import csv
 import os
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import dropwhile, takewhile
+from itertools import dropwhile, pairwise, takewhile
 
 from vitviz.datasets.items import Label
 from vitviz.errors import VitvizError, listed, tell
@@ -87,19 +87,30 @@ def _ends(path: str) -> list[str]:
     return [path[found.end() :] for found in re.finditer("/", path)]
 
 
-def _read(file: InputFile, finder: _Finder) -> list[tuple[str, Label]]:
-    """The separator and the column of pictures are those under which the most pictures are named."""
+def _pictures_in(file: InputFile, finder: _Finder) -> tuple[list[list[str]], int]:
+    """Its rows and its column of pictures: those under which the most pictures are named."""
     lines = text_of(file).splitlines(keepends=True)
-    best: tuple[int, int, list[list[str]]] = (0, 0, [])
+    best: tuple[tuple[int, ...], list[list[str]], int] | None = None
     for separator in SEPARATORS:
         rows = _rows(lines, separator, file.name)
-        named = {(at, *finder.meant_by(cell)[:1]) for row in rows if len(row) > 1 for at, cell in enumerate(row)}
-        for column, count in Counter(at for at, *name in sorted(named) if name).items():
-            if count > best[0]:
-                best = count, column, rows
-    count, column, rows = best
-    if not count:
+        columns: dict[int, list[str]] = defaultdict(list)
+        for row in rows:
+            for at, cell in enumerate(row if len(row) > 1 else []):
+                columns[at] += [cell] if finder.meant_by(cell) else []
+        for at, cells in columns.items():
+            # Row numbers and class numbers may look like the names of 0.png and 1.png.
+            has_suffixes = any(SUFFIX.search(cell.lower()) for cell in cells)
+            counts_rows = all(map(str.isdecimal, cells)) and all(int(b) == int(a) + 1 for a, b in pairwise(cells))
+            merit = (has_suffixes, len(set(cells)), not counts_rows)
+            if cells and (best is None or merit > best[0]):
+                best = merit, rows, at
+    if best is None:
         raise _names_none(file.name, finder.names)
+    return best[1:]
+
+
+def _read(file: InputFile, finder: _Finder) -> list[tuple[str, Label]]:
+    rows, column = _pictures_in(file, finder)
     places = [at for at, row in enumerate(rows) if len(row) > column and finder.meant_by(row[column])]
     own, above = [rows[at] for at in places], [row for row in rows[: places[0]] if sum(map(bool, row)) > 1]
     width = max(at for row in own for at, cell in enumerate(row) if cell) + 1

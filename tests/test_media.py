@@ -10,6 +10,7 @@ from einops import rearrange
 from media import MEDIA, built, noise, own_attention, timesformer, videomae, vivit
 from numpy.testing import assert_allclose
 from support import lively
+from torchvision.models.video import SwinTransformer3d
 
 import vitviz
 from vitviz.errors import VitvizError
@@ -58,6 +59,15 @@ def test_divided_attention_is_the_librarys_own():
     assert_allclose(trace.maps(-1), matrices[-1][:, 72, :72].reshape(3, 8, 3, 3), atol=1e-6)
     assert_allclose(vitviz.rollout(trace), flow[72, :72].reshape(8, 3, 3), atol=1e-6)
     assert_allclose(vitviz.rollout(trace, query=(2, 0, 1)), flow[19, :72].reshape(8, 3, 3), atol=1e-6)
+
+
+def test_windows_in_three_axes_are_in_place():
+    module = lively(SwinTransformer3d([2, 4, 4], 12, [2, 2], [2, 2], [2, 4, 4], num_classes=5))
+    trace = vitviz.load(module, size=(8, 32, 32)).trace(noise((3, 8, 32, 32)), normalized=True)
+    assert trace.grids == ((4, 8, 8), (4, 8, 8), (4, 4, 4), (4, 4, 4))
+    for layer, corners in enumerate([[[2, 0, 4], [3, 3, 7]], [[1, 2, 2], [2, 5, 5]]]):  # the second is shifted
+        cells = np.argwhere(trace.maps(layer, (2, 3, 4))[0] > 1e-20)
+        assert [cells.min(0).tolist(), cells.max(0).tolist()] == corners
 
 
 def test_frames_that_never_meet_are_refused():

@@ -56,7 +56,8 @@ def build_from_code(name: str) -> nn.Module:
 
 def adopt(module: nn.Module, size: tuple[int, ...] | None, mean: Any, std: Any) -> Network:
     """What the caller leaves out is taken from the module's `image_size`, `image_mean` and `image_std`."""
-    library = type(module).__module__.partition(".")[0]
+    has_slices = isinstance(_first_layer(module), nn.Conv3d)
+    library = "" if has_slices else type(module).__module__.partition(".")[0]  # their defaults are for pictures
     whole, module = module, getattr(module, "visual", module) if library == "open_clip" else module
     own = getattr(module, "preprocess_cfg", {})
     stated = STATED
@@ -74,7 +75,7 @@ def adopt(module: nn.Module, size: tuple[int, ...] | None, mean: Any, std: Any) 
         built_for = built_for or 224  # not a ViT: let the probe say so
     shape = None if built_for is None else shape_in_pixels(built_for)
     is_flat = len(shape or ()) < 3
-    if is_flat and isinstance(_first_layer(module), nn.Conv3d):
+    if is_flat and has_slices:
         raise VitvizError(
             f"{type(module).__name__} takes clips or volumes; give the size that it was built for as (slices, height, "
             "width), as in size=(16, 224, 224)."

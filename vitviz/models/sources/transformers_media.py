@@ -9,6 +9,7 @@ from torch import Tensor
 from vitviz.models.network import Network
 from vitviz.models.preprocessing import Preprocessing
 
+CLIPS = ("videomae", "vivit", "timesformer")
 SPECTROGRAMS = "audio-spectrogram-transformer"
 
 
@@ -30,7 +31,7 @@ def for_its_medium(network: Network, config: Any) -> Network:
         as_given = Preprocessing(size, (0.0,), (1.0,), medium="spectrogram", knows_mean=False)
         origins = network.origins | {"size": "its config"} | dict.fromkeys(("crop", "normalization"), "fed as it is")
         return SpectrogramNetwork(network.module, size, as_given, origins)
-    if frames := getattr(config, "num_frames", None):
-        preprocessing = replace(network.preprocessing, slices=frames, medium="clip")
+    if config.model_type in CLIPS:
+        preprocessing = replace(network.preprocessing, slices=config.num_frames, medium="clip")
         return ClipNetwork(network.module, preprocessing.shape, preprocessing, network.origins, notes=network.notes)
     return network

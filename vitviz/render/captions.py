@@ -21,7 +21,7 @@ def caption_of(sheet: Sheet, name: Naming) -> str:
     parts = [
         sheet.description,
         *_columns(sheet, name),
-        _models(sheet, name),
+        "" if sheet.of_averages else _models(sheet, name),
         *(words for look, words in LOOKS.items() if look in looks),
         *(_scale(sheet, quantity, scales) for quantity, scales in sheet.scales_by_quantity().items()),
         _rings(sheet),

@@ -17,6 +17,7 @@ from vitviz.options import Display
 from vitviz.render.overlays import screen_photo
 from vitviz.render.own_maps import scene_of
 from vitviz.render.panels import Panel, Quantity
+from vitviz.render.plot_words import in_a_list
 from vitviz.render.score_words import method_name
 from vitviz.render.sheets import Sheet, counted
 
@@ -34,7 +35,7 @@ def averages_sheet(table: pd.DataFrame, labels: Sequence[str], display: Display)
     maps = dict(list(table[table["label"].isin(shown)].groupby(["label", "model", "method"], sort=False)))
     columns = dict.fromkeys(key[1:] for key in maps)
     rows, cols = table[["row", "col"]].iloc[table["row"].argmax() :].max() + 1
-    blank = scene_of(Image.new("RGB", (CELL * cols, CELL * rows)))
+    blank = scene_of(Image.new("RGB", (CELL * cols, CELL * rows), "grey"))
 
     def panel(label: str, model: str, method: str) -> Panel:
         scene = replace(blank, name=label)
@@ -42,17 +43,17 @@ def averages_sheet(table: pd.DataFrame, labels: Sequence[str], display: Display)
         if (label, model, method) not in maps:
             return own
         values = maps[label, model, method].pivot(index="row", columns="col", values="value").to_numpy()
-        quantity = Quantity(f"{method_name(method)}, × even share")
+        quantity = Quantity(f"{method_name(method)} ÷ its mean")
         return replace(own, map=Map(values, covering(values.shape, scene.filled), scene), quantity=quantity)
 
     names = [f"{label or ('No label' if len(sizes) > 1 else 'All')} ({sizes[label]:,})" for label in shown]
     which = f" of the {len(shown)} largest of {len(sizes):,} classes" if not labels and len(shown) < len(sizes) else ""
     about = (
-        f"The average map{which or ' by class'}, over the part of each image that the model sees; "
+        f"The average map{which or ' by class'} for {in_a_list(table['model'].unique().tolist())}, over the input; "
         f"{counted(sizes[shown].sum(), 'image')}, with each class's count in brackets. "
         "Each map's positive part is first scaled to a mean of 1."
     )
-    return Sheet([[panel(label, *column) for column in columns] for label in shown], about, display, tuple(names))
+    return Sheet([[panel(label, *column) for column in columns] for label in shown], about, display, tuple(names), of_averages=True)
 
 
 def cases_sheet(run: Evaluation, chosen: Mapping[str, PictureSource | None], display: Display) -> Sheet:
@@ -70,9 +71,9 @@ def cases_sheet(run: Evaluation, chosen: Mapping[str, PictureSource | None], dis
         rows.append(row)
     table = run.table(list(chosen)).drop_duplicates(["model", "image"])
     labels = [_answer(own) for _, own in table.groupby("image", sort=False)]
-    about = "Each image with the positive part of the maps that were scored."
+    about = f"The positive part of each map that was scored, for {in_a_list([model.name for model in run.models])}."
     about += (
-        " Its label comes before the arrow, and any other answer after it." if any("→" in one for one in labels) else ""
+        " An arrow leads from a label to the prediction." if any("→" in one for one in labels) else ""
     )
     return Sheet(rows, about, display, tuple(labels) if any(labels) else ())
 

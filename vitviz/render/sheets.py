@@ -36,6 +36,8 @@ class Sheet:
     """Pictures side by side, and a row for each column. None: whichever fills the page better."""
     shared_top: float | None = None
     """The top of a shared scale, where it is shared with maps that are not on the sheet."""
+    of_averages: bool = False
+    """Its rows are no pictures, so its caption does not count them."""
 
     def __post_init__(self) -> None:
         if self.display.log and self.coloured and all(self._is_signed(panel) for panel in self.coloured):

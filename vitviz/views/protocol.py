@@ -72,7 +72,7 @@ class Protocol(Options):
     """By the pictures' names, for the recipe."""
     mask_classes: dict[int, str] = Field({})
 
-    def evaluation(self, sources: Sources, labels: Any = None) -> tuple[Evaluation, list[Example]]:
+    def evaluation(self, sources: Sources, labels: Any = None, limit: int | None = None, seed: int = 0) -> tuple[Evaluation, list[Example]]:
         """Not yet begun, with what `advance` takes. `labels` is a CSV file or a mapping; by default class folders.
 
         Where the labels are not the model's classes, an `AmbiguousError` gives the choices for `classes`.
@@ -99,7 +99,8 @@ class Protocol(Options):
             same_part=sources.settings.same_part,
         )
         run.feeder.ranges = sources.settings.ranges
-        return run, list(run.examples([one.file for one in sources.pictures], labels=labels or self.labels or None))
+        files = [one.file for one in sources.pictures]
+        return run, list(run.examples(files, labels=labels or self.labels or None, limit=limit, seed=seed))
 
 
 class OfAnEvaluation(View):

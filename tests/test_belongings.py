@@ -107,7 +107,7 @@ def test_the_number_of_browsers_is_bounded(monkeypatch):
 def held_up(monkeypatch):
     """Surveys go a picture at a time, and wait after the fourth until they are told to stop."""
     advance, reached = Survey.advance, threading.Event()
-    monkeypatch.setattr("vitviz.experiments.survey.TOKENS_PER_BATCH", {"cpu": 100})
+    monkeypatch.setattr("vitviz.experiments.batched.TOKENS_PER_BATCH", {"cpu": 100})
 
     def start(page, files):
         from vitviz.ui.survey_run import SurveyRun

@@ -249,7 +249,7 @@ def test_a_survey_stopped_on_the_page_is_redone_in_the_range_that_it_had(saved_m
 
     choice = ModelChoice(str(saved_model))
     model = choice.load("cpu")
-    monkeypatch.setattr("vitviz.experiments.survey.TOKENS_PER_BATCH", {"cpu": 100})
+    monkeypatch.setattr("vitviz.experiments.batched.TOKENS_PER_BATCH", {"cpu": 100})
     sources = Sources([(choice, model)], [], RunSettings(size=144))
     run = SurveyRun(sources, [InputFile.of(path) for path in deep_set[0][1:]])
     run.stop()

@@ -15,6 +15,7 @@ import torch
 from support import ROOT, noise_picture, small_vit
 
 import vitviz
+from vitviz.experiments import batched
 from vitviz.experiments import survey as surveying
 from vitviz.models.model import Model
 
@@ -44,8 +45,8 @@ class Batches:
 @pytest.fixture
 def batches(monkeypatch):
     batches, run = Batches(), Model.run
-    monkeypatch.setattr(surveying, "TOKENS_PER_BATCH", {"cpu": 200})
-    monkeypatch.setattr(surveying, "GPU_TOKENS_PER_BATCH", 200)
+    monkeypatch.setattr(batched, "TOKENS_PER_BATCH", {"cpu": 200})
+    monkeypatch.setattr(batched, "GPU_TOKENS_PER_BATCH", 200)
     monkeypatch.setattr(Model, "run", lambda self, pixels, *more: batches.passing(pixels) or run(self, pixels, *more))
     return batches
 
@@ -98,9 +99,9 @@ def test_bfloat16_goes_on_to_the_same_table(run, batches, monkeypatch):
 STOPPED = """
 import os, sys
 from vitviz.cli import main
-from vitviz.experiments import survey
+from vitviz.experiments import batched
 from vitviz.models.model import Model
-survey.TOKENS_PER_BATCH["cpu"] = survey.GPU_TOKENS_PER_BATCH = 200
+batched.TOKENS_PER_BATCH["cpu"] = batched.GPU_TOKENS_PER_BATCH = 200
 run, batches = Model.run, []
 def stopping(self, pixels, *more):
     batches.extend([None] * (len(pixels) == 2))

@@ -11,7 +11,7 @@ from typing import Any
 import typer
 from tqdm import tqdm
 
-from vitviz.cli import figures, serve, video
+from vitviz.cli import evaluate, figures, serve, video
 from vitviz.errors import VitvizError, VitvizWarning
 
 app = typer.Typer(
@@ -33,6 +33,7 @@ for command in (
     figures.cka,
     figures.embeddings,
     figures.explain,
+    evaluate.evaluate,
     video.video,
     figures.paper,
     figures.redo,

@@ -59,7 +59,7 @@ def command_of(kind: str) -> Callable[..., None]:
         limit: Limit = None,
         seed: Seed = 0,
     ) -> None:
-        make(Job.of(view, page, output, f"{kind}.pdf"), _files(images, limit, seed), models, settings)
+        make(Job.of(view, page, output, f"{kind}.pdf"), files_in(images, limit, seed), models, settings)
 
     command.__name__, command.__doc__, command.__annotations__["view"] = kind, declared.__doc__, declared
     return with_groups(command)
@@ -77,7 +77,7 @@ def heads(
 ) -> None:
     """Each head of one layer. With several models, each model's mean of heads."""
     shown: View = view
-    files = _files(images)
+    files = files_in(images)
     if len(models.model or ()) > 1:
         asked = view.model_dump(include={"layer", "direction", "weighted", "look"})
         places = range(len(models.model or ()))
@@ -107,7 +107,7 @@ def distance(
     tables = [InputFile.of(path) for path in inputs if path.suffix.lower() == ".csv"]
     job = Job.of(view, page, output, "distance.pdf")
     if not tables:
-        make_distance(job, _files(inputs, limit, seed), models, settings)
+        make_distance(job, files_in(inputs, limit, seed), models, settings)
     elif len(tables) < len(inputs) or models.model or settings.size or limit:
         raise VitvizError(
             "Saved tables are plotted as they are; give them without pictures, --model, --size or --limit."
@@ -129,7 +129,7 @@ def cka(
 ) -> None:
     """CKA between the layers of two models, or of one with itself, over many pictures."""
     job = Job.of(view, page, output, "cka.pdf")
-    make_streamed(job, view, _files(images, limit, seed), models, settings)
+    make_streamed(job, view, files_in(images, limit, seed), models, settings)
 
 
 @with_groups
@@ -145,7 +145,7 @@ def patterns(
 ) -> None:
     """Each head's average pattern around its query, over many pictures."""
     job = Job.of(view, page, output, "patterns.pdf")
-    make_streamed(job, view, _files(images, limit, seed), models, settings)
+    make_streamed(job, view, files_in(images, limit, seed), models, settings)
 
 
 @with_groups
@@ -183,7 +183,7 @@ def explain(
         "exact-heads": Effects(target=target, exact=True),
         "ablation": Ablation(target=target, method=view.method, display=view.display),
     }
-    make(Job.of(views[show], page, output, "why.pdf"), _files(images), models, settings)
+    make(Job.of(views[show], page, output, "why.pdf"), files_in(images), models, settings)
 
 
 @with_groups
@@ -208,7 +208,7 @@ def paper(
     if len(models.model or ()) > 1:
         views["fig11-distance"] = Depth(layout="panels")
     jobs = [Job.of(view, page, None, output / f"{name}.{format}") for name, view in views.items()]
-    make_paper(jobs, _files([folder], limit, seed), models, settings, seed)
+    make_paper(jobs, files_in([folder], limit, seed), models, settings, seed)
 
 
 def redo(
@@ -235,7 +235,7 @@ def redo(
     print(*export.write(output), sep="\n")
 
 
-def _files(paths: list[Path], limit: int | None = None, seed: int = 0) -> list[Any]:
+def files_in(paths: list[Path], limit: int | None = None, seed: int = 0) -> list[Any]:
     from vitviz.folders import each_picture, sample
 
     for path in paths:

@@ -4,10 +4,10 @@ import contextlib
 import glob
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from vitviz.cli.shared import ModelOptions
 from vitviz.errors import PictureError, tell
@@ -19,6 +19,7 @@ from vitviz.views.settings import RunSettings
 from vitviz.views.view import View
 
 if TYPE_CHECKING:
+    from vitviz.experiments.batched import Batched
     from vitviz.recipes.export import Export
     from vitviz.render.canvas import Format
     from vitviz.views.sources import ChosenPicture, Sources
@@ -72,7 +73,7 @@ class Job:
 
 
 def make(job: Job, pictures: list[InputFile], models: ModelOptions, settings: RunSettings) -> None:
-    job.write(_sources([job], pictures, models, settings))
+    job.write(checked_sources([job], pictures, models, settings))
 
 
 def make_from_tables(job: Job, tables: list[InputFile]) -> None:
@@ -83,7 +84,7 @@ def make_from_tables(job: Job, tables: list[InputFile]) -> None:
 
 
 def make_distance(job: Job, pictures: list[InputFile], models: ModelOptions, settings: RunSettings) -> None:
-    sources = _sources([job], pictures, models, settings)
+    sources = checked_sources([job], pictures, models, settings)
     job.rehearse(sources.rehearsal())
     with _surveyed(sources, job.output):
         job.write(sources)
@@ -94,7 +95,7 @@ def make_streamed(
 ) -> None:
     from vitviz.render.lettering import check_replacements
 
-    sources = _sources([job], pictures, models, settings)
+    sources = checked_sources([job], pictures, models, settings)
     rehearsal = replace(sources, pictures=[], surveyed=view.blank_table(sources))
     job.rehearse(rehearsal)
     check_replacements(job.page, list(view.draw(rehearsal, job.page).words))
@@ -108,7 +109,7 @@ def make_paper(
     from vitviz.render.lettering import check_replacements
 
     attention, filters, positions, distance, three_panels, *comparisons = jobs
-    sources = _sources(jobs, pictures, models, settings)
+    sources = checked_sources(jobs, pictures, models, settings)
 
     def of_the_survey(everything: "Sources") -> list[tuple[Job, "Sources"]]:
         first = everything.only(everything.models[0][0])
@@ -129,7 +130,9 @@ def make_paper(
     check_replacements(attention.page, words)
 
 
-def _sources(jobs: list[Job], pictures: list[InputFile], models: ModelOptions, settings: RunSettings) -> "Sources":
+def checked_sources(
+    jobs: list[Job], pictures: list[InputFile], models: ModelOptions, settings: RunSettings
+) -> "Sources":
     for job in jobs:
         job.check_place(pictures)
     sources = models.sources(pictures, settings)
@@ -156,17 +159,24 @@ def _examples(sources: "Sources", seed: int) -> list["ChosenPicture"]:
 
 @contextlib.contextmanager
 def _surveyed(sources: "Sources", output: Path) -> Iterator[None]:
-    """Runs the survey, and keeps it beside `output` until the block has written its figures."""
+    survey = sources.survey()
+    with kept_beside(output, survey, sources) as batches:
+        sources.finish(survey, batches)
+        yield
+
+
+@contextlib.contextmanager
+def kept_beside(output: Path, run: "Batched[Any]", sources: "Sources") -> Iterator[Generator[None]]:
+    """Gives the run's steps. What they measure is kept beside `output` until the block has written its figures."""
     from vitviz.experiments.saved_survey import SavedSurvey
 
-    saved = SavedSurvey(sources.survey(), [picture.file for picture in sources.pictures], output)
+    saved = SavedSurvey(run, [picture.file for picture in sources.pictures], output)
     for other in sorted(set(output.parent.glob(f"{glob.escape(output.stem)}.partial-*.csv")) - {saved.table_path}):
         tell(f"{other} is from other weights or settings, so it is not used.")
     # By default SIGTERM, which a cluster sends before it kills, ends Python with no `finally`.
     usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        sources.finish(saved.survey, saved.advance())
-        yield
+        yield saved.advance()
     except BaseException:
         if saved.kept:
             done = f"{saved.kept:,} of {len(saved.files):,} pictures"

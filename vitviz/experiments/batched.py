@@ -33,12 +33,25 @@ DECODERS = {"cpu": 1}
 GPU_DECODERS = 8
 
 
-class Feeds(list[Feed]):
-    """One for each model."""
+def each_batch(
+    models: Sequence[Model], sizes: Sequence[Size], sources: Iterable[PictureSource | Example], feeder: Feeder
+) -> Generator[list[Ready]]:
+    """Pictures that are ready for each model at its size, as many of one shape as suit the device."""
+    for model in models:
+        with working_on(model.network.device):
+            model.follow_changes()
+    device = models[0].network.device.type
+    budget = TOKENS_PER_BATCH.get(device, GPU_TOKENS_PER_BATCH)
 
-    def __init__(self, feeds: Iterable[Feed], picture: Picture) -> None:
-        super().__init__(feeds)
-        self.picture_size = picture.image.size
+    def feed(picture: Picture) -> list[Feed]:
+        return [model.feed(picture, size) for model, size in zip(models, sizes, strict=True)]
+
+    workers, ahead = DECODERS.get(device, GPU_DECODERS), budget // 100
+    with contextlib.closing(feeder.each_ready(sources, feed, workers, ahead, models[0].slices)) as ready:
+        for _, alike in groupby(ready, key=lambda one: [(feed.size, feed.filled) for feed in one.feeds]):
+            for first in alike:
+                tokens = max(feed.tokens for feed in first.feeds)
+                yield [first, *islice(alike, max(0, budget // tokens - 1))]  # noqa: B031 - the same group
 
 
 class Kept:
@@ -117,7 +130,7 @@ class Batched(Generic[OwnRows]):
     @property
     def settings(self) -> tuple[Any, ...]:
         """What decides the numbers, besides the models and the pictures."""
-        return self.size, self.same_part, self.precision
+        return self.size, self.same_part, self.precision, self.feeder.reading
 
     def digest_of(self, file: InputFile) -> str:
         """Of all that is read for one picture."""
@@ -125,23 +138,10 @@ class Batched(Generic[OwnRows]):
 
     def advance(self, sources: Iterable[Source | Example]) -> Generator[list[Source]]:
         """Yields each batch's pictures once they are in the table."""
-        for model in self.models:
-            with working_on(model.network.device):
-                model.follow_changes()
-        sizes, device = self.sizes, self.models[0].network.device.type
-        budget = TOKENS_PER_BATCH.get(device, GPU_TOKENS_PER_BATCH)
-
-        def feed(picture: Picture) -> list[Feed]:
-            return Feeds((model.feed(picture, size) for model, size in zip(self.models, sizes, strict=True)), picture)
-
-        workers, ahead = DECODERS.get(device, GPU_DECODERS), budget // 100
-        with contextlib.closing(self.feeder.each_ready(sources, feed, workers, ahead)) as ready:
-            for _, alike in groupby(ready, key=lambda one: [(feed.size, feed.filled) for feed in one.feeds]):
-                for first in alike:
-                    tokens = max(feed.tokens for feed in first.feeds)
-                    batch = [first, *islice(alike, max(0, budget // tokens - 1))]  # noqa: B031 - the same group
-                    self._add(batch)
-                    yield [cast(Source, one.example.source) for one in batch]
+        with contextlib.closing(each_batch(self.models, self.sizes, sources, self.feeder)) as batches:
+            for batch in batches:
+                self._add(batch)
+                yield [cast(Source, one.example.source) for one in batch]
 
     def _add(self, batch: list[Ready]) -> None:
         names = [self._names.unused(one.name) for one in batch]

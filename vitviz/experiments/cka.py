@@ -15,7 +15,7 @@ from vitviz.capture.interventions import PassEnded
 from vitviz.capture.moments import AtMoments
 from vitviz.datasets import Images, examples_of
 from vitviz.errors import VitvizError
-from vitviz.experiments.survey import GPU_TOKENS_PER_BATCH, TOKENS_PER_BATCH
+from vitviz.experiments.batched import GPU_TOKENS_PER_BATCH, TOKENS_PER_BATCH
 from vitviz.experiments.survey_feed import Feeder, Progress, Ready, reported
 from vitviz.images import ReadingKeywords
 from vitviz.models.devices import working_on

@@ -17,7 +17,7 @@ from vitviz.core.attention import Attention, Dense, join_heads
 from vitviz.core.layer import Features, Layer
 from vitviz.core.trace import Readout, Trace, checked_index, layer_range
 from vitviz.errors import OutOfMemoryError, VitvizError, tell
-from vitviz.experiments.survey import GPU_TOKENS_PER_BATCH, TOKENS_PER_BATCH
+from vitviz.experiments.batched import GPU_TOKENS_PER_BATCH, TOKENS_PER_BATCH
 from vitviz.images import Box, Picture
 from vitviz.models.devices import working_on
 from vitviz.models.features import UNKNOWN, Output

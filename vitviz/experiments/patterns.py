@@ -17,7 +17,7 @@ from vitviz.capture.interventions import EndsAfter
 from vitviz.capture.observers import EachCall
 from vitviz.datasets import Images, examples_of
 from vitviz.errors import OutOfMemoryError, VitvizError
-from vitviz.experiments.survey import each_batch
+from vitviz.experiments.batched import each_batch
 from vitviz.experiments.survey_feed import Feeder, Progress, reported
 from vitviz.images import ReadingKeywords
 from vitviz.models.devices import working_on

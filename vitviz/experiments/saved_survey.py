@@ -1,4 +1,4 @@
-"""A survey of files that is saved as it grows, so that the same command goes on where it stopped.
+"""A survey or an evaluation of files that is saved as it grows, so that the same command goes on where it stopped.
 
 NAME.partial-KEY.csv is for the user: the table so far. NAME.partial-KEY.log is what a later run reads. It has a line of
 JSON for each save, and is only added to, so a kill spoils at most its last line. KEY stands for the models and
@@ -12,7 +12,6 @@ import os
 import time
 import zlib
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -22,8 +21,7 @@ import numpy as np
 import vitviz
 from vitviz.analysis.tables import to_csv
 from vitviz.errors import VitvizError, tell
-from vitviz.experiments.survey import Survey
-from vitviz.experiments.survey_rows import Rows
+from vitviz.experiments.batched import Batched, Kept
 from vitviz.files import InputFile, cannot_write, check_writable, digest_of
 
 SECONDS_BETWEEN_SAVES = 1
@@ -32,10 +30,10 @@ TOLERANCE = {"float32": 1e-3, "bfloat16": 0.1}
 
 
 class SavedSurvey:
-    def __init__(self, survey: Survey, files: Sequence[InputFile], output: Path) -> None:
+    def __init__(self, survey: Batched[Any], files: Sequence[InputFile], output: Path) -> None:
         self.survey, self.files = survey, {file.name: file for file in files}
         models = [(model.digest, model.setup) for model in survey.models]
-        key = digest_of(repr((vitviz.__version__, models, survey.size, survey.same_part, survey.precision)).encode())
+        key = digest_of(repr((vitviz.__version__, models, *survey.settings)).encode())
         self.table_path = output.with_name(f"{output.stem}.partial-{key[:8]}.csv")
         self.log_path = self.table_path.with_suffix(".log")
         check_writable(self.table_path)
@@ -64,17 +62,20 @@ class SavedSurvey:
 
     def tidy_up(self) -> None:
         """Remove the files, unless they hold pictures that the finished table lacks."""
-        done = {self.files[name].digest for name in self.survey.rows.places}
+        done = {self.survey.digest_of(self.files[name]) for name in self.survey.rows.places}
         if lacking := set(self._found) - done:
             self._restore_table()
-            tell(f"{self.table_path} is kept, as it holds {len(lacking):,} pictures that this survey does not.")
+            tell(
+                f"{self.table_path} is kept, as it holds {len(lacking):,} pictures that this {self.survey.noun} "
+                "does not."
+            )
             return
         self.table_path.unlink(missing_ok=True)
         self.log_path.unlink(missing_ok=True)
 
     def _restore_table(self) -> None:
         """This run wrote its own pictures over those of the earlier ones."""
-        rows = replace(self.survey).rows  # empty, with the same columns
+        rows = self.survey.new_rows()
         for _, name, _, numbers in islice(self._log(), len(self._found)):
             rows.add([name], numbers)
         self._written = (0, 0)
@@ -105,7 +106,7 @@ class SavedSurvey:
         rows, tolerance = self.survey.rows, TOLERANCE[self.survey.precision]
         before = np.stack([earlier[name] for name in again])
         if not np.allclose(rows.numbers(again), before, rtol=tolerance, atol=tolerance, equal_nan=True):
-            tell(f"The model no longer gives the numbers in {self.table_path}, so the survey starts anew.")
+            tell(f"The model no longer gives the numbers in {self.table_path}, so the {self.survey.noun} starts anew.")
             self.log_path.unlink()
             self._logged.clear()
             self._found.clear()
@@ -126,7 +127,7 @@ class SavedSurvey:
                 feeder.measure(self.files.values())
             same_range = not ranges or json.dumps(ranges) == json.dumps(feeder.ranges)
             with contextlib.suppress(VitvizError):  # it has gone since it was listed
-                if same_range and name in self.files and self.files[name].digest == digest:
+                if same_range and name in self.files and self.survey.digest_of(self.files[name]) == digest:
                     found[name] = numbers
         return found
 
@@ -153,14 +154,14 @@ class SavedSurvey:
         except OSError as error:
             raise cannot_write(self.table_path, error) from error
 
-    def _unwritten(self, rows: Rows) -> list[str]:
+    def _unwritten(self, rows: Kept) -> list[str]:
         return list(islice(rows.places, self._written[0], self._written[0] + PICTURES_AT_A_TIME))
 
     def _add_to_log(self, names: list[str]) -> None:
         if not names:
             return
         save = {
-            "pictures": [{"name": name, "sha256": self.files[name].digest} for name in names],
+            "pictures": [{"name": name, "sha256": self.survey.digest_of(self.files[name])} for name in names],
             "ranges": self.survey.feeder.ranges,
             "numbers": base64.b64encode(zlib.compress(self.survey.rows.numbers(names).tobytes(), 1)).decode(),
         }
@@ -168,7 +169,7 @@ class SavedSurvey:
             log.write(f"\n{json.dumps(save)}")  # the break comes first, to end a line that was cut
         self._logged.update(names)
 
-    def _add_to_table(self, rows: Rows, names: list[str]) -> None:
+    def _add_to_table(self, rows: Kept, names: list[str]) -> None:
         count, size = self._written
         text = to_csv(rows.table(names))
         text = text.partition(b"\n")[2] if count else text

@@ -1,13 +1,10 @@
 """Head statistics over many pictures, streamed in batches."""
 
-import contextlib
-import tempfile
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
-from itertools import groupby, islice
-from typing import TypeVar, Unpack, cast
+from functools import cache, partial
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -16,35 +13,27 @@ from torch import Tensor
 
 from vitviz.analysis.columns import LABEL
 from vitviz.analysis.head_stats import HeadMeter, own_axes
-from vitviz.analysis.tables import csv_parts, layer_numbers
+from vitviz.analysis.tables import layer_numbers
 from vitviz.capture.calls import Call, fold
 from vitviz.capture.interventions import EndsAfter, LinearLayers
 from vitviz.capture.mode import Intervention, Observer
 from vitviz.core.attention import Factored
-from vitviz.datasets import Example, Images, examples_of
+from vitviz.datasets import Images, examples_of
 from vitviz.datasets.items import Label
 from vitviz.datasets.labels import Labels, class_folders
-from vitviz.errors import OutOfMemoryError, VitvizError, tell
+from vitviz.errors import VitvizError, tell
+from vitviz.experiments.batched import Batched
 from vitviz.experiments.own_statistics import Statistics, check_statistics, own_numbers
 from vitviz.experiments.survey_feed import Feeder, Ready
 from vitviz.experiments.survey_rows import Rows
 from vitviz.fast.shortcuts import RoundedLinear, bfloat16_pays
-from vitviz.files import Names
-from vitviz.images import Picture, PictureSource, ReadingKeywords
+from vitviz.images import ReadingKeywords
 from vitviz.models.devices import working_on
 from vitviz.models.feed import Feed
 from vitviz.models.layout import Layout
-from vitviz.models.model import Model, same_view
+from vitviz.models.model import Model
 from vitviz.models.probe import not_finite
 from vitviz.vocabulary import Precision, Size
-
-Source = TypeVar("Source", bound=PictureSource)
-
-# On a CPU, a larger batch's activations fall out of cache and out of the allocator's reused memory.
-TOKENS_PER_BATCH = {"cpu": 1600}
-GPU_TOKENS_PER_BATCH = 16_000
-DECODERS = {"cpu": 1}
-GPU_DECODERS = 8
 
 
 def survey(
@@ -69,74 +58,23 @@ def survey(
     """
     models = [model] if isinstance(model, Model) else model
     running = Survey(models, size, precision, feeder=Feeder(reading=reading, shows=False), statistics=statistics or {})
-    sources = examples_of(images, labels=labels, slices=models[0].slices, limit=limit, seed=seed)
-    try:
-        for _ in running.advance(sources):
-            pass
-    except BaseException as error:
-        if running.done:
-            _rescue(running, error)
-        raise
+    running.finish(examples_of(images, labels=labels, slices=models[0].slices, limit=limit, seed=seed))
     return running.table()
 
 
-def _rescue(running: "Survey", error: BaseException) -> None:
-    """A script ends with its exception, so the table goes to a file too."""
-    table = vars(error)["table"] = running.table()
-    error.add_note(f"The {running.done:,} pictures that were surveyed are in this exception's `table`.")
-    with contextlib.suppress(OSError):  # the first error is the one to report
-        with tempfile.NamedTemporaryFile(prefix="vitviz-survey-", suffix=".csv", delete=False) as file:
-            file.writelines(csv_parts(table))
-        error.add_note(f"They are also saved in {file.name}, for vitviz.read_table.")
-
-
-def each_batch(
-    models: Sequence[Model], sizes: Sequence[Size], sources: Iterable[PictureSource | Example], feeder: Feeder
-) -> Generator[list[Ready]]:
-    """Pictures that are ready for each model at its size, as many of one shape as suit the device."""
-    for model in models:
-        with working_on(model.network.device):
-            model.follow_changes()
-    device = models[0].network.device.type
-    budget = TOKENS_PER_BATCH.get(device, GPU_TOKENS_PER_BATCH)
-
-    def feed(picture: Picture) -> list[Feed]:
-        return [model.feed(picture, size) for model, size in zip(models, sizes, strict=True)]
-
-    workers, ahead = DECODERS.get(device, GPU_DECODERS), budget // 100
-    with contextlib.closing(feeder.each_ready(sources, feed, workers, ahead, models[0].slices)) as ready:
-        for _, alike in groupby(ready, key=lambda one: [(feed.size, feed.filled) for feed in one.feeds]):
-            for first in alike:
-                tokens = max(feed.tokens for feed in first.feeds)
-                yield [first, *islice(alike, max(0, budget // tokens - 1))]  # noqa: B031 - the same group
-
-
 @dataclass(eq=False)
-class Survey:
-    """A survey under way. It can be left after any step, and keeps what is done."""
-
-    models: Sequence[Model]
-    size: Size = None
-    precision: Precision = "float32"
-    same_part: bool = True
-    feeder: Feeder = field(default_factory=Feeder)
+class Survey(Batched[Rows]):
     statistics: Statistics = field(default_factory=dict)
     _labels: dict[str, Label] = field(default_factory=dict)
-    _names: Names = field(default_factory=Names)
     _rounded: defaultdict[str, RoundedLinear] = field(default_factory=lambda: defaultdict(RoundedLinear))
-    _largest_batch: int = 2**16
 
     def __post_init__(self) -> None:
-        if self.precision not in ("float32", "bfloat16"):
-            raise VitvizError(f"The precision is float32 or bfloat16; got {self.precision!r}.")
-        if len({model.name for model in self.models}) != len(self.models) or not self.models:
-            raise VitvizError("A survey needs at least one model, and a different name for each.")
+        super().__post_init__()
         if any(_axes_of(model) != _axes_of(self.models[0]) for model in self.models):
             raise VitvizError("Models of pictures, of clips and of spectrograms take other inputs; survey them apart.")
         check_statistics(self.statistics)
 
-    @cached_property
-    def rows(self) -> Rows:
+    def new_rows(self) -> Rows:
         heads = {model.name: model.heads for model in self.models}
         return Rows(heads, with_uniform=self._with_uniform, own=[*_axes_of(self.models[0]), *self.statistics])
 
@@ -149,56 +87,27 @@ class Survey:
             for model in self.models
         )
 
-    @property
-    def done(self) -> int:
-        return len(self.rows.places)
-
-    @property
-    def skipped(self) -> list[str]:
-        return self.feeder.skipped
-
-    def advance(self, sources: Iterable[Source | Example]) -> Generator[list[Source]]:
-        """Yields each batch's pictures once they are in the table."""
-        with contextlib.closing(each_batch(self.models, self._sizes, sources, self.feeder)) as batches:
-            for batch in batches:
-                self._add(batch)
-                yield [cast(Source, one.example.source) for one in batch]
-
-    @property
-    def _sizes(self) -> list[Size]:
-        return same_view(self.models, self.size, same_part=self.same_part)
-
     def table(self, names: Sequence[str] | None = None) -> pd.DataFrame:
-        """Of the pictures named, in that order; by default of all."""
-        if not self.done:
-            raise VitvizError(
-                self.skipped[0] if self.skipped else "There are no pictures to survey; give at least one."
-            )
-        names = names or list(self.rows.places)
-        table = self.rows.table(names)
+        table = super().table(names := self.named(names))
         if labels := self._labels or class_folders(names):
             table.insert(2, LABEL, table["image"].map(labels).infer_objects())
-        table.attrs["skipped"] = list(self.skipped)
         return table
 
-    def _add(self, batch: list[Ready]) -> None:
+    def measure(self, batch: list[Ready], names: list[str]) -> np.ndarray:
         parts = []
-        for at, (model, size) in enumerate(zip(self.models, self._sizes, strict=True)):
+        for at, (model, size) in enumerate(zip(self.models, self.sizes, strict=True)):
             feeds = [one.feeds[at] for one in batch]
             with working_on(model.network.device):
-                values = self._measured(model, feeds).double()
+                measured = partial(self._measured, model)
+                values = torch.cat(self.in_parts(feeds, measured, together=model.structure.batches)).double()
                 layers = model.layout_at(feeds[0].size).layers
             if self.statistics:
                 values = torch.cat([values, torch.stack([self._own(model, size, one) for one in batch])], 2)
             shared = torch.from_numpy(layer_numbers(layers, feeds[0].filled, with_uniform=self._with_uniform))
             parts.append(torch.cat([values, shared.expand(len(feeds), -1, -1)], 2))
-        names = [self._names.unused(one.name) for one in batch]
         labels = zip(names, (one.example.label for one in batch), strict=True)
         self._labels.update((name, label) for name, label in labels if label is not None)
-        self.rows.add(names, torch.cat(parts, 1).numpy())
-        for one in batch:
-            for note in (*one.notes, *one.feeds[0].notes):
-                tell(note)
+        return torch.cat(parts, 1).numpy()
 
     def _own(self, model: Model, size: Size, one: Ready) -> Tensor:
         """[head, statistic], from a second pass, since the first keeps no attention."""
@@ -209,26 +118,16 @@ class Survey:
 
     def _measured(self, model: Model, feeds: list[Feed]) -> Tensor:
         """[picture, head, statistic]"""
-        most = self._largest_batch if model.structure.batches else 1
-        if len(feeds) > most:
-            return torch.cat([self._measured(model, feeds[at : at + most]) for at in range(0, len(feeds), most)])
         device, layout = model.network.device, model.layout_at(feeds[0].size)
         measures = _Measures(layout, feeds[0].filled, device, _axes_of(model).values())
         parts: list[Intervention] = [measures, EndsAfter(layout.calls[-1][-1] + 1)]
         if self.precision == "bfloat16" and has_bfloat16(device):
             parts.append(LinearLayers(self._rounded[model.name], after_calls=1))  # the first is the most sensitive
-        try:
-            model.run(torch.from_numpy(np.stack([feed.pixels for feed in feeds])), *parts)
-        except OutOfMemoryError:
-            if len(feeds) == 1:
-                raise
-            self._largest_batch = len(feeds) // 2
-        else:
-            values = torch.cat([layer.unflatten(0, (len(feeds), -1)) for layer in measures.statistics], 1).cpu()
-            if values[..., 0].isnan().any():
-                raise not_finite(model.network.module)
-            return values
-        return self._measured(model, feeds)
+        model.run(torch.from_numpy(np.stack([feed.pixels for feed in feeds])), *parts)
+        values = torch.cat([layer.unflatten(0, (len(feeds), -1)) for layer in measures.statistics], 1).cpu()
+        if values[..., 0].isnan().any():
+            raise not_finite(model.network.module)
+        return values
 
 
 def _axes_of(model: Model) -> dict[str, int]:

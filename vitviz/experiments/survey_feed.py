@@ -39,6 +39,8 @@ class Ready:
     name: str
     feeds: list[Feed]
     notes: tuple[str, ...]
+    size: tuple[int, int]
+    """(width, height) of the upright picture."""
 
 
 @dataclass(eq=False)
@@ -75,7 +77,7 @@ class Feeder:
                 picture = self.open(example, ranges, slices)
             told = tuple(map(range_note, ranges.values()))  # once, for the whole set
             notes = tuple(note for note in picture.notes if not note.endswith(told))
-            return Ready(example, example.name or picture.name, feed(picture), notes)
+            return Ready(example, example.name or picture.name, feed(picture), notes, picture.image.size)
 
         is_stream = not isinstance(sources, Sequence)
         coming: Iterator[Example] = map(Example.of, sources)

@@ -7,34 +7,17 @@ import pandas as pd
 
 from vitviz.analysis.columns import COUNTS, GEOMETRY, UNIFORM
 from vitviz.analysis.head_stats import STATISTICS, head_columns
+from vitviz.experiments.batched import Kept
 
 
-class Rows:
+class Rows(Kept):
     """Each picture has [head, number] in float64, with the heads of one model after those of another."""
 
     def __init__(self, heads: Mapping[str, tuple[int, ...]], *, with_uniform: bool, own: Sequence[str] = ()) -> None:
         """`heads` gives, by a model's name, its heads in each layer. `own` names further statistics."""
         self._heads = heads
         self._columns = (*STATISTICS, *own, *GEOMETRY, *(UNIFORM if with_uniform else ()))
-        self.shape = (sum(map(sum, heads.values())), len(self._columns))
-        self.places: dict[str, int] = {}
-        # One buffer: a small table for each batch would pin the freed activations around it in the heap.
-        self._buffer = bytearray()
-        self._stride = 8 * self.shape[0] * self.shape[1]
-
-    def add(self, names: Sequence[str], numbers: np.ndarray) -> None:
-        """The names go in last and at once, so Ctrl-C leaves a batch whole or absent."""
-        places = {name: place for place, name in enumerate(names, len(self._buffer) // self._stride)}
-        self._buffer += numbers.tobytes()
-        self.places.update(places)
-
-    def numbers(self, names: Sequence[str]) -> np.ndarray:
-        """[picture, head, number]"""
-        starts = (self.places[name] * self._stride for name in names)
-        parts = bytearray()
-        for start in starts:
-            parts += self._buffer[start : start + self._stride]
-        return np.frombuffer(parts).reshape(-1, *self.shape)
+        super().__init__((sum(map(sum, heads.values())), len(self._columns)))
 
     def table(self, names: Sequence[str]) -> pd.DataFrame:
         ends = np.cumsum([sum(heads) for heads in self._heads.values()])

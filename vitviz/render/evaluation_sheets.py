@@ -53,7 +53,13 @@ def averages_sheet(table: pd.DataFrame, labels: Sequence[str], display: Display)
         f"{counted(sizes[shown].sum(), 'image')}, with each class's count in brackets. "
         "Each map's positive part is first scaled to a mean of 1."
     )
-    return Sheet([[panel(label, *column) for column in columns] for label in shown], about, display, tuple(names), of_averages=True)
+    return Sheet(
+        [[panel(label, *column) for column in columns] for label in shown],
+        about,
+        display,
+        tuple(names),
+        of_averages=True,
+    )
 
 
 def cases_sheet(run: Evaluation, chosen: Mapping[str, PictureSource | None], display: Display) -> Sheet:
@@ -72,9 +78,7 @@ def cases_sheet(run: Evaluation, chosen: Mapping[str, PictureSource | None], dis
     table = run.table(list(chosen)).drop_duplicates(["model", "image"])
     labels = [_answer(own) for _, own in table.groupby("image", sort=False)]
     about = f"The positive part of each map that was scored, for {in_a_list([model.name for model in run.models])}."
-    about += (
-        " An arrow leads from a label to the prediction." if any("→" in one for one in labels) else ""
-    )
+    about += " An arrow leads from a label to the prediction." if any("→" in one for one in labels) else ""
     return Sheet(rows, about, display, tuple(labels) if any(labels) else ())
 
 

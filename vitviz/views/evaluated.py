@@ -1,10 +1,7 @@
 """The sources of a view whose evaluation has been run."""
 
-import contextlib
-from collections.abc import Generator, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
-from itertools import islice
-from typing import Any
 
 from vitviz.datasets import Example
 from vitviz.experiments.evaluation.run import Evaluation
@@ -37,12 +34,5 @@ def finished(protocol: Protocol, sources: Sources) -> Evaluation:
     if isinstance(sources, Evaluated):
         return sources.evaluation
     run, examples = protocol.evaluation(sources)
-    follow(sources, run, examples, run.advance(examples))
+    sources.follow(run, run.advance(examples))
     return run
-
-
-def follow(sources: Sources, run: Evaluation, examples: list[Example], batches: Generator[Any]) -> None:
-    bar, shown = iter(sources.progress(examples)), 0
-    with contextlib.closing(batches):
-        for _ in batches:
-            shown += len(list(islice(bar, run.done + len(run.skipped) - shown)))

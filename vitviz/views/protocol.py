@@ -72,7 +72,9 @@ class Protocol(Options):
     """By the pictures' names, for the recipe."""
     mask_classes: dict[int, str] = Field({})
 
-    def evaluation(self, sources: Sources, labels: Any = None, limit: int | None = None, seed: int = 0) -> tuple[Evaluation, list[Example]]:
+    def evaluation(
+        self, sources: Sources, labels: Any = None, limit: int | None = None, seed: int = 0
+    ) -> tuple[Evaluation, list[Example]]:
         """Not yet begun, with what `advance` takes. `labels` is a CSV file or a mapping; by default class folders.
 
         Where the labels are not the model's classes, an `AmbiguousError` gives the choices for `classes`.
@@ -97,6 +99,7 @@ class Protocol(Options):
             deletion=self.deletion,
             size=sources.settings.size,
             same_part=sources.settings.same_part,
+            **sources.settings.reading.keywords(),
         )
         run.feeder.ranges = sources.settings.ranges
         files = [one.file for one in sources.pictures]

@@ -14,6 +14,7 @@ from vitviz.analysis.joining import read_tables
 from vitviz.core.trace import Trace
 from vitviz.datasets.labels import class_folders
 from vitviz.errors import VitvizError
+from vitviz.experiments.batched import Batched
 from vitviz.experiments.survey import Survey
 from vitviz.experiments.survey_feed import Feeder
 from vitviz.files import InputFile
@@ -159,12 +160,16 @@ class Sources:
         feeder = Feeder(settings.ranges, reading=cast(ReadingKeywords, settings.reading.keywords()))
         return Survey(models, settings.size, settings.precision, settings.same_part, feeder)
 
-    def finish(self, survey: Survey, batches: Generator[Any]) -> pd.DataFrame:
-        """Takes a survey of `pictures` to its end. Afterwards they are only the pictures that could be read."""
+    def follow(self, run: Batched[Any], batches: Generator[Any]) -> None:
+        """Takes a run over `pictures` to its end, and shows its progress."""
         bar, shown = iter(self.progress(self.pictures)), 0
         with contextlib.closing(batches):
             for _ in batches:
-                shown += len(list(islice(bar, survey.done + len(survey.skipped) - shown)))
+                shown += len(list(islice(bar, run.done + len(run.skipped) - shown)))
+
+    def finish(self, survey: Survey, batches: Generator[Any]) -> pd.DataFrame:
+        """Takes a survey of `pictures` to its end. Afterwards they are only the pictures that could be read."""
+        self.follow(survey, batches)
         self.pictures = [picture for picture in self.pictures if picture.file.name in survey.rows.places]
         self.settings = self.settings.changed(ranges=survey.feeder.ranges)
         self.surveyed = survey.table([picture.file.name for picture in self.pictures])

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self, Unpack, cast
+from typing import Any, Literal, NamedTuple, Self, Unpack
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from vitviz.core.trace import Trace
 from vitviz.datasets import Example, Images, examples_of
 from vitviz.datasets.labels import Labels
 from vitviz.errors import VitvizError, listed, tell
-from vitviz.experiments.batched import Batched, Feeds
+from vitviz.experiments.batched import Batched
 from vitviz.experiments.evaluation.classes import Classes, ClassMatcher
 from vitviz.experiments.evaluation.companions import Companions, masks_among
 from vitviz.experiments.evaluation.first_pass import can_share_a_pass
@@ -33,7 +33,9 @@ from vitviz.folders import each_picture
 from vitviz.images import Picture, PictureSource, ReadingKeywords, open_picture
 from vitviz.models import labels as class_labels
 from vitviz.models.devices import working_on
+from vitviz.models.feed import snapped
 from vitviz.models.model import Model
+from vitviz.models.preprocessing import size_in_pixels
 from vitviz.vocabulary import On, Size
 
 LARGEST_KEPT_SIDE = 40  # cells
@@ -95,7 +97,7 @@ class Evaluation(Batched[Records]):
         if target not in (None, "prediction", "label") or on not in (None, "input", "picture"):
             raise VitvizError(f"The target is prediction or label, and on is input or picture; got {target!r}, {on!r}.")
         for one in models:
-            if len(one.structure.layout.finest.grid.shape) > 2:
+            if one.slices:
                 raise VitvizError(f"{one.name} takes clips or volumes, and an evaluation is of pictures alone.")
             if deletion:
                 one.require_labels("Leave deletion out.")
@@ -182,7 +184,7 @@ class Evaluation(Batched[Records]):
     def new_rows(self) -> Records:
         grids = {}
         for model, size in zip(self.models, self.sizes, strict=True):
-            fed = model.feed(Picture(Image.new("RGB", model.size[::-1]), ""), size).size if size else model.size
+            fed = snapped(size_in_pixels(size), model.network, model.structure) if size else model.size
             with working_on(model.network.device):
                 shape = np.array(model.layout_at(fed).finest.grid.shape)
             grids[model] = tuple((-(-shape // -(-shape.max() // LARGEST_KEPT_SIDE))).tolist())
@@ -190,10 +192,7 @@ class Evaluation(Batched[Records]):
 
     def measure(self, batch: list[Ready], names: list[str]) -> np.ndarray:
         self._learn([one.example for one in batch], names, are_all=False)
-        masks = [
-            self._mask(name, one.example.source, cast(Feeds, one.feeds).picture_size)
-            for name, one in zip(names, batch, strict=True)
-        ]
+        masks = [self._mask(name, one.example.source, one.size) for name, one in zip(names, batch, strict=True)]
         by_label = self.masks is not None and self.masks.follow_labels
         asked: dict[str, Any] = self._asked
         target = asked["target"] or ("label" if by_label else "prediction")
@@ -201,7 +200,7 @@ class Evaluation(Batched[Records]):
         for at, (model, size) in enumerate(zip(self.models, self.sizes, strict=True)):
             subjects = [
                 Subject(
-                    Scene(name, NO_PHOTO, cast(Feeds, one.feeds).picture_size, feed.pixels, feed.seen, feed.filled),
+                    Scene(name, NO_PHOTO, one.size, feed.pixels, feed.seen, feed.filled),
                     self._matchers[at].found.get(self.labels.get(name, "")),
                     mask.region(feed) if isinstance(mask, Mask) else mask,
                     partial(self._traced, model, size, name, one.example.source),
@@ -220,7 +219,7 @@ class Evaluation(Batched[Records]):
         return self.masks.of(name, file, size, self.labels.get(name)) if self.masks else Problem.NONE
 
     def _opened(self, name: str, source: PictureSource) -> Picture:
-        return replace(open_picture(source, self.feeder.ranges, **self.feeder.reading), name=name)
+        return replace(open_picture(source, self.feeder.ranges, **self.feeder.reading), name=name, notes=())
 
     def _traced(self, model: Model, size: Size, name: str, source: PictureSource) -> Trace:
         return model.trace(self._opened(name, source), size=size)

@@ -271,6 +271,7 @@ def test_a_module_that_remembers_one_size_starts_afresh_at_another():
     np.testing.assert_array_equal(model.trace(PICTURE).logits, own)
 
 
+@pytest.mark.skipif(not hasattr(timm.models.MaxxVit, "set_input_size"), reason="timm does so from 1.0.31")
 def test_maxvits_windows_grow_with_the_input_as_timm_builds_them():
     arch = {"embed_dim": (32, 32), "depths": (1, 1), "block_type": ("M", "M")}
     module, larger = (timm.create_model("maxvit_rmlp_pico_rw_256", img_size=size, **arch) for size in (64, (96, 128)))

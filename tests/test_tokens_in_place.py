@@ -352,7 +352,7 @@ def test_a_fully_masked_row_attends_to_nothing():
 def test_a_peft_wrapper_keeps_its_models_labels_and_preprocessing(tmp_path):
     lively(hf.ViTForImageClassification(hf.ViTConfig(**HF, id2label=dict(enumerate("abc"))))).save_pretrained(tmp_path)
     (processor := hf.ViTImageProcessorPil(size={"height": 64, "width": 64}, image_mean=0.3)).save_pretrained(tmp_path)
-    config = peft.LoraConfig(target_modules=["q_proj"], init_lora_weights=False)
+    config = peft.LoraConfig(target_modules=["q_proj", "query"], init_lora_weights=False)
     module = peft.get_peft_model(hf.ViTForImageClassification.from_pretrained(tmp_path), config).eval()
     trace = vitviz.load(module).trace(PICTURE)
     assert trace.labels == tuple("abc")

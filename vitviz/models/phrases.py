@@ -72,7 +72,12 @@ class TextTower(ABC):
         """None if none comes with the model."""
 
     @abstractmethod
-    def uncut(self, phrase: str, *, add_special_tokens: bool) -> list[int]: ...
+    def words(self, phrase: str) -> list[int]:
+        """Its own tokens, however many."""
+
+    @abstractmethod
+    def markers(self) -> tuple[int, list[int]]:
+        """How many special tokens are put around a phrase, and all that the tokenizer has."""
 
     @abstractmethod
     def padded(self, phrase: str) -> Tensor:
@@ -134,9 +139,9 @@ class TextTower(ABC):
 
     def _tokens(self, phrase: str) -> tuple[int, ...]:
         """Refuses what a tokenizer would drop or cut without a word."""
-        words = self.uncut(phrase, add_special_tokens=False)
-        count = len(self.uncut(phrase, add_special_tokens=True))
-        if not words or set(words) & set(self.tokenizer.all_special_ids):
+        words, (added, special) = self.words(phrase), self.markers()
+        count = len(words) + added
+        if not words or set(words) & set(special):
             raise VitvizError(f"The model's tokenizer cannot read all of {_quoted(phrase)}; write it in plain words.")
         tokens = tuple(self.padded(phrase)[0].tolist())
         if count > len(tokens):

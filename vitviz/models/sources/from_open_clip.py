@@ -34,8 +34,16 @@ class OpenClipText(TextTower):
             folder = hub.with_tokenizer(folder)
         return folder and open_clip.get_tokenizer(f"local-dir:{folder}")
 
-    def uncut(self, phrase: str, *, add_special_tokens: bool) -> list[int]:
-        return self.tokenizer.encode(phrase, add_special_tokens=add_special_tokens)
+    def words(self, phrase: str) -> list[int]:
+        if isinstance(self.tokenizer, open_clip.tokenizer.HFTokenizer):
+            return self.tokenizer.tokenizer.encode(self.tokenizer.clean_fn(phrase), add_special_tokens=False)
+        return self.tokenizer.encode(phrase)
+
+    def markers(self) -> tuple[int, list[int]]:
+        if (wrapped := getattr(self.tokenizer, "tokenizer", None)) is None:
+            return 2, self.tokenizer.all_special_ids  # a start and an end
+        adds_its_own = getattr(self.tokenizer, "tokenizer_mode", "") == "clips"  # those two, and CLS
+        return 3 if adds_its_own else wrapped.num_special_tokens_to_add(), wrapped.all_special_ids
 
     def padded(self, phrase: str) -> Tensor:
         # A tower from transformers states the most that it could read, and its tokenizer what it was trained on.

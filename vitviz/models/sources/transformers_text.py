@@ -20,8 +20,11 @@ class TransformersText(TextTower):
         options = {"config": self.module.config, "local_files_only": True, "trust_remote_code": False}
         return folder and transformers.AutoTokenizer.from_pretrained(folder, **options)
 
-    def uncut(self, phrase: str, *, add_special_tokens: bool) -> list[int]:
-        return self.tokenizer.encode(self._cased(phrase), add_special_tokens=add_special_tokens, verbose=False)
+    def words(self, phrase: str) -> list[int]:
+        return self.tokenizer.encode(self._cased(phrase), add_special_tokens=False, verbose=False)
+
+    def markers(self) -> tuple[int, list[int]]:
+        return self.tokenizer.num_special_tokens_to_add(), self.tokenizer.all_special_ids
 
     def padded(self, phrase: str) -> Tensor:
         length = self.module.config.text_config.max_position_embeddings

@@ -7,7 +7,7 @@ import traceback
 import imagecodecs
 import nibabel
 import numpy as np
-import pydicom
+import pydicom.examples
 import pytest
 from pydicom import uid
 from pydicom.pixels import apply_modality_lut, apply_voi_lut
@@ -161,6 +161,7 @@ def test_a_folder_lists_each_series_once(tmp_path):
     axial_series(tmp_path / "both", -RAS, SeriesInstanceUID="1.2")
     scout = dicom(STORED, ImagePositionPatient=[0, 0, 0], ImageOrientationPatient=[0, 1, 0, 0, 0, -1])
     (tmp_path / "both/scout.dcm").write_bytes(scout)
+    (tmp_path / "first/plan").write_bytes(pydicom.examples.get_path("rt_plan").read_bytes())
     for name in "ab":
         (tmp_path / f"{name}.dcm").write_bytes(
             dicom(STORED, ImagePositionPatient=[0, 0, 0], ImageOrientationPatient=AXIAL)

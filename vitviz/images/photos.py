@@ -39,6 +39,8 @@ def read_photo(stream: BinaryIO) -> Frames | None:
         if number != image.tell() and count > 1 and (number or image.format != "HEIF"):  # it opens at its main picture
             image.seek(number)
         image.load()
+        if count > 1:  # a later frame is drawn over this one
+            return ImageOps.exif_transpose(image)
         ImageOps.exif_transpose(image, in_place=True)
         return image
 
@@ -54,7 +56,7 @@ def frames_of_image(image: Image.Image) -> Frames:
 
 def _of_photos(count: int, size: tuple[int, int], photo: Callable[[int], Image.Image]) -> Frames:
     def read(numbers: Sequence[int]) -> Deep:
-        return Deep.of_rgb(stacked((np.asarray(as_rgb(photo(number).copy())) for number in numbers), len(numbers)))
+        return Deep.of_rgb(stacked((np.asarray(as_rgb(photo(number))) for number in numbers), len(numbers)))
 
     return Frames((count, size[1], size[0], 3), read, photo=photo, kind="clip" if count > 1 else None)
 

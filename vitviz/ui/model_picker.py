@@ -104,7 +104,8 @@ def show_result(sources: "Sources") -> None:
     heads = f"{most}" if fewest == most else f"{fewest} to {most}"
     stages = " → ".join(dict.fromkeys(str(layer.queries.grid) for layer in trace.layers))
     facts = f"{height}×{width} px in {stages} patches  \n{trace.depth} layers × {heads} heads"
-    notes = [note for note in (*model.notes, *trace.notes) if note != RAW_OUTPUT]
+    own = [note.removeprefix(f"{trace.name}: ") for note in trace.notes]
+    notes = [note for note in (*model.notes, *(note[0].upper() + note[1:] for note in own)) if note != RAW_OUTPUT]
     st.caption(facts + "".join(f"  \n{plain(note)}" for note in notes))
     phrase_box.show(model)
     if trace.labels:

@@ -69,9 +69,12 @@ def _values(reading: Reading, offer: Offer, slices: int | None) -> None:
     shown = Window((0,), (), ())
     with contextlib.suppress(PictureError):  # the page will say why, beside these controls
         shown = caches.picture(session.current().file, reading, slices).window or shown
-    with st.container(horizontal=True):
-        if offer.bands > 1 or reading.bands:
-            _typed(reading, "bands", _listed([band + 1 for band in shown.bands]), label=f"Bands, of {offer.bands}")
+    *for_bands, for_window = st.columns([2, 3] if offer.bands > 1 or reading.bands else 1, gap="xsmall")
+    for column in for_bands:
+        with column:
+            about = f"Of its {offer.bands}, counted from 1: one as grey, or three as red, green and blue, as 4, 3, 2."
+            _typed(reading, "bands", _listed([band + 1 for band in shown.bands]), help=about)
+    with for_window:
         _typed(reading, "window", _listed(sorted([*shown.black[:1], *shown.white[:1]])) or "black, white")
     if offer.may_be_input:
         widgets.menu(names=VALUES, value=reading.normalized, **controls.binding(reading, "normalized"))

@@ -33,3 +33,8 @@ def test_it_goes_on_under_another_name(run, saved_model):
     renamed = f"Ours={saved_model}"
     assert "8 of 12 pictures are done" in run(*DISTANCE, model=renamed)[1]
     assert Path("out/d.csv").read_bytes() == unbroken(run, model=renamed)
+
+
+def test_it_is_not_used_for_files_that_are_read_another_way(run):
+    error = run(*DISTANCE, "--frames", 0)[1]
+    assert "from other weights or settings" in error and "Going on" not in error

@@ -33,7 +33,7 @@ class SavedSurvey:
     def __init__(self, survey: Batched[Any], files: Sequence[InputFile], output: Path) -> None:
         self.survey, self.files = survey, {file.name: file for file in files}
         models = [(model.digest, model.setup) for model in survey.models]
-        key = digest_of(repr((vitviz.__version__, models, *survey.settings)).encode())
+        key = digest_of(repr((vitviz.__version__, models, survey.feeder.reading, *survey.settings)).encode())
         self.table_path = output.with_name(f"{output.stem}.partial-{key[:8]}.csv")
         self.log_path = self.table_path.with_suffix(".log")
         check_writable(self.table_path)
@@ -124,7 +124,7 @@ class SavedSurvey:
         for ranges, name, digest, numbers in self._log():
             self._found.append(digest)
             if ranges and feeder.ranges is None:
-                feeder.measure(self.files.values())
+                feeder.measure(self.files.values(), self.survey.models[0].slices)
             same_range = not ranges or json.dumps(ranges) == json.dumps(feeder.ranges)
             with contextlib.suppress(VitvizError):  # it has gone since it was listed
                 if same_range and name in self.files and self.survey.digest_of(self.files[name]) == digest:

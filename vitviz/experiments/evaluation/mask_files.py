@@ -5,10 +5,11 @@ import torch
 from PIL import ExifTags, Image
 
 from vitviz.analysis.own_maps import saved_array
-from vitviz.errors import PictureError, VitvizError, first_line
+from vitviz.errors import PictureError
 from vitviz.files import InputFile
-from vitviz.images.deep import Deep
-from vitviz.images.formats import decode, opened
+from vitviz.images import chosen_frames
+from vitviz.images.photos import opened
+from vitviz.options import Reading
 
 WHITE = 250  # and above, after a JPEG's loss
 
@@ -24,15 +25,11 @@ def stored_values(file: InputFile) -> np.ndarray:
     """[y, x], or [y, x, 3] for colours, exactly as stored. A palette of colours gives its indices."""
     if file.name.lower().endswith(".npy"):
         return saved_array(file)
-    try:
-        with file.open_for_recipe() as stream:
-            image = decode(stream, file.name, [])
-    except VitvizError:
-        raise
-    except Exception as error:  # each decoder has its own ways to fail
-        raise PictureError(f"{file.name} is damaged or cut short ({first_line(error)}).") from error
-    assert image is not None
-    return image.values[..., list(image.colours)].squeeze() if isinstance(image, Deep) else _of_image(image)
+    with chosen_frames(file, Reading(), None, with_digest=True) as choice:
+        if choice.frames.photo:
+            return _of_image(choice.frames.photo(0))
+        deep = choice.read()
+    return deep.values[..., list(deep.colours)].squeeze()
 
 
 def _of_image(image: Image.Image) -> np.ndarray:

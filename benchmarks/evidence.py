@@ -12,13 +12,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, get_args
 
-import cv2
 import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps
 
 import vitviz
+from vitviz.analysis.mask_scores import Region, centred_gaussian
 from vitviz.experiments.deletion import deletion_curves, gap_of
+from vitviz.experiments.evaluation.masks import Mask
 from vitviz.experiments.explain import explain_each
 from vitviz.models.catalog import DEFAULT_MODEL
 from vitviz.models.labels import class_index
@@ -39,8 +40,7 @@ def held_out(folder: Path) -> list[Path]:
 
 def maps_of(model: vitviz.Model, trace: vitviz.Trace, targets: list[int], method: Any, size: Size = None) -> np.ndarray:
     if method == "centre":
-        row, col = (np.linspace(-1, 1, side) for side in trace.grid)
-        return np.stack([np.exp(-2 * np.add.outer(row**2, col**2))] * len(targets))
+        return np.stack([centred_gaussian(trace.tokens.grid, trace.scene.filled)] * len(targets))
     return explain_each(model, trace.image, targets, method=method, size=size).values
 
 
@@ -56,15 +56,14 @@ def deletion(model: vitviz.Model, data: Path) -> Items:
 
 def against_mask(trace: vitviz.Trace, values: np.ndarray, mask: np.ndarray) -> dict[str, float]:
     """Over the input's pixels. A spike is a peak three times as far above the median as all of its neighbours."""
-    size = trace.input.shape[:0:-1]
-    inside = np.array(Image.fromarray(mask).resize(size, Image.Resampling.NEAREST, trace.scene.seen)).ravel()
-    hits = inside[np.argsort(-cv2.resize(values.astype(np.float32), size), axis=None, kind="stable")]
+    region = Mask(mask).region(trace.scene)
+    assert isinstance(region, Region), region
+    scores = region.scores(values, trace.tokens.grid)
     row, col = np.unravel_index(values.argmax(), values.shape)
     around = np.sort(values[max(row - 1, 0) : row + 2, max(col - 1, 0) : col + 2], axis=None) - np.median(values)
-    precision = hits.cumsum() / np.arange(1, len(hits) + 1)
     return {
-        "precision": precision[hits].mean(),
-        "pointing": float(hits[0]),
+        "precision": scores.average_precision,
+        "pointing": scores.pointing,
         "spike": float(around[-1] > 3 * around[-2]),
     }
 

@@ -50,7 +50,7 @@ def draw_ruler(picture: Image.Image) -> None:
 
 
 def shortcut(
-    output: Annotated[Path, typer.Option("--output", "-o")] = Path("shortcut"), pictures: int = 240, epochs: int = 4
+    output: Annotated[Path, typer.Option("--output", "-o")] = Path("shortcut"), pictures: int = 160, epochs: int = 3
 ) -> pd.DataFrame:
     test = make_pictures(output / "test", pictures // 4, 1, with_ruler=True, masks=output / "masks")
     models = []

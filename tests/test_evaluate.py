@@ -158,25 +158,25 @@ def interrupted(monkeypatch):
             raise KeyboardInterrupt
         fill(self, model, subjects)
 
-    monkeypatch.setattr(batched, "TOKENS_PER_BATCH", {"cpu": 40})
-    monkeypatch.setattr(batched, "GPU_TOKENS_PER_BATCH", 40)
+    monkeypatch.setattr(batched, "TOKENS_PER_BATCH", {"cpu": 200})
+    monkeypatch.setattr(batched, "GPU_TOKENS_PER_BATCH", 200)
     monkeypatch.setattr(Scoring, "fill", counted)
     return sizes
 
 
 def test_a_run_goes_on_after_an_interruption(named, data, interrupted):
-    run = vitviz.Evaluation(named, methods=["rollout"])
+    run = vitviz.Evaluation(named, methods=["rollout"], size=144)
     with pytest.raises(KeyboardInterrupt) as stopped:
         run.run(data)
     assert stopped.value.table["image"].nunique() == 4
     table = run.run(data).table()
     assert interrupted == [2] * 4
-    pd.testing.assert_frame_equal(table, vitviz.evaluate(named, data, methods=["rollout"]))
+    pd.testing.assert_frame_equal(table, vitviz.evaluate(named, data, methods=["rollout"], size=144))
 
 
 def test_the_command_asks_goes_on_and_writes_recipes(command, saved_model, data, interrupted):
     arguments = ["evaluate", data / "images", "--masks", data / "masks", "--model", saved_model, "--method", "gradcam"]
-    arguments += ["--maps", f"Truth={data / 'masks'}", "--on", "picture"]
+    arguments += ["--maps", f"Truth={data / 'masks'}", "--on", "picture", "--size", 144]
     status, error = command(*arguments)
     assert status == 1 and "--classes groups" in error and not interrupted
     arguments += ["--classes", "cat=2", "--classes", "sea_lion=0"]
@@ -194,6 +194,6 @@ def test_the_command_asks_goes_on_and_writes_recipes(command, saved_model, data,
         if name == "scores":
             pd.testing.assert_frame_equal(again, table, atol=1e-3)
         else:
-            assert again["map_5_3"] == pytest.approx(np.load("evaluation/cases.npz")["map_5_3"], abs=1e-3)
+            assert again["map_5_2"] == pytest.approx(np.load("evaluation/cases.npz")["map_5_2"], abs=1e-3)
     assert command("evaluate", "evaluation/scores.csv", "--against", "gradcam", "-o", "again")[0] == 0
     assert "differences from Grad-CAM" in Path("again/scores.tex").read_text()

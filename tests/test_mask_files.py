@@ -28,7 +28,7 @@ def with_palette(indices, colours):
 
 
 def mask_read(model, pictures, **options):
-    run = vitviz.Evaluation(model, methods=["attention"], **options).run(pictures, labels=options.pop("labels", None))
+    run = vitviz.Evaluation(model, methods=["attention"], **options).run(pictures)
     return run.case(run.table()["image"][0]).mask
 
 
@@ -74,6 +74,8 @@ def test_a_label_or_objects_choose_among_classes_and_void_is_left_out(model, pic
     assert (mask_read(model, picture, **named, objects=["cat"]) == OTHER).all()
     table = vitviz.evaluate(model, picture, labels={"a.jpg": "Sea_lion"}, methods=["attention"], **named)
     assert table["pointing"].iloc[-1] == pytest.approx(32 * 32 / (76 * 120), abs=0.004)
+    twice = vitviz.evaluate(model, [(picture, "cat"), (picture, "none")], methods=["attention"], **named)
+    assert twice["pointing"][2::3].tolist() == pytest.approx([1024 / 9120, 1 - 2048 / 9120], abs=0.01)
     with pytest.raises(vitviz.VitvizError, match=r"No label \(dog\) is a class of the masks"):
         vitviz.evaluate(model, picture, labels={"a.jpg": "dog"}, **named)
 

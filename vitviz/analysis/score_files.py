@@ -20,7 +20,7 @@ def _header(file: InputFile) -> str:
 
 def is_of_an_evaluation(file: InputFile) -> bool:
     headings = {cell.strip('" \r\n') for cell in SEPARATOR.split(_header(file))}
-    return "distance" not in headings and "model" in headings and bool(headings & {"method", "jaccard"})
+    return "distance" not in headings and "model" in headings and bool(headings & {*SCORE_NAMES, "col"})
 
 
 def read_scores(file: InputFile) -> pd.DataFrame:

@@ -144,8 +144,9 @@ class Batched(Generic[OwnRows]):
                 yield [cast(Source, one.example.source) for one in batch]
 
     def _add(self, batch: list[Ready]) -> None:
-        names = [self._names.unused(one.name) for one in batch]
-        self.rows.add(names, self.measure(batch, names))
+        names = [one.name for one in batch]
+        numbers = self.measure(batch, names)  # first, so that a batch that is interrupted uses up no names
+        self.rows.add(list(map(self._names.unused, names)), numbers)
         for one in batch:
             for note in (*one.notes, *one.feeds[0].notes):
                 tell(note)

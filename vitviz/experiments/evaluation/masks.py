@@ -11,13 +11,13 @@ from PIL import Image
 
 from vitviz.analysis.mask_scores import Region
 from vitviz.analysis.score_tables import Problem
+from vitviz.core.grid import Scene
 from vitviz.errors import VitvizError, did_you_mean, listed, tell
 from vitviz.experiments.evaluation.coco import Coco
 from vitviz.experiments.evaluation.companions import Companions, Place, files_at, masks_among
 from vitviz.experiments.evaluation.mask_files import mask_values, orientation_of
 from vitviz.files import InputFile
 from vitviz.images.deep import Deep
-from vitviz.models.feed import Feed
 from vitviz.models.labels import Labels, names_by_number
 
 MaskSource = Place | Iterable[Place] | Mapping[str, Any] | Callable[[str], Any]
@@ -38,18 +38,18 @@ class Mask:
     inside: np.ndarray
     void: np.ndarray | None = None
 
-    def region(self, feed: Feed) -> Region | Problem:
-        inside = _as_fed(self.inside, feed)
-        known = np.ones_like(inside) if self.void is None else ~_as_fed(self.void, feed) | inside
+    def region(self, scene: Scene) -> Region | Problem:
+        inside = _as_fed(self.inside, scene)
+        known = np.ones_like(inside) if self.void is None else ~_as_fed(self.void, scene) | inside
         if not inside.any():
-            left, top, right, bottom = map(round, feed.seen)
+            left, top, right, bottom = map(round, scene.seen)
             return Problem.TOO_SMALL if self.inside[top:bottom, left:right].any() else Problem.OUTSIDE
         return Problem.EVERYTHING if inside[known].all() else Region(inside, known)
 
 
-def _as_fed(pixels: np.ndarray, feed: Feed) -> np.ndarray:
+def _as_fed(pixels: np.ndarray, scene: Scene) -> np.ndarray:
     image = Image.fromarray(pixels.astype(np.uint8) * 255)
-    return np.asarray(image.resize(feed.filled[::-1], Image.Resampling.BOX, feed.seen)) > 127
+    return np.asarray(image.resize((scene.filled[1], scene.filled[0]), Image.Resampling.BOX, scene.seen)) > 127
 
 
 class Masks:

@@ -106,7 +106,7 @@ class Evaluation(Batched[Records]):
         self.masks = None if masks is None else self._read_masks(masks)
         self.labels: dict[str, str] = {}
         """By the pictures' names."""
-        self._asked = {"on": on, "deletion": deletion, "target": target, "objects": objects}
+        self._on, self._deletion, self._target, self._objects = on, deletion, target, objects
         self._matchers = [ClassMatcher(one, classes) for one in models]
         self._sources: dict[str, PictureSource] = {}
 
@@ -168,7 +168,8 @@ class Evaluation(Batched[Records]):
     @property
     def settings(self) -> tuple[Any, ...]:
         classes = [sorted(matcher.found.items()) for matcher in self._matchers]
-        return *super().settings, list(self.methods), self._asked, classes, self.masks and self.masks.names
+        asked = self._on, self._deletion, self._target, self._objects
+        return *super().settings, list(self.methods), asked, classes, self.masks and self.masks.names
 
     def companions_of(self, name: str) -> list[InputFile]:
         """A picture's masks and saved maps."""
@@ -192,27 +193,29 @@ class Evaluation(Batched[Records]):
 
     def measure(self, batch: list[Ready], names: list[str]) -> np.ndarray:
         self._learn([one.example for one in batch], names, are_all=False)
-        masks = [self._mask(name, one.example.source, one.size) for name, one in zip(names, batch, strict=True)]
         by_label = self.masks is not None and self.masks.follow_labels
-        asked: dict[str, Any] = self._asked
-        target = asked["target"] or ("label" if by_label else "prediction")
-        scoring, numbers = Scoring(self.methods, target, asked["deletion"], asked["on"]), self.rows.blank(len(batch))
-        for at, (model, size) in enumerate(zip(self.models, self.sizes, strict=True)):
-            subjects = [
-                Subject(
-                    Scene(name, NO_PHOTO, one.size, feed.pixels, feed.seen, feed.filled),
-                    self._matchers[at].found.get(self.labels.get(name, "")),
-                    mask.region(feed) if isinstance(mask, Mask) else mask,
-                    partial(self._traced, model, size, name, one.example.source),
-                    record,
-                )
-                for name, one, mask, record in zip(names, batch, masks, self.rows.of_model(numbers, model), strict=True)
-                for feed in [one.feeds[at]]
-            ]
+        target = self._target or ("label" if by_label else "prediction")
+        scoring, numbers = Scoring(self.methods, target, self._deletion, self._on), self.rows.blank(len(batch))
+        by_model = zip(*map(self._subjects, batch, numbers), strict=True)
+        for model, subjects in zip(self.models, by_model, strict=True):
             with working_on(model.network.device):
-                together = can_share_a_pass(model, model.layout_at(batch[0].feeds[at].size))
-                self.in_parts(subjects, partial(scoring.fill, model), together=together)
+                together = can_share_a_pass(model, model.layout_at(subjects[0].scene.input.shape[1:]))
+                self.in_parts(list(subjects), partial(scoring.fill, model), together=together)
         return numbers
+
+    def _subjects(self, one: Ready, numbers: np.ndarray) -> list[Subject]:
+        """For each model."""
+        mask, label = self._mask(one.name, one.example.source, one.size), self.labels.get(one.name, "")
+        return [
+            Subject(
+                scene := Scene(one.name, NO_PHOTO, one.size, feed.pixels, feed.seen, feed.filled),
+                matcher.found.get(label),
+                mask.region(scene) if isinstance(mask, Mask) else mask,
+                partial(self._traced, model, size, one.name, one.example.source),
+                self.rows.of_model(numbers[None], model)[0],
+            )
+            for model, size, feed, matcher in zip(self.models, self.sizes, one.feeds, self._matchers, strict=True)
+        ]
 
     def _mask(self, name: str, source: PictureSource, size: tuple[int, int]) -> Mask | Problem:
         file = source if isinstance(source, InputFile) else None

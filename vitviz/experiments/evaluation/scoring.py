@@ -103,7 +103,8 @@ class Scoring:
         try:
             if (values := map_array(given)).ndim > 2:
                 raise VitvizError("It has colours, which have no order; give the values themselves.")
-            placed = in_input(placed_map(values.astype(float), trace, self.on, is_mask=False), trace.scene)
+            # As for a mask, a shape that leaves any doubt about its place is a question.
+            placed = in_input(placed_map(values.astype(float), trace, self.on, is_mask=True), trace.scene)
         except VitvizError as error:
             raise VitvizError(f"Cannot score the map {name!r} of {trace.name}. {error}") from error
         return placed.values, placed.grid

@@ -18,6 +18,7 @@ import torch
 import transformers as hf
 from families import FAMILIES
 from image_text import PHRASES, Saved
+from media import MEDIA, noise
 from staged import STAGED
 from support import lively, noise_picture
 
@@ -26,6 +27,8 @@ from vitviz.vocabulary import Method
 
 PICTURES = [noise_picture(90, 70, seed) for seed in range(4)]
 PICTURE = PICTURES[0]
+MASK = np.tri(70, 90, dtype=bool)
+CLIP = noise(MEDIA["timesformer"].shape)
 
 
 def of_trace(read, **options):
@@ -35,6 +38,15 @@ def of_trace(read, **options):
 def walked(model):
     steps = vitviz.walk_through(model, PICTURE)
     return [steps.embedded, steps.blocks[-1].query, steps.final, steps.other_logits, steps.without_positions.logits]
+
+
+def largest_weights(trace):
+    return [trace.attention(layer).max((1, 2)) for layer in range(trace.depth)]
+
+
+def surveyed_there(model):
+    batch = torch.from_numpy(noise((2, 3, 64, 64))).to(model.network.device)
+    return [model.trace(batch[0], normalized=True).logits, vitviz.survey(model, batch, normalized=True)]
 
 
 ATTENTION = {
@@ -55,6 +67,11 @@ FEATURES = {
     "layer readings": lambda model: vitviz.layer_readings(model, PICTURE),
 }
 DETECTIONS = {"cross": of_trace(lambda trace: [trace.cross(-1), *(one.box for one in trace.detections)])}
+CLIPS = {
+    "trace": lambda model: vitviz.rollout(model.trace(CLIP, normalized=True)),
+    "survey": lambda model: vitviz.survey(model, [CLIP, -CLIP], normalized=True),
+    "evidence": lambda model: vitviz.explain(model, CLIP, normalized=True),
+}
 THE_REST = {
     **{method: partial(vitviz.explain, image=PICTURE, method=method) for method in get_args(Method)},
     "rollout": of_trace(vitviz.rollout),
@@ -63,6 +80,10 @@ THE_REST = {
     "patch readings": lambda model: vitviz.patch_readings(model, PICTURE, 1),
     "walk-through": walked,
     "embeddings": lambda model: [vitviz.position_similarity(model), vitviz.embedding_filters(model, 4)],
+    "patterns": lambda model: vitviz.patterns(model, PICTURES),
+    "own statistics": lambda model: vitviz.survey(model, PICTURES, statistics={"mine": largest_weights}),
+    "tensors on the device": surveyed_there,
+    "evaluate": lambda model: vitviz.evaluate(model, [(PICTURE, 1, MASK)], methods=["rollout", "legrad"]),
     "digest": lambda model: list(bytes.fromhex(model.digest)),
     "bfloat16": lambda model: vitviz.survey(model, PICTURES, precision="bfloat16"),
 }
@@ -72,6 +93,10 @@ TOLERANCES = {"bfloat16": 0.05}  # as a share of the largest number
 def listed(name):
     entry = (FAMILIES | STAGED)[name]
     return lambda device: vitviz.load(entry.module(), device=device, **entry.options)
+
+
+def of_clips(name):
+    return lambda device: vitviz.load(lively(MEDIA[name].build()), device=device)
 
 
 def already_there(device):
@@ -101,6 +126,8 @@ MODELS = {
     "pooled keys": (listed("timm pvt"), ATTENTION | CLASSES),
     "phrases, attention pooling": (partial(with_phrases, "siglip"), ATTENTION | CLASSES),
     "phrases, open_clip": (partial(with_phrases, "open clip"), CLASSES),
+    "tubelets": (of_clips("videomae"), CLIPS),
+    "divided attention": (of_clips("timesformer"), CLIPS),
     "detector": (detr, ATTENTION | DETECTIONS),
 }
 

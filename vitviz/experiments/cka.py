@@ -20,7 +20,7 @@ from vitviz.experiments.survey_feed import Feeder, Progress, Ready, reported
 from vitviz.images import ReadingKeywords
 from vitviz.models.devices import working_on
 from vitviz.models.features import UNKNOWN, Output
-from vitviz.models.feed import Feed
+from vitviz.models.feed import Feed, stacked
 from vitviz.models.model import Model, same_view
 from vitviz.models.probe import not_finite
 from vitviz.vocabulary import Size
@@ -142,6 +142,6 @@ class _Grams:
                 raise PassEnded
 
         uses = {own.moment: partial(keep, own, held) for own, held in zip(outputs, self._held, strict=True)}
-        pixels = torch.from_numpy(np.stack([feed.pixels for feed in feeds]))
+        pixels = stacked(feeds, self._model.network.device)
         if self._model.run(pixels, AtMoments(uses)).output is not None:
             raise VitvizError(UNKNOWN.format(self._model.name))

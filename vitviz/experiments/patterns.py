@@ -5,7 +5,6 @@ from collections import Counter
 from functools import cache
 from typing import Unpack
 
-import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -21,7 +20,7 @@ from vitviz.experiments.batched import each_batch
 from vitviz.experiments.survey_feed import Feeder, Progress, reported
 from vitviz.images import ReadingKeywords
 from vitviz.models.devices import working_on
-from vitviz.models.feed import Feed
+from vitviz.models.feed import Feed, stacked
 from vitviz.models.model import Model
 from vitviz.models.probe import not_finite
 from vitviz.vocabulary import Size
@@ -94,7 +93,7 @@ class _Sums:
                 heads = layout.layers[layer].heads // len(layout.calls[layer])
                 found[layer].append(meters[layer].sums(call.attention, heads))
 
-        pixels = torch.from_numpy(np.stack([feed.pixels for feed in feeds]))
+        pixels = stacked(feeds, model.network.device)
         model.run(pixels, EachCall(measure), EndsAfter(layout.calls[-1][-1] + 1))
         for key, parts in zip(enumerate(meters), found, strict=True):
             if not (sums := torch.cat(parts)).isfinite().all():

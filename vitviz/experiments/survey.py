@@ -29,7 +29,7 @@ from vitviz.experiments.survey_rows import Rows
 from vitviz.fast.shortcuts import RoundedLinear, bfloat16_pays
 from vitviz.images import ReadingKeywords
 from vitviz.models.devices import working_on
-from vitviz.models.feed import Feed
+from vitviz.models.feed import Feed, stacked
 from vitviz.models.layout import Layout
 from vitviz.models.model import Model
 from vitviz.models.probe import not_finite
@@ -123,19 +123,11 @@ class Survey(Batched[Rows]):
         parts: list[Intervention] = [measures, EndsAfter(layout.calls[-1][-1] + 1)]
         if self.precision == "bfloat16" and has_bfloat16(device):
             parts.append(LinearLayers(self._rounded[model.name], after_calls=1))  # the first is the most sensitive
-        model.run(_stacked(feeds, device), *parts)
+        model.run(stacked(feeds, device), *parts)
         values = torch.cat([layer.unflatten(0, (len(feeds), -1)) for layer in measures.statistics], 1).cpu()
         if values[..., 0].isnan().any():
             raise not_finite(model.network.module)
         return values
-
-
-def _stacked(feeds: list[Feed], device: torch.device) -> Tensor:
-    """CUDA reads pinned memory directly, and torch reuses it for the next batch."""
-    shape = len(feeds), *feeds[0].pixels.shape
-    batch = torch.empty(shape, dtype=torch.float32, device="cpu", pin_memory=device.type == "cuda")
-    np.stack([feed.pixels for feed in feeds], out=batch.numpy())
-    return batch
 
 
 def _axes_of(model: Model) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """A picture, a tensor, a clip or a volume, made ready for one model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -36,6 +37,14 @@ class Feed:
     @property
     def size(self) -> tuple[int, ...]:
         return self.pixels.shape[1:]
+
+
+def stacked(feeds: Sequence[Feed], device: torch.device) -> Tensor:
+    """CUDA reads pinned memory directly, and torch reuses it for the next batch."""
+    shape = len(feeds), *feeds[0].pixels.shape
+    batch = torch.empty(shape, dtype=torch.float32, device="cpu", pin_memory=device.type == "cuda")
+    np.stack([feed.pixels for feed in feeds], out=batch.numpy())
+    return batch
 
 
 def feed_of(picture: Picture, size: Size, crop: Box | None, network: Network, structure: Structure) -> Feed:

@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import matplotlib.image
 import numpy as np
+import timm
 import torch
 from PIL import Image
 
@@ -37,7 +38,9 @@ def ours(name: str, size: int, suffix: str = "mp4") -> peers.Work:
 
 def usual_loop(name: str, size: int, *, through_files: bool) -> peers.Work:
     """Each frame has a scale of its own, and OpenCV's codec is one that no browser plays."""
-    module, prepare = peers.eager(name, size)
+    module, _ = peers.eager(name, size)
+    config = timm.data.resolve_model_data_config(module)
+    prepare = timm.data.create_transform(**config | {"input_size": size, "crop_mode": "squash", "crop_pct": 1.0})
     found = peers.hooked(module)
 
     @torch.inference_mode()
@@ -47,7 +50,7 @@ def usual_loop(name: str, size: int, *, through_files: bool) -> peers.Work:
         while (frame := reader.read()[1]) is not None:
             if through_files:
                 cv2.imwrite(str(still := path.with_name("frame.jpg")), frame)
-            module(prepare(still if through_files else Image.fromarray(frame[..., ::-1]))[None])
+            module(prepare(Image.open(still) if through_files else Image.fromarray(frame[..., ::-1]))[None])
             cells = found[-1][0, HEAD, 0, module.num_prefix_tokens :].reshape(module.patch_embed.grid_size).numpy()
             found.clear()
             heat = cv2.resize(cells / cells.max(), FRAME, interpolation=cv2.INTER_CUBIC).clip(0, 1)

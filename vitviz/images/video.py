@@ -77,7 +77,7 @@ class Video:
         with _opened(file) as (container, stream, kind):
             stamps, keys, last_step = _index(file.name, container, stream)
         with _opened(file) as (container, stream, kind):
-            if (first := next(container.decode(stream), None)) is None:
+            if (first := next(_decoded(container, stream), None)) is None:
                 raise PictureError(f"{file.name} holds no frame that can be shown; copy or save it again.")
             size = round(first.width * (stream.sample_aspect_ratio or 1)), first.height
             _check_size(file.name, *size)
@@ -107,7 +107,8 @@ class Video:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return (f"{self.file.name}: it is HDR, and is brought to ordinary brightness.",) if self.is_hdr else ()
+        hdr = "it is HDR, and is brought to ordinary brightness, with highlights cut off at white."
+        return (f"{self.file.name}: {hdr}",) if self.is_hdr else ()
 
     def frames(self, numbers: Iterable[int] | None = None, size: tuple[int, int] | None = None) -> Generator[Frame]:
         """All frames, or those numbered, in rising order; one named twice comes twice. `size` scales them."""
@@ -115,7 +116,7 @@ class Video:
 
         converter, frame = VideoReformatter(), None
         with _opened(self.file) as (container, stream, _):
-            decoded, at = container.decode(stream), -1
+            decoded, at = _decoded(container, stream), -1
             for number in range(self.count) if numbers is None else numbers:
                 if not max(at, 0) <= number < self.count:
                     raise PictureError(
@@ -123,8 +124,10 @@ class Video:
                     )
                 key = self.keys[max(bisect_right(self.keys, number) - 1, 0)] if self.stamps and self.keys else 0
                 if at + 1 < key <= number:
+                    if at < 0:  # the first frame names its encoder, whose quirks the decoder then follows
+                        next(decoded, None)
                     container.seek(self.stamps[key], stream=stream)
-                    decoded = container.decode(stream)
+                    decoded = _decoded(container, stream)
                 while at < number:
                     if (found := next(decoded, None)) is None:
                         raise _cut_short(self.file.name)
@@ -180,6 +183,14 @@ def _opened(file: InputFile) -> Iterator[tuple["InputContainer", "VideoStream", 
         except (av.FFmpegError, OSError) as error:
             cause = error.strerror or first_line(error)
             raise PictureError(f"{file.name} is damaged or cut short ({cause}); copy or save it again.") from error
+
+
+def _decoded(container: "InputContainer", stream: "VideoStream") -> Iterator["VideoFrame"]:
+    """An empty packet means that a frame stays, and the decoder would take it for the end."""
+    for packet in container.demux(stream):
+        if packet.size:
+            yield from stream.decode(packet)
+    yield from stream.decode(None)
 
 
 def _index(name: str, container: "InputContainer", stream: "VideoStream") -> tuple[list[int | None], set[int], int]:

@@ -89,6 +89,10 @@ class Reading(Options):
         return self
 
 
+def _read_slices(text: str) -> str | list[float]:
+    return text if text == "all" else read_numbers(text)
+
+
 class Display(Options):
     smooth: Annotated[bool, Spelled("--smooth/--cells")] = Field(
         True, title="Smooth between patches", description="Smoothed, or true patch cells."
@@ -122,6 +126,16 @@ class Display(Options):
         title="Outline 60% of the attention",
         description="Outline the highest part of a map, which holds 60% of it.",
     )
+    slices: Annotated[Literal["all"] | tuple[int, ...] | None, Spelled(read=_read_slices)] = Field(
+        None,
+        title="Slices",
+        description="For a model of clips or volumes: a strip of these slices of tokens, as 0,3,7, or all.",
+    )
+    through: Annotated[tuple[int, int, int] | None, Spelled(read=read_numbers)] = Field(
+        None,
+        title="Cut through",
+        description="Or three cuts through this patch, as SLICE,ROW,COL. By default the query, or else the peak.",
+    )
 
     @property
     def shares_a_scale(self) -> bool:
@@ -143,6 +157,17 @@ class Display(Options):
         if not isinstance(cmap, str) or cmap not in colormaps:
             raise VitvizError(f"Matplotlib has no colour map {cmap!r:.60}.{did_you_mean(str(cmap), list(colormaps))}")
         return cmap
+
+    @field_validator("slices", mode="before")
+    @classmethod
+    def _are_listed(cls, slices: Any) -> Any:
+        return (slices,) if isinstance(slices, Integral) else slices
+
+    @model_validator(mode="after")
+    def _is_cut_one_way(self) -> Self:
+        if self.slices and self.through:
+            raise VitvizError("slices makes a strip and through makes three cuts; give one of them.")
+        return self
 
     @model_validator(mode="after")
     def _has_a_range(self) -> Self:
@@ -218,6 +243,8 @@ class DisplayKeywords(TypedDict, total=False):
     grey: bool
     notes: bool
     outline: bool
+    slices: Literal["all"] | tuple[int, ...] | None
+    through: tuple[int, int, int] | None
 
 
 class PageKeywords(TypedDict, total=False):

@@ -20,8 +20,8 @@ class RelativePoint:
     down: float
 
 
-Query = None | str | tuple[int, int] | Point | RelativePoint
-"""The readout (None), an extra token's name, a patch's (row, col) on its layer's grid, or a place."""
+Query = None | str | tuple[int, int] | tuple[int, int, int] | Point | RelativePoint
+"""The readout (None), an extra token's name, a patch's (row, col) or (slice, row, col), or a place."""
 Head = tuple[int, int | None]
 """(layer, head), where a head of None is the layer's mean."""
 Size = None | int | str | tuple[int, int]

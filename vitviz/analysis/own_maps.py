@@ -9,6 +9,7 @@ import torch
 from einops import rearrange
 from PIL import Image
 
+from vitviz.core.cuts import is_clip
 from vitviz.core.grid import Grid, Map, Scene
 from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError, tell
@@ -17,13 +18,15 @@ from vitviz.images import open_picture
 from vitviz.vocabulary import On
 
 
-def map_array(values: Any) -> np.ndarray:
-    """[row, col] or [row, col, 3]"""
+def map_array(values: Any, rank: int = 2) -> np.ndarray:
+    """[row, col] or [row, col, 3]; of rank 3, with the slices first."""
     if isinstance(values, str | os.PathLike):
         values = InputFile.of(values)
     if isinstance(values, InputFile) and values.name.lower().endswith(".npy"):
         values = saved_array(values)
     if isinstance(values, InputFile | Image.Image):
+        if rank == 3:
+            raise VitvizError("A map of a clip or a volume is [slice, row, col]; give an array or a .npy file.")
         pixels = np.asarray(open_picture(values, with_digest=True).image)
         return pixels[..., 0] if (pixels == pixels[..., :1]).all() else pixels
     if isinstance(values, torch.Tensor):
@@ -35,12 +38,13 @@ def map_array(values: Any) -> np.ndarray:
         raise VitvizError("A map is one array or tensor, with rows of equal length.") from error
     if array.dtype.kind not in "biuf":
         raise VitvizError(f"A map is an array or a tensor of numbers, or a file; got {type(values).__name__}.")
-    while array.ndim > 2 and 1 in (len(array), array.shape[-1]):
+    while array.ndim > rank and 1 in (len(array), array.shape[-1]):
         array = array[0] if len(array) == 1 else array[..., 0]
-    if array.ndim == 3 and len(array) == 3 and array.shape[2] != 3:
-        array = rearrange(array, "rgb row col -> row col rgb")
-    if array.ndim < 2 or array.shape[2:] not in ((), (3,)) or not array.size:
-        raise VitvizError(f"A map is shaped [row, col], or [row, col, 3] for colours; got {given.shape}.")
+    if array.ndim == rank + 1 and len(array) == 3 and array.shape[-1] != 3:
+        array = rearrange(array, "rgb ... -> ... rgb")
+    if array.ndim < rank or array.shape[rank:] not in ((), (3,)) or not array.size:
+        axes = "row, col" if rank == 2 else "slice, row, col"
+        raise VitvizError(f"A map is shaped [{axes}], or [{axes}, 3] for colours; got {given.shape}.")
     if not np.isfinite(array).all():
         raise VitvizError("A map has values that are not finite; replace them, as with np.nan_to_num.")
     return array
@@ -55,25 +59,41 @@ def saved_array(file: InputFile) -> np.ndarray:
 
 
 def placed_map(values: np.ndarray, source: Trace | Scene, on: On | None, *, is_mask: bool) -> Map:
-    scene, shape = source.scene if isinstance(source, Trace) else source, values.shape[:2]
+    scene = source.scene if isinstance(source, Trace) else source
+    shape = values.shape[: len(scene.filled)]
     if isinstance(source, Trace) and on != "picture":
         for tokens in (tokens for layer in source.layers for tokens in (layer.queries, layer.keys)):
             if tokens.grid.shape == shape:
                 return source.placed(values, tokens.grid)
-    if (on or _surface(shape, scene, is_mask=is_mask)) == "picture":
-        scene = replace(scene, seen=(0, 0, *scene.size), filled=scene.size[::-1])
+    if scene.stack:
+        _check_slices(shape, source, scene)
+    if (on or _surface(shape[-2:], scene, is_mask=is_mask)) == "picture":
+        scene = replace(scene, seen=(0, 0, *scene.size), filled=(*scene.filled[:-2], *scene.size[::-1]))
         return Map(values, covering(shape, scene.filled), scene)
     return Map(values, covering(shape, scene.input.shape[1:]), scene).on_picture()
 
 
 def covering(shape: tuple[int, ...], extent: tuple[int, ...]) -> Grid:
-    return Grid(shape, tuple(np.divide(extent, shape).tolist()), (0, 0))
+    return Grid(shape, tuple(np.divide(extent, shape).tolist()), (0,) * len(shape))
+
+
+def _check_slices(shape: tuple[int, ...], source: Trace | Scene, scene: Scene) -> None:
+    """A clip's frames may be a few of its file's, and a scan may have been turned as it was read."""
+    assert scene.stack
+    counts = dict.fromkeys([scene.filled[0], *(source.grid[:1] if isinstance(source, Trace) else ())])
+    if is_clip(scene) and shape[0] not in counts:
+        raise VitvizError(
+            f"A map of {scene.name} has {' or '.join(map(str, counts))} slices, for the frames that the model saw; "
+            f"got {list(shape)}."
+        )
+    if scene.stack.axes and shape != scene.input.shape[1:]:
+        tell(f"The map's axes are taken to run as the model's input does, {scene.stack.axes}; its file's may differ.")
 
 
 def _surface(shape: tuple[int, ...], scene: Scene, *, is_mask: bool) -> On:
     """Told by the map's size, or else by its proportions. A map on the wrong one would look right, and be wrong."""
-    sizes: dict[On, tuple[int, ...]] = {"input": scene.input.shape[1:], "picture": scene.size[::-1]}
-    are_the_same = scene.filled == sizes["input"] and np.allclose(scene.seen, (0, 0, *scene.size), atol=0.5)
+    sizes: dict[On, tuple[int, ...]] = {"input": scene.input.shape[-2:], "picture": scene.size[::-1]}
+    are_the_same = scene.filled[-2:] == sizes["input"] and np.allclose(scene.seen, (0, 0, *scene.size), atol=0.5)
     exact = [name for name, size in sizes.items() if size == shape]
     alike = [name for name, (rows, cols) in sizes.items() if abs(shape[0] * cols - shape[1] * rows) <= max(rows, cols)]
     if len(exact) == 1 or (alike and are_the_same):

@@ -11,6 +11,8 @@ LONGEST_UNBROKEN = 5.6
 """A heading up to this long, such as "Head 11", should stay on one line."""
 TALLEST = 40
 """Or as tall as it is wide."""
+PANORAMA = 1 / 4
+"""A lower tile, such as a spectrogram's, is only as legible as its height makes it."""
 
 
 @dataclass(frozen=True)
@@ -67,15 +69,16 @@ def arranged(
         lines = bands * math.ceil(way.rows / way.blocks)
         holes = 1 - pictures * columns / (lines * way.across)
         height = lines * tile * shape
+        size = tile if shape > PANORAMA else 1.3 * tile * shape
         room = tile * shape if way.transposed else tile
         breaks_a_heading = any(room < heading <= LONGEST_UNBROKEN for heading in headings)
         rearranged = bands > 1 or way.blocks > 1
         # A table that the user has laid out is rearranged only where it would not fit a page.
         return (
             10 * holes
-            + 4 * max(0, math.log(SMALLEST_TILE / tile))
-            + 0.5 * max(0, math.log(ROOMY_TILE / tile))
-            + max(0, math.log(tile / LARGEST_TILE))
+            + 4 * max(0, math.log(SMALLEST_TILE / size))
+            + 0.5 * max(0, math.log(ROOMY_TILE / size))
+            + max(0, math.log(size / LARGEST_TILE))
             + 3 * max(0, math.log(height / max(width, TALLEST)))
             + (0.8 if breaks_a_heading else 0)
             + ((0.25 if transpose is None else 1.5) if rearranged else 0)

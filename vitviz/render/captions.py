@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from vitviz.analysis.masks import DINO_MASS
+from vitviz.core.grid import Scene
+from vitviz.render.cut_sheets import CutSheet
 from vitviz.render.panels import READING, Naming, Panel, Quantity
-from vitviz.render.plot_words import in_a_list
+from vitviz.render.plot_words import in_a_list, noun_of, own_size
 from vitviz.render.scales import LOG_DECADES, Scale, short_number
 from vitviz.render.sheets import Sheet, counted
 
@@ -16,18 +18,20 @@ LOOKS = {
 }
 
 
-def caption_of(sheet: Sheet, name: Naming) -> str:
+def caption_of(drawn: Sheet, name: Naming) -> str:
+    sheet = drawn.whole if isinstance(drawn, CutSheet) else drawn
     looks = {panel.look for panel in sheet.maps if panel.quantity != READING}  # its colours are classes, not heads
     parts = [
         sheet.description,
         *_columns(sheet, name),
         "" if sheet.of_averages else _models(sheet, name),
+        "" if drawn is sheet else drawn.description,
         *(words for look, words in LOOKS.items() if look in looks),
         *(_scale(sheet, quantity, scales) for quantity, scales in sheet.scales_by_quantity().items()),
-        _rings(sheet),
+        _rings(drawn),
         _extra_tokens(sheet),
         f"Outlines hold {DINO_MASS:.0%} of each map." if sheet.display.outline and "heatmap" in looks else "",
-        _framing(sheet),
+        _framing(drawn, noun_of(sheet.panels[0].scene)),
         sheet.footnote(),
     ]
     return " ".join(filter(None, parts))
@@ -50,20 +54,23 @@ def _columns(sheet: Sheet, name: Naming) -> list[str]:
 
 
 def _models(sheet: Sheet, name: Naming) -> str:
-    sizes: dict[str, set[tuple[int, ...]]] = {}
+    scenes: dict[str, list[Scene]] = {}
     for trace in (panel.trace for panel in sheet.panels if panel.trace):
-        sizes.setdefault(trace.model_name, set()).add(trace.input.shape[1:])
+        scenes.setdefault(trace.model_name, []).append(trace.scene)
     alike: dict[str, list[str]] = {}
-    for model, own in sizes.items():
+    for model, own in scenes.items():
         alike.setdefault(_sizes(own), []).append(name(model))
-    models = (f"{in_a_list(names)} at {size} px" for size, names in alike.items())
-    return "; ".join([*models, counted(len(sheet.rows), "image")]) + "."
+    models = (f"{in_a_list(names)} at {size}" for size, names in alike.items())
+    return "; ".join([*models, counted(len(sheet.rows), noun_of(sheet.panels[0].scene))]) + "."
 
 
-def _sizes(sizes: set[tuple[int, ...]]) -> str:
+def _sizes(scenes: Sequence[Scene]) -> str:
+    if own_size(scenes[0]):
+        return " or ".join(dict.fromkeys(map(own_size, scenes)))
+    sizes = {scene.input.shape[1:] for scene in scenes}
     if len(sizes) > 1 and len(longer := set(map(max, sizes))) == 1:
-        return f"a longer side of {longer.pop()}"
-    return " or ".join(f"{height}×{width}" for height, width in sorted(sizes))
+        return f"a longer side of {longer.pop()} px"
+    return " or ".join(f"{height}×{width}" for height, width in sorted(sizes)) + " px"
 
 
 def _scale(sheet: Sheet, quantity: Quantity, scales: list[Scale]) -> str:
@@ -71,6 +78,8 @@ def _scale(sheet: Sheet, quantity: Quantity, scales: list[Scale]) -> str:
     subject = sheet.label_of(quantity) if len(sheet.scales_by_quantity()) > 1 else "Colour"
     subject = "Opacity" if quantity == READING else subject
     kind = "log scale" if scale.log else "linear scale"
+    if (scene := sheet.panels[0].scene).stack:
+        kind += f" for the whole {noun_of(scene)}" if len(scales) > 1 or len(sheet.rows) == 1 else ""
     if len(scales) == 1:
         low, high = scale.ends()
         shared = ", shared with all heads of the model" if sheet.shared_top and sheet.display.vmax is None else ""
@@ -104,14 +113,14 @@ def _extra_tokens(sheet: Sheet) -> str:
     return f"Attention to tokens that are not patches{called} is not drawn ({_span(percents)})."
 
 
-def _framing(sheet: Sheet) -> str:
+def _framing(sheet: Sheet, noun: str) -> str:
     tiles = sheet.tiles
     facts = {
         "cropped to what the model saw": tiles.hides_unseen,
         "trimmed to equal tiles": tiles.trims,
     }
     parts = {
-        f"Images are {' and '.join(fact for fact in facts if facts[fact])}.": any(facts.values()),
+        f"{noun.capitalize()}s are {' and '.join(fact for fact in facts if facts[fact])}.": any(facts.values()),
         "Some tiles are shifted to keep their map's peak.": tiles.slides,
         "Some sinks lie outside the tiles.": tiles.hides_a_sink,
         "The model did not see the greyed border.": tiles.shows_unseen,

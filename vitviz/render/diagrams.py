@@ -1,9 +1,12 @@
 """Pictures of a model's inner values, for the page that shows how a ViT works."""
 
 import numpy as np
+from PIL import Image
 
 from vitviz.analysis.head_stats import patch_distance
+from vitviz.core.grid import Grid, Scene
 from vitviz.core.trace import Trace
+from vitviz.models.preprocessing import Preprocessing
 from vitviz.render import overlays
 from vitviz.render.maps import query_marks
 from vitviz.render.panels import WHITE, Panel
@@ -40,10 +43,22 @@ def matrix_picture(trace: Trace, layer: int, head: int, token: int) -> tuple[np.
     return pixels, scale
 
 
-def patch_picture(pixels: np.ndarray, mean: tuple[float, ...], std: tuple[float, ...]) -> np.ndarray:
-    """RGB from a normalised [channel, y, x]."""
-    colours = np.broadcast_to(pixels.transpose(1, 2, 0) * std + mean, (*pixels.shape[1:], 3))
-    return np.rint(255 * colours.clip(0, 1)).astype(np.uint8)
+def input_picture(scene: Scene, preprocessing: Preprocessing) -> np.ndarray:
+    """The model's input as RGB. One that is not grey or colour is drawn as its picture is shown."""
+    if preprocessing.takes_light and preprocessing.knows_mean and not scene.is_spectrogram:
+        light = scene.input.transpose(1, 2, 0)[..., :: -1 if preprocessing.bgr else 1]
+        colours = np.broadcast_to(light * preprocessing.std + preprocessing.mean, (*light.shape[:2], 3))
+        return np.rint(255 * colours.clip(0, 1)).astype(np.uint8)
+    box = np.multiply(scene.fractions(scene.seen), scene.image.size * 2).clip(0, scene.image.size * 2)
+    picture = Image.new("RGB", (scene.input.shape[2], scene.input.shape[1]))
+    picture.paste(scene.image.resize((scene.filled[1], scene.filled[0]), box=tuple(box)))
+    return np.asarray(picture)
+
+
+def cells_of(picture: np.ndarray, grid: Grid) -> np.ndarray:
+    """The part of an input's picture that a grid covers."""
+    (top, left), (bottom, right) = np.rint([grid.origin, grid.end]).clip(min=0).astype(int)
+    return picture[top:bottom, left:right]
 
 
 def field_sheet(trace: Trace, patch: tuple[int, int]) -> Sheet:

@@ -36,7 +36,7 @@ def evidence_panel(
 ) -> Panel:
     marks = (box_of(trace, target),) if isinstance(target, Detection) else ()
     placed = trace.placed(values)
-    block = _block_side(placed, trace.layers[layers[0]].queries.grid)
+    block = 1 if trace.scene.stack else _block_side(placed, trace.layers[layers[0]].queries.grid)
     return Panel(trace, title, placed, quantity, sinks=sinks_of(trace, (0, -1)), marks=marks, block=block)
 
 

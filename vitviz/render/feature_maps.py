@@ -8,8 +8,7 @@ import numpy as np
 from vitviz.analysis.features import similarity
 from vitviz.core.grid import Map
 from vitviz.core.trace import Trace
-from vitviz.render import overlays
-from vitviz.render.panels import QUERY_COLOUR, READING, WHITE, Lines, Panel, Quantity
+from vitviz.render.panels import QUERY_COLOUR, READING, WHITE, Cells, Panel, Quantity
 from vitviz.vocabulary import Query
 
 COSINE = Quantity("Cosine similarity", from_minimum=True)
@@ -29,16 +28,12 @@ def placed(trace: Trace, layer: int | None, values: np.ndarray) -> Map:
 def similarity_panel(trace: Trace, query: Query, to: Trace, layer: int | None, title: str) -> Panel:
     """On its own picture the query is outlined, and on another the best match."""
     cosines = placed(to, layer, similarity(trace, query, to, layer))
-    marks: tuple[Lines, ...] = ()
+    panel, grid = Panel(to, title, cosines, COSINE), to.features_of(layer).tokens.grid
     if to is not trace:
-        marks = (_outline(cosines, np.unravel_index(cosines.values.argmax(), cosines.values.shape), WHITE),)
-    elif query is not None and not isinstance(query, str):
-        marks = (_outline(cosines, trace.cell_of(query, trace.features_of(layer).tokens.grid), QUERY_COLOUR),)
-    return Panel(to, title, cosines, COSINE, marks=marks)
-
-
-def _outline(on: Map, cell: Sequence[int | np.intp], colour: str) -> Lines:
-    return overlays.cell_outline(cell, on.grid, on.scene), colour
+        return replace(panel, marks=(Cells.one(panel.peak_cell(clip=False), grid, to.scene, WHITE),))
+    if query is None or isinstance(query, str):
+        return panel
+    return replace(panel, marks=(Cells.one(trace.cell_of(query, grid), grid, to.scene, QUERY_COLOUR),))
 
 
 def classes_panel(trace: Trace, layer: int, best: np.ndarray, scores: np.ndarray, names: dict[int, str]) -> Panel:

@@ -11,12 +11,13 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from vitviz.analysis.columns import check_table
 from vitviz.analysis.features import token_norms
+from vitviz.core.grid import Scene
 from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
 from vitviz.experiments.cka import FEWEST
 from vitviz.render.canvas import PrintFigure
 from vitviz.render.lettering import Lettering
-from vitviz.render.plot_words import in_a_list, input_size
+from vitviz.render.plot_words import in_a_list, input_size, noun_of, own_size
 from vitviz.render.print_axes import LABELS, MARKERS, Frame, Legend, Plot, own_colour, set_titles
 from vitviz.render.sheets import counted
 
@@ -45,12 +46,13 @@ class NormsPlot(Plot):
 
     def caption(self, letters: Lettering) -> str:
         models = [
-            f"{letters.name(own[0].model_name)} at {input_size({(t.input.shape[1], t.input.shape[2]) for t in own})}"
+            f"{letters.name(own[0].model_name)} at "
+            + (own_size(own[0].scene) or input_size({(t.input.shape[1], t.input.shape[2]) for t in own}))
             for own in self._models
         ]
         return (
             "The distribution of the patch tokens' L2 norms after each block (Darcet et al., 2023), on log scales. "
-            f"{in_a_list(models)}; {counted(len(self._models[0]), 'image')}."
+            f"{in_a_list(models)}; {counted(len(self._models[0]), noun_of(self._models[0][0].scene))}."
         )
 
     def draw(self, frames: Sequence[Frame]) -> Legend:
@@ -129,8 +131,9 @@ class CkaPlot(Plot):
 
 
 class ReadingsPlot(Plot):
-    def __init__(self, table: pd.DataFrame) -> None:
+    def __init__(self, table: pd.DataFrame, scene: Scene) -> None:
         """It shows the classes that reach the highest scores, after the predicted one."""
+        self._scene = scene
         self._score = "value" if "value" in getattr(table, "columns", ()) else "probability"
         check_table(table, ("layer", "class", "label", self._score, "model", "image"), "vitviz.layer_readings")
         if table.duplicated(["layer", "class"]).any():
@@ -148,10 +151,11 @@ class ReadingsPlot(Plot):
 
     def caption(self, letters: Lettering) -> str:
         about = self._table.iloc[0]
+        size = own_size(self._scene) or input_size([(about["input_height"], about["input_width"])])
         return (
             "The model's own head, applied to each block's output. These are readings: the head was trained on the "
             f"last block alone, and only that is the model's prediction. {letters.name(about['model'])}; "
-            f"1 image at {input_size([(about['input_height'], about['input_width'])])}."
+            f"1 {noun_of(self._scene)} at {size}."
         )
 
     def draw(self, frames: Sequence[Frame]) -> Legend:

@@ -9,10 +9,11 @@ import numpy as np
 
 from vitviz.analysis.changes import grids_agree
 from vitviz.analysis.masks import sink_patches
+from vitviz.core.grid import Map
 from vitviz.core.trace import Trace, checked_index
 from vitviz.errors import VitvizError
 from vitviz.render import overlays
-from vitviz.render.panels import ATTENTION, QUERY_COLOUR, WHITE, Lines, Panel, Quantity
+from vitviz.render.panels import ATTENTION, QUERY_COLOUR, WHITE, Cells, Panel, Quantity
 from vitviz.vocabulary import Direction, Fusion, Head, HeadLook, Look, Query
 
 WEIGHTED = Quantity("Attention weighted by value")
@@ -64,17 +65,15 @@ def head_name(trace: Trace, head: Head) -> str:
     return f"Layer {trace.layer_index(head[0])}, {'mean' if head[1] is None else f'head {head[1]}'}"
 
 
-def query_marks(trace: Trace, layer: int, query: Query, direction: Direction = "from") -> tuple[Lines, ...]:
+def query_marks(trace: Trace, layer: int, query: Query, direction: Direction = "from") -> tuple[Cells, ...]:
     """The query's window, if it has one, and its own cell."""
     if query is None or isinstance(query, str):
         return ()
     own, tokens = trace.layers[layer], trace.ends(layer, direction)[0]
     cell = trace.cell_of(query, tokens.grid)
-    square = overlays.cell_outline(cell, tokens.grid, trace.scene)
-    window = own.placement.window_of(tokens.index(cell)) if direction == "from" else None
-    if window is None:
-        return ((square, QUERY_COLOUR),)
-    return (overlays.on_picture(overlays.outline_of(window), own.keys.grid, trace.scene), WHITE), (square, QUERY_COLOUR)
+    token, square = tokens.index(cell), Cells.one(cell, tokens.grid, trace.scene, QUERY_COLOUR)
+    window = own.placement.window_of(token) if direction == "from" else None
+    return (square,) if window is None else (Cells(Map(window, own.keys.grid, trace.scene), WHITE), square)
 
 
 def attention_words(trace: Trace, layer: int, asked: Asked) -> str:
@@ -99,8 +98,11 @@ def heads_row(trace: Trace, titles: Sequence[tuple[Head, str]], asked: Asked, lo
 def highest_of_all_heads(traces: Sequence[Trace], layer: int, asked: Asked, *, clip: bool) -> float:
     """Of every layer in which the query means the same as in that one."""
     first = traces[0]
-    grids = [first.ends(other, asked.direction)[0].grid for other in range(first.depth)]
-    layers = [at for at, grid in enumerate(grids) if grid == grids[layer] or not isinstance(asked.query, tuple)]
+    ends = [first.ends(other, asked.direction)[0] for other in range(first.depth)]
+    layers = [at for at, own in enumerate(ends) if own.grid == ends[layer].grid or not isinstance(asked.query, tuple)]
+    if asked.query is None or isinstance(asked.query, str):  # attention in time alone may leave CLS out
+        shares = first.mix(asked.query, ends[layer])
+        layers = [at for at in layers if ends[at].received(shares, ends[layer]).any()]
     every = [(at, head) for at in layers for head in range(first.heads[at])]
     return max(head_panel(trace, head, asked).top(clip=clip) for trace in traces for head in every)
 

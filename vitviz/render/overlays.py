@@ -2,7 +2,6 @@
 
 import base64
 import io
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from weakref import WeakKeyDictionary
@@ -80,11 +79,14 @@ def resampled(cells: np.ndarray, side: int, *, smooth: bool) -> np.ndarray:
 
 
 def shadow(fractions: np.ndarray) -> np.ndarray:
-    """RGBA for the ViT paper's look: blurred by about a patch, the map is the photo's brightness over black."""
+    """RGBA for the ViT paper's look: blurred by about a patch, the map is the photo's brightness over black.
+
+    Blurring leaves its top where it was, which is below 1 in all but one of a clip's frames.
+    """
     brightness = resampled(fractions, SMOOTH_SIDE, smooth=True)
     brightness = cv2.GaussianBlur(brightness, (0, 0), len(brightness) / len(fractions) / 2)
     pixels = np.zeros((*brightness.shape, 4), np.uint8)
-    pixels[..., 3] = np.rint(255 * (1 - brightness / (brightness.max() or 1)))
+    pixels[..., 3] = np.rint(255 * (1 - fractions.max() * brightness / (brightness.max() or 1)))
     return pixels
 
 
@@ -107,11 +109,6 @@ def on_picture(segments: np.ndarray, grid: Grid, scene: Scene) -> np.ndarray:
     """From (x, y) in a grid's cells to fractions of the picture, and no further than its edge."""
     left, top, right, bottom = scene.fractions(scene.box_of(grid))
     return (segments * np.divide((right - left, bottom - top), grid.shape[::-1]) + (left, top)).clip(0, 1)
-
-
-def cell_outline(cell: Sequence[int | np.intp], grid: Grid, scene: Scene) -> np.ndarray:
-    """[segment, end, (x, y)] in fractions of the picture."""
-    return on_picture(outline_of(np.ones((1, 1), bool)) + np.array(cell[::-1]), grid, scene)
 
 
 def reduced(trace: Trace) -> Trace:

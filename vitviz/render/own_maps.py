@@ -11,6 +11,7 @@ from vitviz.core.grid import Scene
 from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
 from vitviz.images import PictureSource, open_picture
+from vitviz.render.overlays import scene_in
 from vitviz.render.panels import Panel, PanelLook, Quantity
 from vitviz.vocabulary import On
 
@@ -21,19 +22,21 @@ MOST_CLASSES, FLAT = 48, 0.85
 def scene_of(picture: PictureSource) -> Scene:
     """A picture that no model has seen. Its maps lie on the whole of it."""
     opened = open_picture(picture)
-    width, height = size = opened.image.size
-    return Scene(opened.name, opened.image, size, np.empty((0, height, width)), (0, 0, *size), (height, width))
+    size, filled = opened.image.size, (*opened.shape[1:-2], *opened.image.size[::-1])
+    return Scene(opened.name, opened.image, size, np.empty((0, *filled)), (0, 0, *size), filled, opened.stack)
 
 
 def own_column(cells: list[tuple[Trace | Scene, Any]], label: str, on: On | None) -> list[Panel]:
     """Each cell is a map with the trace that it belongs to. One negative value makes the whole column signed."""
-    arrays = [map_array(values) for _, values in cells]
-    is_binary, are_classes = all(map(_is_binary, arrays)), all(map(_are_classes, arrays))
+    ranks = [len(scene_in(source).filled) for source, _ in cells]
+    arrays = [map_array(values, rank) for (_, values), rank in zip(cells, ranks, strict=True)]
+    are_colours = [array.ndim > rank for array, rank in zip(arrays, ranks, strict=True)]
+    is_binary, are_classes = (not any(are_colours) and all(map(test, arrays)) for test in (_is_binary, _are_classes))
     quantity = Quantity(label, signed=any((array < 0).any() for array in arrays))
     panels = []
-    for (source, _), array in zip(cells, arrays, strict=True):
+    for (source, _), array, is_colours in zip(cells, arrays, are_colours, strict=True):
         look: PanelLook
-        if array.ndim == 3:
+        if is_colours:
             look, values = "rgb", _colours(array)
         elif is_binary or are_classes:
             look, values = "region", array.astype(bool if is_binary else np.uint8)
@@ -66,14 +69,14 @@ def _floor_share(values: np.ndarray) -> float:
 
 def _is_binary(array: np.ndarray) -> bool:
     """Booleans, or integers that are 0 and 1, or 0 and 255."""
-    return array.ndim == 2 and array.dtype.kind in "biu" and any(np.isin(array, (0, on)).all() for on in (1, 255))
+    return array.dtype.kind in "biu" and any(np.isin(array, (0, on)).all() for on in (1, 255))
 
 
 def _are_classes(array: np.ndarray) -> bool:
     """A few integers, in wide flat regions."""
-    if array.ndim != 2 or array.dtype.kind not in "biu" or array.min() < 0 or array.max() > 255 or array.shape[1] < 2:
+    if array.dtype.kind not in "biu" or array.min() < 0 or array.max() > 255 or array.shape[-1] < 2:
         return False
-    return len(np.unique(array)) <= MOST_CLASSES and (array[:, 1:] == array[:, :-1]).mean() > FLAT
+    return len(np.unique(array)) <= MOST_CLASSES and (array[..., 1:] == array[..., :-1]).mean() > FLAT
 
 
 def _colours(array: np.ndarray) -> np.ndarray:

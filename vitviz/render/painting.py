@@ -41,7 +41,8 @@ def overlay_of(sheet: Sheet, panel: Panel, side: int) -> np.ndarray:
                 _rgba(colours, np.where(colours.any(-1), FILL * display.opacity, 0)), side, smooth=False
             )
         case "masks" | "region":
-            colour, mask = (MASS_COLOUR, mass_mask(values)) if panel.look == "masks" else (REGION_COLOUR, values)
+            colour = MASS_COLOUR if panel.look == "masks" else REGION_COLOUR
+            mask = values if values.dtype == bool else mass_mask(values)
             cover = overlays.resampled(mask.astype(np.float32), side, smooth=False)
             return _rgba(np.broadcast_to(to_rgb(colour), (*cover.shape, 3)), FILL * display.opacity * cover)
         case "rgb":
@@ -85,13 +86,13 @@ def _rgba(colours: np.ndarray, alpha: np.ndarray) -> np.ndarray:
 def lines_of(sheet: Sheet, panel: Panel) -> list[Lines]:
     """The outline, a ring on each sink, and the panel's own marks."""
     if not panel.map:
-        return list(panel.marks)
+        return panel.lines
     own = [_rings(sheet.ringed(panel))]
     if sheet.display.outline and panel.look == "heatmap":
         mass = panel.values.clip(min=0)
         own.append(mass_contour(mass) if sheet.display.smooth else overlays.outline_of(mass_mask(mass)))
     placed = (overlays.on_picture(segments, panel.map.grid, panel.map.scene) for segments in own if len(segments))
-    return [*((segments, WHITE) for segments in placed), *panel.marks]
+    return [*((segments, WHITE) for segments in placed), *panel.lines]
 
 
 def _rings(cells: np.ndarray) -> np.ndarray:

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from vitviz.core.grid import Map, Scene
+from vitviz.core.grid import Grid, Map, Scene
 from vitviz.core.trace import Trace
 from vitviz.images import Box
-from vitviz.render.overlays import scene_in
+from vitviz.render.overlays import on_picture, outline_of, scene_in
 
 WHITE, QUERY_COLOUR = "#ffffff", "#00e5ff"
 
@@ -20,6 +20,20 @@ Naming = Callable[[str], str]
 """Gives a model's name as the author wants it."""
 PanelLook = Literal["heatmap", "brightness", "masks", "colors", "region", "rgb"]
 """`masks` fills the top 60% of a map, and `region` is a mask as it was given: booleans, or class numbers."""
+
+
+class Cells(NamedTuple):
+    """Cells to outline, on a grid of any rank."""
+
+    map: Map
+    """Of booleans."""
+    colour: str
+
+    @classmethod
+    def one(cls, cell: tuple[int, ...], grid: Grid, scene: Scene, colour: str) -> Self:
+        mask = np.zeros(grid.shape, bool)
+        mask[cell] = True
+        return cls(Map(mask, grid, scene), colour)
 
 
 @dataclass(frozen=True)
@@ -48,7 +62,7 @@ class Panel:
     look: PanelLook = "heatmap"
     sinks: np.ndarray | None = None
     extra_share: float | None = None
-    marks: tuple[Lines, ...] = ()
+    marks: tuple[Lines | Cells, ...] = ()
     parts: tuple["Panel", ...] = ()
     """For `colors`: the maps that are drawn together. `map` is the first's."""
     models: tuple[str, ...] = ()
@@ -63,6 +77,10 @@ class Panel:
     """For the caption, where a sheet's columns differ in kind."""
     block: int = 1
     """The side, in cells, of the squares over which a coarser grid's values were spread. Smoothing is between those."""
+    cut_from: "Panel | None" = None
+    """The panel of a clip or a volume, of which this is one tile."""
+    letters: tuple[tuple[str, tuple[float, float]], ...] = ()
+    """Words on the tile, each at (x, y) in fractions of it."""
 
     @property
     def trace(self) -> Trace | None:
@@ -80,6 +98,14 @@ class Panel:
     @property
     def maps(self) -> tuple["Panel", ...]:
         return self.parts or ((self,) if self.map else ())
+
+    @property
+    def lines(self) -> list[Lines]:
+        """Its marks."""
+        return [
+            (on_picture(outline_of(shape.values), shape.grid, shape.scene) if isinstance(shape, Map) else shape, colour)
+            for shape, colour in self.marks
+        ]
 
     @property
     def is_scalar(self) -> bool:
@@ -103,8 +129,11 @@ class Panel:
     def peak(self, *, clip: bool) -> Box:
         """The highest cell, on the picture."""
         assert self.map
+        return self.map.box_of_cell(self.peak_cell(clip=clip))
+
+    def peak_cell(self, *, clip: bool) -> tuple[int, ...]:
         ranked = self._ranked(clip=clip)
-        return self.map.box_of_cell(tuple(map(int, np.unravel_index(ranked.argmax(), ranked.shape))))
+        return tuple(map(int, np.unravel_index(ranked.argmax(), ranked.shape)))
 
     def _ranked(self, *, clip: bool) -> np.ndarray:
         if not clip or self.sinks is None or self.sinks.all():

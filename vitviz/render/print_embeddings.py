@@ -41,8 +41,17 @@ FILTERS_ABREAST = 7
 MOST_TILES = 16
 
 
+def bands_words(filters: np.ndarray) -> str:
+    """Nothing for those that grey or colour shows whole."""
+    bands = filters.shape[-1]
+    return "" if bands in (1, 3) else f" Each is drawn in the strongest of its {bands} bands."
+
+
 def filter_mosaic(filters: np.ndarray) -> np.ndarray:
     """RGBA, with clear gaps between the filters."""
+    if bands_words(filters):
+        strongest = np.square(filters - 0.5).sum((1, 2), keepdims=True).argmax(-1, keepdims=True)
+        filters = np.take_along_axis(filters, strongest, -1)
     tiles = np.concatenate([np.broadcast_to(filters, (*filters.shape[:3], 3)), np.ones((*filters.shape[:3], 1))], -1)
     gap = max(1, filters.shape[1] // 8)
     tiles = np.pad(tiles, ((0, -len(tiles) % FILTERS_ABREAST), (0, gap), (0, gap), (0, 0)))
@@ -50,24 +59,33 @@ def filter_mosaic(filters: np.ndarray) -> np.ndarray:
     return np.rint(255 * mosaic[:-gap, :-gap]).astype(np.uint8)
 
 
-def position_mosaic(similarity: np.ndarray) -> tuple[np.ndarray, int]:
-    """The tiles with NaN between them, and the step between those shown: a fine grid's would be specks."""
-    step = math.ceil(max(similarity.shape[:2]) / MOST_TILES)
+def position_mosaic(similarity: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
+    """The tiles with NaN between them, and the steps between those shown: a fine grid's would be specks."""
+    rows, cols = similarity.shape[:2]
+    down, across = (math.ceil(side / MOST_TILES / min(1, min(rows, cols) / side)) for side in (rows, cols))
     gap = max(1, min(similarity.shape[2:]) // 7)
-    tiles = np.pad(similarity[::step, ::step], ((0, 0), (0, 0), (0, gap), (0, gap)), constant_values=np.nan)
-    return rearrange(tiles, "row col y x -> (row y) (col x)")[:-gap, :-gap], step
+    tiles = np.pad(similarity[::down, ::across], ((0, 0), (0, 0), (0, gap), (0, gap)), constant_values=np.nan)
+    return rearrange(tiles, "row col y x -> (row y) (col x)")[:-gap, :-gap], (down, across)
 
 
-def position_picture(similarity: np.ndarray) -> tuple[np.ndarray, int]:
+def thinning_words(steps: tuple[int, int]) -> str:
+    """Nothing if every patch has a tile."""
+    if steps[0] != steps[1]:
+        return " and ".join(f"one {axis} in {n}" for axis, n in zip(("row", "column"), steps, strict=True) if n > 1)
+    return f"one patch in {steps[0]} each way" if steps[0] > 1 else ""
+
+
+def position_picture(similarity: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
     """The mosaic as RGBA."""
-    mosaic, step = position_mosaic(similarity)
-    return matplotlib.colormaps["viridis"]((mosaic + 1) / 2, bytes=True), step
+    mosaic, steps = position_mosaic(similarity)
+    return matplotlib.colormaps["viridis"]((mosaic + 1) / 2, bytes=True), steps
 
 
 class Inspection(Plot):
     def __init__(self, model: Model, parts: Sequence[Part], depth: DepthPlot | None) -> None:
         if not isinstance(model, Model):
             raise VitvizError(f"This figure takes a model from vitviz.load; got {type(model).__name__}.")
+        model.require_pictures("The figure of embeddings")
         self.model, self.parts = model, parts
         self.depth = Lines(chart_of(depth, depth.usual_layout)) if depth else None
         self.kinds: list[str] = [*parts, "depth"] if depth else [*parts]
@@ -103,9 +121,11 @@ class Inspection(Plot):
         if part not in self._found:
             return f"{name} {ABSENT[part]}."
         if part == "filters":
-            return f"The first {len(self._found[part])} principal components of the patch-embedding filters of {name}."
-        step = position_mosaic(self._found[part])[1]
-        which = "Each tile" if step == 1 else f"Each tile, for one patch in {step} each way,"
+            filters = self._found[part]
+            words = f"The first {len(filters)} principal components of the patch-embedding filters of {name}."
+            return words + bands_words(filters)
+        thinned = thinning_words(position_mosaic(self._found[part])[1])
+        which = f"Each tile, for {thinned}," if thinned else "Each tile"
         return f"{which} shows the cosine similarity of that patch's position embedding in {name} to every patch's."
 
     def caption(self, letters: Lettering) -> str:
@@ -184,8 +204,8 @@ def _filters(frame: Frame, filters: np.ndarray) -> None:
 
 
 def _positions(frame: Frame, similarity: np.ndarray) -> None:
-    axes, (mosaic, step) = frame.axes, position_mosaic(similarity)
-    shown = [range(0, cells, step) for cells in similarity.shape[:2]]
+    axes, (mosaic, steps) = frame.axes, position_mosaic(similarity)
+    shown = [range(0, cells, step) for cells, step in zip(similarity.shape[:2], steps, strict=True)]
     pitch = [
         round(pixels / len(tiles)) if len(tiles) > 1 else pixels
         for pixels, tiles in zip(mosaic.shape, shown, strict=True)

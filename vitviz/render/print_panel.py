@@ -1,6 +1,7 @@
 """Draws one panel of a sheet in Matplotlib axes, whose coordinates become the picture's pixels."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,13 @@ from matplotlib.lines import Line2D
 from vitviz.errors import VitvizError
 from vitviz.options import Page
 from vitviz.render import overlays, painting
+from vitviz.render.cut_sheets import flattened
 from vitviz.render.lettering import Lettering, check_replacements
 from vitviz.render.panels import WHITE, Panel
 from vitviz.render.sheets import Sheet
 
 OWN_AXES_PIXELS = 1200
+SMALL, INSET = 0.8, 1.2  # of the type size; points
 
 
 class _Photo(AxesImage):
@@ -62,6 +65,23 @@ class Painter:
         axes.set(xlim=(left, right), ylim=(bottom, top), xticks=[], yticks=[], frame_on=False)
 
 
+def letter(axes: Axes, panel: Panel, lettering: Lettering, width: float) -> None:
+    """A tile's own words, just inside its edges."""
+    for words, (x, y) in panel.letters:
+        axes.annotate(
+            lettering.say(words, width / SMALL, 1),
+            (x, 1 - y),
+            (INSET * (1 - 2 * x), INSET * (2 * y - 1)),
+            "axes fraction",
+            "offset points",
+            ha=("left", "center", "right")[round(2 * x)],
+            va=("top", "center", "bottom")[round(2 * y)],
+            color=WHITE,
+            size=SMALL * lettering.page.font_size,
+            bbox={"boxstyle": "square,pad=0.1", "fc": (0, 0, 0, 0.6), "lw": 0},
+        )
+
+
 def key_mark(colour: str | None) -> dict[str, Any]:
     """A head's colour, or a sink's ring."""
     look = {"marker": "s", "mfc": colour, "mew": 0} if colour else {"marker": "o", "mfc": "none", "mew": 0.6}
@@ -72,12 +92,15 @@ def draw_in(axes: Axes, sheet: Sheet, page: Page) -> None:
     """A sheet's one map in the user's own axes, with its colour bar to the right."""
     if len(sheet.maps) != 1:
         raise VitvizError(f"ax takes one map, and this figure has {len(sheet.maps)}; draw each in its own axes.")
-    sheet = Sheet([sheet.maps], display=sheet.display, shared_top=sheet.shared_top)
+    sheet = flattened(replace(sheet, rows=[sheet.maps], row_labels=()))
+    if len(sheet.maps) != 1:
+        raise VitvizError(f"ax takes one tile, and this map has {len(sheet.maps)}; choose one, as with slices=[0].")
     lettering = Lettering.of_axes(axes, page)
     width = lettering.page.inches
     title, footnote = lettering.title(width), lettering.wrapped(sheet.footnote(), width, 6)
     bars = [(bar, lettering.say(bar.label, math.inf)) for bar in sheet.bars()]
     keys = {text: colour for words, colour in sheet.keys().items() if (text := lettering.say(words, math.inf))}
+    letter(axes, sheet.maps[0], lettering, width)
     check_replacements(page, list(lettering.words))
     Painter(sheet).paint(axes, sheet.maps[0], OWN_AXES_PIXELS)
     axes.set_aspect("equal")

@@ -9,12 +9,13 @@ from matplotlib.axes import Axes
 
 from vitviz.errors import VitvizError
 from vitviz.options import Page
-from vitviz.render.arrangement import GAP, arranged
+from vitviz.render.arrangement import GAP, LONGEST_UNBROKEN, arranged
 from vitviz.render.canvas import PrintFigure, print_style
 from vitviz.render.captions import caption_of
+from vitviz.render.cut_sheets import CutSheet, flattened
 from vitviz.render.lettering import LINE
 from vitviz.render.panels import Panel
-from vitviz.render.print_panel import Painter, key_mark
+from vitviz.render.print_panel import Painter, key_mark, letter
 from vitviz.render.sheets import Bar, Sheet
 from vitviz.render.tiles import shape_of
 
@@ -25,7 +26,7 @@ BAR_LENGTH, SHORTEST_BAR, BAR_HEIGHT = 9, 4, 0.7
 
 def draw_sheet(sheet: Sheet, page: Page) -> PrintFigure:
     with print_style(page):
-        return _Typesetter(sheet, page).figure
+        return _Typesetter(flattened(sheet), page).figure
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,11 @@ class _Typesetter:
         say_headings = partial(figure.say_apart, headings, endings=[panel.title for panel in sheet.rows[0]])
         say_above, say_beside = (say_labels, say_headings) if way.transposed else (say_headings, say_labels)
         # Labels beside the rows take room from the tiles, and so from themselves; they are wrapped as if for two lines.
-        sides = say_beside(max(1, way.tile(self.page.inches / em, 2.7) * shape - SPACE) * em)
-        margin = max(map(figure.height_of, sides)) / em + (GAP if any(sides) else 0)
+        room = max(1, way.tile(self.page.inches / em, 2.7) * shape - SPACE)
+        are_level = way.transposed and isinstance(sheet, CutSheet) and room < min(max(widths), LONGEST_UNBROKEN)
+        sides = say_beside((LONGEST_UNBROKEN if are_level else room) * em)
+        thickest = max(map(figure.width_of, sides)) / em + GAP if are_level else max(map(figure.height_of, sides)) / em
+        margin = thickest + (GAP if any(sides) else 0)
         if (tile := way.tile(self.page.inches / em, margin) * em) <= 0:
             raise VitvizError(f"{self.page.font_size:g} pt type leaves no room for the maps; widen the figure.")
         tops = say_above(tile)
@@ -74,7 +78,7 @@ class _Typesetter:
                 texts = [(x + tile / 2, tops[column]) for x, (_, column) in zip(lefts, line, strict=True)]
                 self._line(texts, before=SPACE * em if number else 0, after=GAP * em / 2, lowered=True)
             for x, (row, _) in list(zip(lefts, line, strict=True))[:: way.per_band]:
-                self._upright(x - GAP * em, self.y + tile * shape / 2, sides[row])
+                (self._level if are_level else self._upright)(x - GAP * em, self.y + tile * shape / 2, sides[row])
             panels = [sheet.rows[column][row] if way.transposed else sheet.rows[row][column] for row, column in line]
             self._panels(panels, lefts, tile)
 
@@ -85,6 +89,7 @@ class _Typesetter:
             own = min(tile, height / shape)  # only a whole photo is smaller than its tile
             axes = self._axes(x + (tile - own) / 2, self.y + (height - own * shape) / 2, own, own * shape)
             self._painter.paint(axes, panel, own * self.page.dpi)
+            letter(axes, panel, figure, own)
         self.y += height
         notes = [self.sheet.notes(panel) for panel in panels]
         if all(figure.width_of(", ".join(parts)) <= tile for parts in notes):
@@ -161,6 +166,12 @@ class _Typesetter:
                 for number, line in enumerate(text.splitlines()):
                     self._texts.append((x, top + (ASCENT + LINE * number) * self.em, line, {"ha": "center", **style}))
             self.y += before + height + after
+
+    def _level(self, right: float, middle: float, text: str) -> None:
+        """Beside a strip that is too low for upright words."""
+        top = middle - self.figure.height_of(text) / 2
+        for number, line in enumerate(text.splitlines()):
+            self._texts.append((right, top + (ASCENT + LINE * number) * self.em, line, {"ha": "right"}))
 
     def _upright(self, right: float, middle: float, text: str) -> None:
         style = {"ha": "center", "rotation": 90, "rotation_mode": "anchor"}

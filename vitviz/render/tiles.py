@@ -119,7 +119,7 @@ def _subjects(panels: Sequence[Panel]) -> list[Box]:
 
 
 def _marked(panels: Sequence[Panel]) -> list[Box]:
-    points = [segments.reshape(-1, 2) * panel.scene.size for panel in panels for segments, _ in panel.marks]
+    points = [segments.reshape(-1, 2) * panel.scene.size for panel in panels for segments, _ in panel.lines]
     return [(*own.min(0), *own.max(0)) for own in points if own.size]
 
 

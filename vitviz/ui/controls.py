@@ -6,7 +6,8 @@ from typing import Any, get_args
 
 import streamlit as st
 
-from vitviz.declaration import Options
+from vitviz.declaration import Options, read_numbers
+from vitviz.errors import VitvizError
 from vitviz.options import COLORMAPS, Display
 from vitviz.ui import session, widgets
 from vitviz.ui.words import completed, explained
@@ -120,9 +121,11 @@ def same_part(models: Sequence[str]) -> bool:
     return settings.same_part
 
 
-def display(shown: Display, *, signed: bool = False) -> None:
-    """A signed map has no log scale and no outline."""
+def display(shown: Display, grid: tuple[int, ...] = (), *, signed: bool = False) -> None:
+    """A signed map has no log scale and no outline. A `grid` of three axes can be cut."""
     with st.popover("Display"), st.container(width=POPOVER_WIDTH):
+        if len(grid) == 3:
+            _cutting(shown, grid)
         typed_option(shown, "cmap", {None: "Default"} | {name: name.capitalize() for name in COLORMAPS})
         option(shown, "opacity")
         option(shown, "scale", {"each": "Each map its own", "shared": "Shared"})
@@ -134,6 +137,26 @@ def display(shown: Display, *, signed: bool = False) -> None:
             option(shown, "notes")
             option(shown, "vmin")
             option(shown, "vmax")
+
+
+def _cutting(shown: Display, grid: tuple[int, ...]) -> None:
+    """A strip or three cuts: choosing one drops the other."""
+    visit, names = session.current(), {index: str(index) for index in range(grid[0])}
+
+    def keep_slices(slices: list[int]) -> None:
+        visit.choose(Display, slices=sorted(slices) or None, through=None)
+
+    def keep_through(text: str) -> None:
+        cell = read_numbers(text)
+        if cell and (len(cell) != 3 or any(at not in range(count) for at, count in zip(cell, grid, strict=True))):
+            raise VitvizError(f"Type a patch of the {'×'.join(map(str, grid))} grid as slice, row, col, from 0.")
+        visit.choose(Display, through=cell or None, slices=None)
+
+    slices = [index for index in names if shown.slices == "all" or index in (shown.slices or ())]
+    about = "A strip of these slices of tokens."
+    widgets.several("Slices", names, slices, keep_slices, visit.model, help=about, placeholder="Automatic")
+    box = partial(st.text_input, placeholder="slice, row, col", help="Or three cuts through this patch.")
+    widgets.field(box, "Cut through", ", ".join(map(str, shown.through or ())), keep_through, visit.model)
 
 
 def clicked_head(key: str) -> tuple[str, int, int] | None:

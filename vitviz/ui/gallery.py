@@ -11,6 +11,7 @@ import streamlit as st
 from vitviz.images import Box
 from vitviz.render import overlays, painting
 from vitviz.render.canvas import PrintFigure
+from vitviz.render.cut_sheets import CutSheet, flattened
 from vitviz.render.formulas import as_read
 from vitviz.render.panels import WHITE, Lines, Panel
 from vitviz.render.sheets import Bar, Sheet
@@ -44,6 +45,7 @@ def colour_bar(bar: Bar) -> str:
 
 def show_sheet(sheet: Sheet, *, flow: int | None = None, tallest: int = 52) -> None:
     """As a table, or wrapped at `flow` pixels a panel. `tallest` is in percent of the window's height."""
+    sheet = flattened(sheet)
     jpegs = {panel: overlays.photo_jpeg(panel.source, window) for panel, window in sheet.tiles.windows.items()}
     # On its own, so that the browser is not sent the photos again when only the maps change.
     photos = (
@@ -54,7 +56,7 @@ def show_sheet(sheet: Sheet, *, flow: int | None = None, tallest: int = 52) -> N
     st.html(f"<style>{greyed}{''.join(photos)}</style>")
     tiles = {panel: _tile(sheet, panel, jpegs[panel], 3 * tallest) for panel in sheet.panels}
     widest = f"{tallest / sheet.tiles.shape:.4g}vh"
-    if flow:
+    if flow and not isinstance(sheet, CutSheet):
         cells = [
             f"<figure><figcaption>{_text(one.heading())}</figcaption>{tile}</figure>" for one, tile in tiles.items()
         ]
@@ -103,6 +105,8 @@ def _tile(sheet: Sheet, panel: Panel, jpeg: bytes, side: int) -> str:
         layers.append(f'<img class="{look}" alt="{about}" style="{place}" src="{png_url(pixels)}">')
     if lines := painting.lines_of(sheet, panel):
         layers.append(f'<img alt="" style="{_place((0, 0, *panel.scene.size), window)}" src="{_svg_url(lines)}">')
+    for words, (x, y) in panel.letters:
+        layers.append(f'<b style="left:{x:.0%};top:{y:.0%};translate:{-x:.0%} {-y:.0%}">{escape(words)}</b>')
     shape, own = sheet.tiles.shape, shape_of(window)
     classes = f"photo {_photo_class(jpeg)}" + (" greyed" if painting.is_greyed(sheet, panel) else "")
     notes = escape(" · ".join(sheet.notes(panel)))

@@ -18,6 +18,7 @@ PICTURE_IS_GONE = "The picture that was shown here is no longer in the list; upl
 SHARED: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("direction", "weighted", "wants_readout", "method"), ()),
     **dict.fromkeys(("layer", "after", "head", "cross", "cross_query", "first_layer", "heads_off"), ("model",)),
+    **dict.fromkeys(("slices", "through"), ("model",)),
     **dict.fromkeys(("query", "region", "starred_rows"), ("picture",)),
     **dict.fromkeys(("targets", "against"), ("model", "picture")),
     **dict.fromkeys(("title", "text", "bare", "label"), ("figure", "model", "picture")),

@@ -12,14 +12,14 @@ from vitviz.declaration import Spelled, read_pair
 from vitviz.errors import VitvizError
 from vitviz.views.evidence_targets import Asked, listed_targets, plain_target
 from vitviz.views.sheet import SheetKeywords, SheetView, drawn, of_one_model
-from vitviz.views.view import Origin, with_page
+from vitviz.views.view import Origin, with_page, with_reading
 from vitviz.vocabulary import Method, Size
 
 if TYPE_CHECKING:
     from vitviz.core.trace import Trace
     from vitviz.experiments.evidence.request import Explanation
     from vitviz.experiments.evidence.targets import Target
-    from vitviz.images import Box, PictureSource
+    from vitviz.images import Box, PictureSource, ReadingKeywords
     from vitviz.models.model import Model
     from vitviz.render.canvas import PrintFigure
     from vitviz.render.sheets import Sheet
@@ -78,10 +78,12 @@ class Evidence(SheetView):
         return Sheet(rows, f"Evidence for {asked.subject(self.method)} by {how}. {scores}".strip(), self.display)
 
 
-class EvidenceKeywords(SheetKeywords, total=False):
-    method: Method
-    layers: tuple[int, int] | None
-    signed: bool
+if TYPE_CHECKING:
+
+    class EvidenceKeywords(SheetKeywords, ReadingKeywords, total=False):
+        method: Method
+        layers: tuple[int, int] | None
+        signed: bool
 
 
 def evidence(
@@ -101,8 +103,9 @@ def evidence(
     listed, against = listed_targets(targets), plain_target(against)
     has_function = any(map(callable, [*listed, against]))
     stored = {} if has_function else {"targets": listed, "against": against}
-    view, page = with_page(Evidence, {**options, **stored})
-    pictures = list(open_pictures(images if isinstance(images, list | tuple) else [images]))
+    own, reading = with_reading(options)
+    view, page = with_page(Evidence, own | stored)
+    pictures = open_pictures(images if isinstance(images, list | tuple) else [images], slices=model.slices, **reading)
     if not pictures:
         raise VitvizError("The list of pictures is empty; give one or more.")
     traces = [model.trace(picture, size=size, crop=crop) for picture in pictures]

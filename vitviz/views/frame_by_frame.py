@@ -30,7 +30,7 @@ ONLY_FOR: dict[str, tuple[Shown, ...]] = {
     **dict.fromkeys(("layers", "fusion", "discard"), ("rollout",)),
     "foreground": ("pca",),
 }
-OF_SHEETS = ("scale", "frame", "notes")
+OF_SHEETS = ("scale", "frame", "notes", "slices", "through")
 
 
 def _as_in(view: type[Options], name: str) -> Any:

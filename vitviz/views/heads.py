@@ -25,6 +25,8 @@ LAST_LAYER = -1
 def _read_query(text: str) -> Query:
     if place := re.fullmatch(r"x=(\d+\.?\d*), ?y=(\d+\.?\d*)", text):
         return Point(float(place[1]), float(place[2]))
+    if cell := re.fullmatch(r"\(?(\d+), ?(\d+), ?(\d+)\)?", text):
+        return int(cell[1]), int(cell[2]), int(cell[3])
     return read_pair(text, "ROW,COL") if re.match(r"[-(\d]", text) else text or None
 
 
@@ -43,7 +45,8 @@ class QueryView(SheetView):
     query: QueryOption = Field(
         None,
         title="Query",
-        description="A patch as ROW,COL, pixels as x=120,y=80, or a token such as cls. By default the readout.",
+        description="A patch as ROW,COL or SLICE,ROW,COL, pixels as x=120,y=80, or a token such as cls. "
+        "By default the readout.",
     )
     direction: Direction = DIRECTION
     weighted: bool = WEIGHTED

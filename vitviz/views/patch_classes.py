@@ -11,13 +11,13 @@ from pydantic import Field
 from vitviz.options import Display
 from vitviz.views.of_features import BY_DEPTH
 from vitviz.views.sheet import SheetKeywords, SheetView, drawn
-from vitviz.views.view import Origin, with_page
+from vitviz.views.view import Origin, with_page, with_reading
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from vitviz.experiments.readings import ReadPatches
-    from vitviz.images import PictureSource
+    from vitviz.images import PictureSource, ReadingKeywords
     from vitviz.models.model import Model
     from vitviz.render.canvas import PrintFigure
     from vitviz.render.sheets import Sheet
@@ -68,9 +68,11 @@ class PatchClasses(SheetView):
         return Sheet(rows, WORDS, self.display)
 
 
-class PatchClassesKeywords(SheetKeywords, total=False):
-    layer: int
-    by_depth: bool
+if TYPE_CHECKING:
+
+    class PatchClassesKeywords(SheetKeywords, ReadingKeywords, total=False):
+        layer: int
+        by_depth: bool
 
 
 @overload
@@ -91,9 +93,11 @@ def patch_classes(model: Model, images: Any, *, size: Size = None, ax: Axes | No
     from vitviz.experiments.readings import likeliest_classes
     from vitviz.folders import each_picture
 
-    view, page = with_page(PatchClasses, options)
+    own, reading = with_reading(options)
+    view, page = with_page(PatchClasses, own)
+    listed = [images] if model.slices and hasattr(images, "ndim") else each_picture(images)
     layer = None if view.by_depth else view.layer
-    if not (pictures := [likeliest_classes(model, image, layer, size=size) for image in each_picture(images)]):
+    if not (pictures := [likeliest_classes(model, image, layer, size=size, **reading) for image in listed]):
         raise VitvizError("There are no pictures to read; give at least one.")
     origin = Origin(view, [[picture.trace] for picture in pictures])
     return drawn(view.sheet_from(pictures, page.bare), page, options, ax, origin)

@@ -31,8 +31,8 @@ class Similarity(FeatureSheet):
     query: QueryOption = Field(
         None,
         title="Query",
-        description="In the first picture: a patch as ROW,COL, pixels as x=120,y=80, or a token such as cls. "
-        "By default the readout.",
+        description="In the first picture: a patch as ROW,COL or SLICE,ROW,COL, pixels as x=120,y=80, or a token such "
+        "as cls. By default the readout.",
     )
     layer: int | None = OUTPUT_OR_LAYER
     by_depth: bool = BY_DEPTH

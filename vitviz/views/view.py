@@ -66,6 +66,14 @@ def check_axes(axes: Any, keywords: Mapping[str, Any]) -> None:
             raise VitvizError(f"With ax, your own figure sets the {name}; leave {name} out.")
 
 
+def with_reading(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keywords of a figure that opens pictures, parted into its own and those that say how to read them."""
+    from vitviz.images import ReadingKeywords
+
+    reading = {name: value for name, value in keywords.items() if name in ReadingKeywords.__annotations__}
+    return {name: value for name, value in keywords.items() if name not in reading}, reading
+
+
 def with_page(declared: type[Declared], keywords: Mapping[str, Any]) -> tuple[Declared, Page]:
     """A library function's keywords, checked and parted into the figure's own and the page's."""
     of_page = {name: value for name, value in keywords.items() if name in Page.offered()}

@@ -7,7 +7,7 @@ import streamlit as st
 from vitviz.analysis.embeddings import embedding_filters, position_similarity
 from vitviz.errors import VitvizError
 from vitviz.render.overlays import colour_table
-from vitviz.render.print_embeddings import filter_mosaic, position_picture
+from vitviz.render.print_embeddings import bands_words, filter_mosaic, position_picture, thinning_words
 from vitviz.render.sheets import Bar, counted
 from vitviz.ui import caches, controls, gallery, session
 from vitviz.ui.cached_sources import surveyed
@@ -23,6 +23,9 @@ FIGURES = {"three": "With distance", "both": "Both", "filters": "Filters", "posi
 
 def show(sources: Sources) -> None:
     choice, model = sources.models[0]
+    if model.slices:
+        st.info("Filters and positions are drawn for models of pictures, and this one takes clips or volumes.")
+        return
     with controls.toolbar():
         st.caption("What the first layer has learned. It comes from the weights, whatever the picture.")
         export_button("embeddings", lambda: _subject(sources))
@@ -32,16 +35,17 @@ def show(sources: Sources) -> None:
     with left:
         try:
             filters = caches.results.get(("filters", choice.key), lambda: embedding_filters(model))
-            st.caption("The main patterns that a patch is measured against: the filters' principal components.")
+            about = "The main patterns that a patch is measured against: the filters' principal components."
+            st.caption(about + bands_words(filters))
             gallery.show_picture(filter_mosaic(filters), "Embedding filters")
         except VitvizError as absent:
             st.info(plain(str(absent)))
     with right:
         try:
-            pixels, step = position_picture(
+            pixels, steps = position_picture(
                 caches.results.get(("positions", choice.key), lambda: position_similarity(model))
             )
-            thinned = f" One in {step} is shown, each way." if step > 1 else ""
+            thinned = f" Only {words} is shown." if (words := thinning_words(steps)) else ""
             st.caption(f"Each tile is one position, and shows how like it every other is.{thinned}")
             gallery.show_picture(pixels, "Position similarity")
             st.html(gallery.colour_bar(Bar("Cosine", ("−1", "1"), colour_table("viridis"))))

@@ -101,7 +101,7 @@ def _patches(sources: CachedSources) -> None:
             names: dict[Any, str] = {None: "No class in particular", **others}
             widgets.menu(names=names, value=against, **controls.binding(view, "against"))
         controls.option(view, "method", METHODS)
-        controls.display(view.display, signed=view.signed)
+        controls.display(view.display, sources.traces[0][0].grid, signed=view.signed)
         export_button("why", lambda: (view, sources))
     if view.method in SIGNED_METHODS:
         controls.option(view, "signed")

@@ -12,7 +12,7 @@ from vitviz.declaration import Options
 from vitviz.errors import VitvizError
 from vitviz.experiments.readings import readable_layers
 from vitviz.options import Display, Page
-from vitviz.render.diagrams import patch_picture
+from vitviz.render.diagrams import cells_of, input_picture
 from vitviz.ui import cka_panel, controls, focus, gallery, link, session, video_panel
 from vitviz.ui.belongings import samples
 from vitviz.ui.cached_sources import pictures_of, with_models
@@ -122,8 +122,7 @@ def _similarity(sources: Sources, page: FeaturesPage) -> None:
     left, right = st.columns([1, 2], gap="medium")
     grid = trace.features_of(page.after).tokens.grid.within(trace.scene.filled)
     with left:
-        height, width = map(round, grid.end)
-        cut = patch_picture(trace.input[:, :height, :width], preprocessing.mean, preprocessing.std)
+        cut = cells_of(input_picture(trace.scene, preprocessing), grid)
         (rows, cols), (row, col) = grid.shape, trace.cell_of(query, grid)
         patch_grid(cut, (rows, cols), (row, col), partial(_pin, trace, page.after))
     with right:

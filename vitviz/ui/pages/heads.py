@@ -37,7 +37,7 @@ def show(sources: Sources) -> None:
             controls.option(view, "direction", {"from": "Looks at", "to": "Looked at by"})
             controls.option(view, "weighted", disabled=not trace.has_values)
             controls.option(view, "look", LOOKS)
-        controls.display(view.display)
+        controls.display(view.display, trace.grid)
         export_button("heads", lambda: (view, sources))
     link.carry(view)
     video_panel.show(sources, "attention", layer=view.layer, **view.asked._asdict())
@@ -48,7 +48,7 @@ def show(sources: Sources) -> None:
 
 
 def _caption(view: Heads, trace: Trace) -> str:
-    who = "the pinned patch" if isinstance(view.query, Point) else str(view.query or trace.readout.name)
+    who = "the pinned patch" if isinstance(view.query, Point | tuple) else str(view.query or trace.readout.name)
     looks = "the patches look, on average," if who.startswith("mean of p") else f"{who} looks"
     what = f"Where {looks}" if view.direction == "from" else f"Which patches look at {who}"
     words = f"{what} in each head{', weighted by value' if view.weighted else ''}: {MEANINGS[view.look]}."

@@ -49,6 +49,9 @@ class StepsPage(Options):
 @controls.reruns_alone
 def show(sources: Sources) -> None:
     visit, trace = session.current(), sources.traces[0][0]
+    if trace.scene.stack or trace.scene.is_spectrogram:
+        st.info("These steps follow a picture through its model; choose a model of pictures to see them.")
+        return
     page = visit.chosen(StepsPage)
     step = page.step if trace.is_plain else "depth"
     if trace.is_plain:
@@ -122,14 +125,12 @@ def _patches(walk: Walkthrough, model: Model, at: Place) -> None:
         trace, preprocessing = walk.trace, model.network.preprocessing
         rows, cols = _grid(trace).shape
         down, across = map(round, trace.tokens.grid.pitch)
-        cut = diagrams.patch_picture(
-            trace.input[:, : rows * down, : cols * across], preprocessing.mean, preprocessing.std
-        )
-        patch_grid(cut, (rows, cols), at.patch, partial(_pin, trace))
+        picture = diagrams.input_picture(trace.scene, preprocessing)
+        patch_grid(diagrams.cells_of(picture, _grid(trace)), (rows, cols), at.patch, partial(_pin, trace))
         st.caption(f"The model's input, in {rows} × {cols} patches. Click one to follow it.", text_alignment="center")
     with right:
         pixels = walk.patch_pixels(*at.patch)
-        url = gallery.png_url(diagrams.patch_picture(pixels, preprocessing.mean, preprocessing.std))
+        url = gallery.png_url(picture[at.patch[0] * down :, at.patch[1] * across :][:down, :across])
         shape = " × ".join(map(str, pixels.shape))
         st.html(
             f'<div class="values"><div>The patch<small>{shape} values</small></div>'

@@ -39,7 +39,7 @@ def show(sources: Sources) -> None:
             controls.option(heatmap, "fusion")
             controls.option(heatmap, "discard", format="percent")
             st.caption("The ViT paper uses all layers and the mean, and discards nothing.")
-        controls.display(heatmap.display)
+        controls.display(heatmap.display, trace.grid)
         export_button("rollout", lambda: (views[variant({name: name for name in views})], sources))
     video_panel.show(
         sources, "rollout", **{name: getattr(heatmap, name) for name in ("layers", "query", "fusion", "discard")}

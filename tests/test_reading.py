@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import tifffile
 import timm
-from scans import PATIENT, axial_series
+from scans import PATIENT, axial_series, nifti
 from simulated import Site
 from support import SMALL, small_vit
 
@@ -38,6 +38,8 @@ def test_the_command_records_bands_and_window(command, saved_model, loaded):
     tifffile.imwrite("field.tif", BANDS, photometric="minisblack", planarconfig="separate")
     assert command("rollout", "field.tif", "--model", saved_model, "--bands", "4,3,2", "--window", "-100,3000")[0] == 0
     assert json.loads(Path("rollout.json").read_text())["reading"]["bands"] == [4, 3, 2]
+    caption = " ".join(Path("rollout.tex").read_text().split())
+    assert "Of its 5 bands, 4, 3 and 2 are shown" in caption and "100 to 3000 are shown as black to white" in caption
     expected = vitviz.rollout(loaded.trace(eight_bit(BANDS[3:0:-1], -100, 3000)))
     np.testing.assert_allclose(first_map(vitviz.redo("rollout.json")), expected, atol=1e-6)
 
@@ -85,6 +87,8 @@ def test_the_page_offers_what_a_file_needs_and_its_zip_has_no_scan(monkeypatch, 
         vitviz.redo(path)
     again = vitviz.redo(path, images=tmp_path / "scan", weights=saved_model)
     np.testing.assert_allclose(first_map(again), expected, atol=1e-6)
+    page.upload("Upload pictures", {"other.nii": nifti(RAS)})
+    assert (page["Slice"].value, page["Window"].value) == (3, "")
     page.set("Picture", "cat.jpg")
     assert len(page.app.sidebar.text_input) + len(page.app.sidebar.slider) == controls
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from vitviz.analysis.masks import DINO_MASS
 from vitviz.core.grid import Scene
 from vitviz.render.cut_sheets import CutSheet
+from vitviz.render.file_words import how_read
 from vitviz.render.panels import READING, Naming, Panel, Quantity
 from vitviz.render.plot_words import in_a_list, noun_of, own_size
 from vitviz.render.scales import LOG_DECADES, Scale, short_number
@@ -26,6 +27,7 @@ def caption_of(drawn: Sheet, name: Naming) -> str:
         *_columns(sheet, name),
         "" if sheet.of_averages else _models(sheet, name),
         "" if drawn is sheet else drawn.description,
+        how_read(panel.scene for panel in sheet.panels),
         *(words for look, words in LOOKS.items() if look in looks),
         *(_scale(sheet, quantity, scales) for quantity, scales in sheet.scales_by_quantity().items()),
         _rings(drawn),

@@ -59,7 +59,10 @@ def add_checkpoint() -> None:
         size, mean, std = (
             column.text_input(label, placeholder=example, key=_key(label))
             for column, label, example in zip(
-                st.columns(3), ("Trained size", "Mean", "Std"), ("e.g. 224x224", "e.g. 0.5", "e.g. 0.5"), strict=True
+                st.columns(3),
+                ("Trained size", "Mean", "Std"),
+                ("e.g. 224x224", *["0.5, or one a band"] * 2),
+                strict=True,
             )
         )
         task = st.selectbox("Its output", list(TASKS), format_func=TASKS.__getitem__, key=_key("task"))

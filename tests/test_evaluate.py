@@ -147,6 +147,14 @@ def test_a_loader_gives_its_labels_and_its_cases(named, module):
     assert figures.cases(run, rows.tail(2), images=loader).numbers["pictures"].tolist() == rows["image"][-2:].tolist()
 
 
+def test_equal_pictures_in_memory_keep_their_own_labels_and_masks(named):
+    pictures = [(noise_picture(64, 64), label) for label in ("cat", "sea lion")]
+    run = vitviz.Evaluation(named, masks={"item 1": inside(2)}, methods=["attention"]).run(pictures)
+    rows = run.table().query("method == 'chance'")
+    assert rows["label"].tolist() == ["cat", "sea lion"] and rows["problem"].tolist() == ["no mask", ""]
+    assert (run.case("item 1").mask == inside(2)).all()
+
+
 @pytest.fixture
 def interrupted(monkeypatch):
     """Batches of two, and Ctrl-C in the third. It holds the number of pictures of each that began."""

@@ -83,7 +83,7 @@ def cases_sheet(run: Evaluation, chosen: Mapping[str, PictureSource | None], dis
 
 
 def _mask_panel(mask: np.ndarray | None, scene: Scene) -> Panel:
-    placed = None if mask is None else placed_map(mask, scene, "picture", is_mask=True)
+    placed = placed_map(np.zeros((1, 1), bool) if mask is None else mask, scene, "picture", is_mask=True)
     return Panel(scene, "Mask", placed, look="region", is_own=True)
 
 

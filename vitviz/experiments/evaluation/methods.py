@@ -20,7 +20,10 @@ OF_A_CLASSIFIER, OF_A_BACKBONE = ("combined", "gradcam", "rollout"), ("attention
 
 
 def usual_methods(models: Sequence[Model]) -> tuple[str, ...]:
-    return OF_A_CLASSIFIER if all(model.labels for model in models) else OF_A_BACKBONE
+    if not all(model.labels for model in models):
+        return OF_A_BACKBONE
+    has_blocks = all(all(model.structure.layout.block_inputs) for model in models)
+    return tuple(method for method in OF_A_CLASSIFIER if has_blocks or method != "gradcam")
 
 
 def methods_of(given: Methods, models: Sequence[Model]) -> dict[str, Callable[..., Any] | Companions | None]:

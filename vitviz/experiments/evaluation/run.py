@@ -122,8 +122,11 @@ class Evaluation(Batched[Records]):
         self, images: Images, *, labels: Labels | None = None, limit: int | None = None, seed: int = 0
     ) -> Iterable[Example]:
         """For `advance`: the pictures without their masks. All that can be asked before the work is asked here."""
-        examples = examples_of(self._without_masks(images), labels=labels, limit=limit, seed=seed)
-        if isinstance(examples, Sequence):
+        given = examples_of(self._without_masks(images), labels=labels, limit=limit, seed=seed)
+        # A mask and a label are looked up by name, before the picture is opened.
+        examples: Iterable[Example] = (replace(one, name=one.name or f"item {at}") for at, one in enumerate(given))
+        if isinstance(given, Sequence):
+            examples = list(examples)
             names = [one.name for one in examples]
             self._learn(examples, names, are_all=True)
             self._sources |= {one.name: one.source for one in examples}

@@ -148,7 +148,7 @@ def uniform_stats(placement: Placement, filled: tuple[int, ...]) -> np.ndarray:
     return HeadMeter(one_head, filled, torch.device("cpu")).measure(Factored(query, key, bias))[0][0].double().numpy()
 
 
-def patch_distance(trace: Trace, layer: int, query: tuple[int, ...] | Point) -> np.ndarray:
+def patch_distance(trace: Trace, layer: int, query: tuple[int, int] | tuple[int, int, int] | Point) -> np.ndarray:
     """[head]: one patch's mean distance in input pixels, within the frame and renormalised over the patches."""
     queries, keys = (tokens.grid for tokens in trace.ends(layer, "from"))
     maps = trace.maps(layer, query).reshape(-1, keys.count).astype(float)

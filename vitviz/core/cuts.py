@@ -7,7 +7,7 @@ import numpy as np
 from vitviz.core.grid import Scene
 
 OPPOSITE = dict(zip("RLAPSI", "LRPAIS", strict=True))
-UPRIGHT = {"Axial": "PL", "Coronal": "IL", "Sagittal": "IP"}
+UPRIGHT = {"Axial": ("P", "L"), "Coronal": ("I", "L"), "Sagittal": ("I", "P")}
 """Towards which side of the body each cut runs, downwards and to the right."""
 ARRAY_AXES = ("Slice", "Row", "Column")
 
@@ -31,7 +31,7 @@ class Cut:
     def of(self, values: np.ndarray, at: int) -> np.ndarray:
         """[slice, y, x, ...] → [down, across, ...]"""
         plane = np.moveaxis(values, (self.through, *self.axes), (0, 1, 2))[at]
-        return np.flip(plane, np.flatnonzero(self.flips).tolist())
+        return plane[*(slice(None, None, -1 if flip else 1) for flip in self.flips)]
 
     def place(self, fractions: np.ndarray) -> np.ndarray:
         """[..., (slice, y, x)] in fractions of the volume → [..., (down, across)] in fractions of the cut."""

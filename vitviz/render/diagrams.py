@@ -57,7 +57,7 @@ def input_picture(scene: Scene, preprocessing: Preprocessing) -> np.ndarray:
 
 def cells_of(picture: np.ndarray, grid: Grid) -> np.ndarray:
     """The part of an input's picture that a grid covers."""
-    (top, left), (bottom, right) = np.rint([grid.origin, grid.end]).clip(min=0).astype(int)
+    (top, left), (bottom, right) = np.array([grid.origin, grid.end]).round().clip(min=0).astype(int)
     return picture[top:bottom, left:right]
 
 

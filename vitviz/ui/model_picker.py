@@ -88,6 +88,7 @@ def ready() -> "Sources":
 
 def show_result(sources: "Sources") -> None:
     from vitviz.models.loading import RAW_OUTPUT
+    from vitviz.render.plot_words import input_size, own_size
 
     (choice, model), trace = sources.models[0], sources.traces[0][0]
     if len(sets := model.network.weight_sets) > 1:
@@ -99,11 +100,11 @@ def show_result(sources: "Sources") -> None:
             choice.name,
             help="The checkpoint holds several.",
         )
-    height, width = trace.input.shape[1:]
+    size = own_size(trace.scene) or input_size([trace.input.shape[1:]])
     fewest, most = min(trace.heads), max(trace.heads)
     heads = f"{most}" if fewest == most else f"{fewest} to {most}"
     stages = " → ".join(dict.fromkeys(str(layer.queries.grid) for layer in trace.layers))
-    facts = f"{height}×{width} px in {stages} patches  \n{trace.depth} layers × {heads} heads"
+    facts = f"{size} in {stages} patches  \n{trace.depth} layers × {heads} heads"
     own = [note.removeprefix(f"{trace.name}: ") for note in trace.notes]
     notes = [note for note in (*model.notes, *(note[0].upper() + note[1:] for note in own)) if note != RAW_OUTPUT]
     st.caption(facts + "".join(f"  \n{plain(note)}" for note in notes))

@@ -6,11 +6,13 @@ import streamlit as st
 from pydantic import Field
 
 from vitviz.analysis.columns import DISTANCES, own_statistics
+from vitviz.analysis.head_stats import SLICE_AXES, SPECTROGRAM_AXES
 from vitviz.analysis.series import has_labels
-from vitviz.analysis.tables import to_csv
+from vitviz.analysis.tables import table_of, to_csv
 from vitviz.declaration import Options
 from vitviz.render.depth_words import QUANTITIES, DepthWords
 from vitviz.render.interactive_depth import depth_figure
+from vitviz.render.maps import remembered
 from vitviz.render.sheets import counted
 from vitviz.ui import controls, link, saved_tables, session, survey_panel, widgets
 from vitviz.ui.cached_sources import with_models
@@ -26,6 +28,7 @@ STATISTICS = {
     "entropy": "Entropy",
     "extra_share": "Share on extra tokens",
 }
+AXES = (*SLICE_AXES, *SPECTROGRAM_AXES)
 LAYOUTS = {
     None: "Automatic",
     "shared": "Shared axes",
@@ -65,8 +68,10 @@ def _plot(sources: Sources, *, from_trace: bool) -> None:
     view = session.current().chosen(Depth, from_trace=from_trace)
     can_split = not from_trace and has_labels(sources.table())
     view = view if can_split else view.changed(by_label=False)
+    more = own_statistics(remembered(table_of, sources.traces[0][0]) if from_trace else sources.table())
+    view = view.changed(statistic=None) if view.statistic in AXES and view.statistic not in more else view
     with controls.toolbar():
-        _options(view, own_statistics(sources.table()) if sources.table_files else [])
+        _options(view, more)
         if can_split:
             controls.option(view, "by_label")
         bar_end = st.container(horizontal=True, horizontal_alignment="right")

@@ -23,9 +23,9 @@ def link(app, parameters, **view):
     return f"{app.url}?{parameters}&view={quote(json.dumps({'display': EXACT} | view))}"
 
 
-def pixels(tab, points, pane=0):
+def pixels(tab, points, pane=0, of=".map"):
     """[..., rgba] of a map at each (x, y), in fractions of the picture, once the next frame is drawn."""
-    found = tab.page.locator(".map").nth(pane).evaluate(PIXELS, np.reshape(points, (-1, 2)).tolist())
+    found = tab.page.locator(of).nth(pane).evaluate(PIXELS, np.reshape(points, (-1, 2)).tolist())
     return np.reshape(found, (*np.shape(points)[:-1], 4))
 
 
@@ -38,9 +38,14 @@ def premultiplied(rgba):
 
 
 def assert_shows(tab, trace, fractions, grid=None, pane=0, signed=False):
+    points = centres(trace, grid, 3 / 8)  # a query on a finer grid may be outlined in the very middle
+    assert_shows_at(tab, points, fractions, pane, signed)
+
+
+def assert_shows_at(tab, points, fractions, pane=0, signed=False):
     opacity = 255 * abs(np.linspace(-1 if signed else 0, 1, 256)) ** OPACITY_POWER
     table = np.column_stack([matplotlib.colormaps["viridis"](np.arange(256), bytes=True)[:, :3], opacity])
-    shown = pixels(tab, centres(trace, grid, 3 / 8), pane)  # a query on a finer grid may be outlined in the very middle
+    shown = pixels(tab, points, pane)
     steps = (np.rint(255 * np.clip(fractions, 0, 1)).astype(int)[..., None] + np.arange(-2, 3)).clip(0, 255)
     misses = abs(premultiplied(shown)[:, :, None] - premultiplied(table)[steps]).max(-1).min(-1)
     np.testing.assert_array_less(misses, 2)

@@ -7,11 +7,13 @@ from pydantic import Field
 
 from vitviz.analysis.changes import grids_agree
 from vitviz.declaration import Options
+from vitviz.errors import VitvizError
 from vitviz.options import Display
 from vitviz.render.maps import head_name
 from vitviz.ui import controls, focus, session
 from vitviz.ui.cached_sources import pictures_of
 from vitviz.ui.export_dialog import variant
+from vitviz.viewer.selection import query_on
 from vitviz.viewer.side import Side
 from vitviz.views.chosen_heads import ChosenHeads
 from vitviz.views.cross import Cross
@@ -42,18 +44,27 @@ def selected_heads(sides: Sequence[Side], sources: Sources) -> tuple[View, Sourc
         less = None if _head(first) == _head(second) else _head(second)
         columns.append(columns[0].changed(minus=1, minus_head=less))
         display = display.changed(scale="shared")
-    return _of_both(sides, columns, [first.selection.query], display), sources
+    return _of_both(sides, columns, [_query(sides, columns)], display), sources
 
 
 def starred_heads(sides: Sequence[Side], sources: Sources) -> tuple[View, Sources]:
     visit, first = session.current(), sides[0]
     rows = controls.pictures(visit.chosen(StarredForm), "starred_rows", [visit.picture], most=12)
-    sources, pin = replace(sources, pictures=pictures_of(rows)), first.selection.query
+    columns = [_column(side, place, head) for place, side in enumerate(sides) for head in side.selection.starred]
+    sources, pin = replace(sources, pictures=pictures_of(rows)), _query(sides, columns)
     query = pin if rows == [visit.picture] else focus.for_every_picture(first.trace, pin)
     if len(sides) == 1:
         return _chosen(first, first.selection.starred).changed(query=query), sources
-    columns = [_column(side, place, head) for place, side in enumerate(sides) for head in side.selection.starred]
     return _of_both(sides, columns, [query] * len(rows), first.selection.display), sources
+
+
+def _query(sides: Sequence[Side], columns: list[Column]) -> Query:
+    """The pin, as the layers of those columns take it."""
+    first = sides[0]
+    grids = {sides[column.model].trace.ends(column.layer, column.direction)[0].grid for column in columns}
+    if isinstance(first.selection.query, tuple) and len(grids) > 1:
+        raise VitvizError("Those heads have different grids, so no one patch is the query of all; export them apart.")
+    return query_on(first.trace, first.selection.query, next(iter(grids), first.trace.tokens.grid))
 
 
 def _of_both(sides: Sequence[Side], columns: list[Column], queries: list[Query], display: Display) -> Grid:
@@ -79,7 +90,11 @@ def _head(side: Side) -> Head:
 def _chosen(side: Side, heads: list[Head]) -> ChosenHeads:
     shown = side.selection
     return ChosenHeads(
-        heads=heads, query=shown.query, direction=shown.direction, weighted=shown.weighted, display=shown.display
+        heads=heads,
+        query=_query([side], [_column(side, 0, head) for head in heads]),
+        direction=shown.direction,
+        weighted=shown.weighted,
+        display=shown.display,
     )
 
 

@@ -9,7 +9,7 @@ import streamlit as st
 from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
 from vitviz.ui import session, widgets
-from vitviz.viewer.selection import Selection, place_of
+from vitviz.viewer.selection import Pin, Selection, has_one_grid, place_of
 from vitviz.vocabulary import Point, Query, RelativePoint
 
 
@@ -23,12 +23,19 @@ def place_linked_cell(trace: Trace) -> None:
                 tokens = trace.ends(linked.get("layer", -1), linked.get("direction", "from"))[0]
                 tokens.index((row, col))  # refuses one that is off the grid
                 linked["query"] = place_of(trace, tokens.grid, (row, col))
+        case [int(), int(), int()] if trace.scene.stack:
+            pass
         case list() | {"across": _}:
             linked["query"] = None
 
 
-def query(trace: Trace) -> str | Point | None:
-    """The pin, or None if there is none that this model can see."""
+def query(trace: Trace) -> str | Pin | None:
+    """The pin, or None if there is none that this model can see. A cell means one place only if there is one grid."""
+    pin = _pin_on(trace)
+    return None if isinstance(pin, tuple) and not has_one_grid(trace) else pin
+
+
+def _pin_on(trace: Trace) -> str | Pin | None:
     return session.current().chosen(Selection, wants_readout=True).fitted(trace).query
 
 
@@ -74,7 +81,7 @@ def query_control(trace: Trace) -> None:
     if trace.readout.name != "CLS" and "CLS" in trace.tokens.extras:
         names["CLS"] = "CLS"
     if shown is not None and shown != trace.readout.name:
-        names[shown] = f"Pin at ({shown.x:g}, {shown.y:g})" if isinstance(shown, Point) else shown
+        names[shown] = shown if isinstance(shown, str) else _pin_name(shown)
     if len(names) > 1:
         about = "Pin a patch on the Explore page."
         widgets.buttons("Query", names, shown if shown in names else None, _pin, visit.picture, help=about)
@@ -82,11 +89,15 @@ def query_control(trace: Trace) -> None:
         note_unseen_pin([trace])
 
 
+def _pin_name(pin: Pin) -> str:
+    return f"Pin at ({pin.x:g}, {pin.y:g})" if isinstance(pin, Point) else f"Pin at patch {pin}"
+
+
 def note_unseen_pin(traces: Sequence[Trace]) -> None:
-    if isinstance(session.current().chosen(Selection).query, Point) and not any(map(query, traces)):
+    if isinstance(session.current().chosen(Selection).query, Point | tuple) and not any(map(_pin_on, traces)):
         who = "This model does not see" if len(traces) == 1 else "Neither model sees"
         st.caption(f"{who} your pin at this input.", width="content")
 
 
-def _pin(query: str | Point | None) -> None:
+def _pin(query: str | Pin | None) -> None:
     session.current().choose(Selection, query=query, wants_readout=query is None)

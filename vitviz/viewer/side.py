@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vitviz.analysis.head_stats import own_axes
 from vitviz.analysis.masks import sink_patches
 from vitviz.analysis.tables import table_of
 from vitviz.core.layer import CrossLayer
@@ -20,9 +21,10 @@ from vitviz.render.cross_maps import SURE
 from vitviz.render.depth import DepthPlot
 from vitviz.render.maps import remembered
 from vitviz.viewer.body import Body, Span
-from vitviz.viewer.selection import Selection, centre, cross_name, cross_queries
+from vitviz.viewer.selection import Pin, Selection, centre, cross_name, cross_queries, query_on, shows_similarity
 from vitviz.viewer.sent import SentLayer, SentTokens, value_factors
-from vitviz.vocabulary import Direction, Query
+from vitviz.viewer.slices import described_stack
+from vitviz.vocabulary import Direction
 
 ALL_MATRICES_BYTES = 32 * 2**20
 ONE_MATRIX_BYTES = 64 * 2**20
@@ -32,7 +34,7 @@ CROSS_BYTES = 16 * 2**20
 class Row(NamedTuple):
     """A query whose maps are sent for every head."""
 
-    query: Query
+    query: str | Pin | None
     direction: Direction
     weighted: bool
 
@@ -71,12 +73,14 @@ class Side:
             "model": trace.model_name,
             "readout": trace.readout.name,
             "scene": {"size": scene.size, "seen": np.asarray(scene.seen).tolist(), "filled": scene.filled},
-            "photo": body.add_bytes(overlays.photo_jpeg(trace)),
-            "centre": vars(centre(trace)),
+            "photo": None if scene.stack else body.add_bytes(overlays.photo_jpeg(trace)),
+            "stack": described_stack(trace, body),
+            "isSpectrogram": scene.is_spectrogram,
+            "centre": Selection(query=centre(trace)).model_dump()["query"],
             "selection": selection.model_dump(),
             "madeFor": self.made_for,
             "complete": holds_everything(trace),
-            "hasFeatures": bool(trace.outputs),
+            "hasFeatures": shows_similarity(trace),
             "hasValues": trace.has_values,
             "rows": [Selection.checked(row._asdict()).model_dump(include=set(Row._fields)) for row in rows],
             "layers": layers,
@@ -137,7 +141,13 @@ def _tokens_and_windows(trace: Trace, layer: int, body: Body) -> dict[str, Any]:
 
 
 def _statistics(trace: Trace, layer: int, plot: DepthPlot) -> dict[str, Any]:
-    heads = plot.table.loc[plot.table["layer"] == layer, [plot.statistic, "entropy", "extra_share"]]
+    columns = [
+        plot.statistic,
+        "entropy",
+        "extra_share",
+        *own_axes(len(trace.grid), is_spectrogram=trace.scene.is_spectrogram),
+    ]
+    heads = plot.table.loc[plot.table["layer"] == layer, columns]
     sinks = trace.placed(remembered(sink_patches, trace, layer), trace.layers[layer].keys.grid)
     return {
         "stats": with_mean(trace, layer, np.nan_to_num(heads.to_numpy())).round(4).tolist(),
@@ -147,17 +157,17 @@ def _statistics(trace: Trace, layer: int, plot: DepthPlot) -> dict[str, Any]:
     }
 
 
-def _maps(trace: Trace, query: Query, direction: Direction, weighted: bool) -> list[np.ndarray | None]:
-    """[head, row, col] for each layer, or None where the layer has no such query."""
+def _maps(trace: Trace, query: str | Pin | None, direction: Direction, weighted: bool) -> list[np.ndarray | None]:
+    """[head, *grid] for each layer, or None where the layer has no such query."""
     found: list[np.ndarray | None] = []
     for layer in range(trace.depth):
+        among, on = trace.ends(layer, direction)
         try:
-            maps = trace.maps(layer, query, direction=direction, weighted=weighted)
+            maps = trace.maps(layer, query_on(trace, query, among.grid), direction=direction, weighted=weighted)
         except VitvizError:
             found.append(None)
         else:
-            height, width = SentTokens(trace.ends(layer, direction)[1], trace.scene).grid.shape
-            found.append(with_mean(trace, layer, maps[:, :height, :width]))
+            found.append(with_mean(trace, layer, maps[:, *map(slice, SentTokens(on, trace.scene).grid.shape)]))
     return found
 
 

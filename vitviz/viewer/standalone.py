@@ -18,15 +18,18 @@ from vitviz.viewer import assets, payload, similar
 from vitviz.viewer.selection import (
     ModelChoice,
     Order,
+    Pin,
     Selection,
     SharedChoice,
     centre,
+    check_side_by_side,
     cross_queries,
     fitted_together,
     place_of,
 )
 from vitviz.viewer.side import Side
-from vitviz.vocabulary import Direction, Head, Point, Query
+from vitviz.viewer.slices import cuts_shown
+from vitviz.vocabulary import Direction, Head, Query
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class SelectionKeywords(ModelKeywords, total=False):
     region: Box | None
     similar: bool
     after: int | None
+    cut: str | None
     beside: ModelKeywords
 
 
@@ -68,7 +72,8 @@ def view(traces: Trace | Sequence[Trace], **start: Unpack[SelectionKeywords]) ->
 
     `start` is what it opens on. A (row, col), a layer, a head and stars are the first model's, and `beside` gives the
     second's layer, head, cross, cross_query and starred. With `similar`, it shows the cosines between patches'
-    features `after` a layer, and two traces are one model's, of two pictures.
+    features `after` a layer, and two traces are one model's, of two pictures. A clip or a volume takes a
+    (slice, row, col), and a volume's `cut` is "axial", "coronal" or "sagittal".
     """
     traces = _checked([traces] if isinstance(traces, Trace) else traces, is_one_picture=not start.get("similar"))
     asked: dict[str, Any] = {"wants_readout": "query" in start or start.get("layer") is not None} | dict(start)
@@ -76,6 +81,8 @@ def view(traces: Trace | Sequence[Trace], **start: Unpack[SelectionKeywords]) ->
         raise VitvizError("There is no second model for beside; give two traces, as in view([a, b]).")
     selections = [_strictly_fitted(traces[0], asked | {"linked": beside is None})]
     if start.get("similar"):
+        if any(trace.scene.stack for trace in traces):
+            raise VitvizError("The explorer shows similarity on pictures only; for a clip, use vitviz.similarity.")
         traces[0].features_of(start.get("after"))  # says why, if it has no such features
         return _in_a_file(similar.pack(traces, selections[0]))
     if len(traces) == 2:
@@ -94,6 +101,8 @@ def _checked(traces: Sequence[Trace], *, is_one_picture: bool) -> Sequence[Trace
     if not (isinstance(traces, Sequence) and len(traces) in (1, 2) and all(isinstance(one, Trace) for one in traces)):
         raise VitvizError("The explorer shows one trace, or a list of two; make each with model.trace(picture).")
     first, last = traces[0].image, traces[-1].image
+    if is_one_picture:
+        check_side_by_side(traces[0], traces[-1])
     if is_one_picture and first is not last and (first.size != last.size or first.tobytes() != last.tobytes()):
         raise VitvizError(
             "One pointer needs one picture, and these traces are of two; trace the same with both models."
@@ -121,12 +130,15 @@ def _strictly_fitted(trace: Trace, start: dict[str, Any]) -> Selection:
         fitted = fitted.changed(head=checked_index(asked.head, heads[layer], "Head"))
     if asked.cross_query is not None:
         fitted = fitted.changed(cross_query=checked_index(asked.cross_query, len(cross_queries(trace)), "Query"))
+    if asked.cut is not None and asked.cut not in (cuts := cuts_shown(trace.scene)):
+        remedy = f"choose {', '.join(map(repr, cuts))}" if len(cuts) > 1 else "it is no volume, so leave out cut"
+        raise VitvizError(f"{trace.name} has no cut named {asked.cut!r}; {remedy}.")
     return fitted
 
 
-def _place_on_picture(trace: Trace, among: Tokens, cell: tuple[int, int]) -> Point:
+def _place_on_picture(trace: Trace, among: Tokens, cell: tuple[int, ...]) -> Pin:
     among.index(cell)
     grid = among.grid.within(trace.scene.filled)
-    if cell[0] >= grid.shape[0] or cell[1] >= grid.shape[1]:
+    if any(at >= cells for at, cells in zip(cell, grid.shape, strict=True)):
         raise VitvizError(f"Patch {cell} lies on a blank part of the input; choose one on the picture.")
     return place_of(trace, grid, cell)

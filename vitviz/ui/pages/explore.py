@@ -16,7 +16,7 @@ from vitviz.ui.explorer_exports import selected_heads, starred_heads
 from vitviz.ui.export_dialog import export_button
 from vitviz.ui.words import explained
 from vitviz.viewer import assets, payload
-from vitviz.viewer.selection import ModelChoice, Selection, fitted_together
+from vitviz.viewer.selection import ModelChoice, Selection, check_side_by_side, fitted_together
 from vitviz.viewer.side import Side
 from vitviz.vocabulary import Head
 
@@ -80,7 +80,7 @@ def _with_beside(sources: CachedSources, beside: str) -> CachedSources:
     """Each model keeps its own crop, so that adding one changes nothing of the other."""
     both = replace(sources, models=[*sources.models, *with_models(sources, [beside]).models])
     both = both.with_settings(same_part=False)
-    _ = both.traces  # here, where a failure leaves the first model on the page
+    check_side_by_side(*both.traces[0])  # here, where a failure leaves the first model on the page
     return both
 
 

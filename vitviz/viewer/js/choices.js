@@ -5,13 +5,17 @@ import { Layer } from "./weights.js";
 import { same } from "./words.js";
 
 /** @import {Frame} from "./frame.js" */
-/** @import {Box, CrossChoice, Header, Place, Selection} from "./types.js" */
+/** @import {Parcel} from "./parcel.js" */
+/** @import {Box, CrossChoice, Place, Selection} from "./types.js" */
 
 export class Choices {
-  /** @param {Header} header */
-  constructor(header) {
+  /** @param {Parcel} parcel */
+  constructor({ header, models }) {
     this.header = header;
-    this.selections = header.sides.map((side) => side.selection);
+    // The slider starts at the query, and must not follow it.
+    const { slice } = models[0].sight(header.sides[0].selection);
+    /** @type {Selection[]} */
+    this.selections = header.sides.map((side) => ({ ...side.selection, slice }));
     /** @type {Record<string, Partial<Selection>>} By trace. It only grows, since one report may overtake another. */
     this.changes = {};
   }
@@ -41,16 +45,17 @@ export class Choices {
    * A click pins a patch or lets it go; in a decoder, it chooses the object there.
    * @param {Frame} frame @param {Place} place @param {boolean} mayRelease @returns {Partial<Selection> | null}
    */
-  clicked({ weights: { parcel, side }, selection, layer }, place, mayRelease) {
+  clicked({ weights: { parcel, side }, selection, sight, layer }, place, mayRelease) {
     if (!(layer instanceof Layer)) {
       const found = objectAt(place, side.crossChoices);
       return found ? { cross_query: found.query } : null;
     }
-    if (!isOnAGrid(parcel, this.selections, place)) return null;
+    const query = sight.queryAt(place);
+    if (!isOnAGrid(parcel, this.selections, query)) return null;
     const [among] = layer.ends(selection.direction);
-    const cell = among.cellOf(place);
+    const cell = among.cellOf(query);
     const isOnPin = cell && isPinned(parcel, selection) && same(cell, among.cellOf(selection.query));
-    return { query: isOnPin && mayRelease ? null : place };
+    return { query: isOnPin && mayRelease ? null : query };
   }
 }
 

@@ -1,7 +1,7 @@
 // The toolbar: it shows what all models share of the selection, and changes it.
 
 import { isPinned } from "./frame.js";
-import { orderOf } from "./ranking.js";
+import { canOrderBy, orderOf } from "./ranking.js";
 import { isPatch } from "./tokens.js";
 import { selecting } from "./weights.js";
 import { queryName, same } from "./words.js";
@@ -20,7 +20,8 @@ export function startControls(part, parcel) {
   part("[name=cmap]").replaceChildren(...cmaps);
   part(".weighted").hidden = !sides.every((side) => side.hasValues);
   part(".linked").hidden = !pair?.changes;
-  Object.assign(part(".order [value=change]"), { hidden: !pair?.changes, disabled: !pair?.changes });
+  part(".order [value=slice_distance]").text = `Heads by distance in ${sides[0].stack?.isClip ? "time" : "depth"}`;
+  for (const option of [...part(".order").options]) if (!canOrderBy(option.value, parcel.header)) option.remove();
   // Only a server can send the features, and only its payload can be saved.
   const canSwitch = page && sides[0].hasFeatures;
   Object.assign(part(".direction [value=similar]"), { hidden: !canSwitch, disabled: !canSwitch });

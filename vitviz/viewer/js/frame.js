@@ -10,6 +10,7 @@ import { same } from "./words.js";
 /** @import {HeadMap} from "./maps.js" */
 /** @import {Parcel} from "./parcel.js" */
 /** @import {Box, Place, Query, Selection} from "./types.js" */
+/** @import {Sight} from "./sights.js" */
 /** @import {AnyLayer, Weights} from "./weights.js" */
 /**
  * @typedef {{place: Place | null, onlyReads: boolean, brushed: Box | null}} Pointer
@@ -17,6 +18,7 @@ import { same } from "./words.js";
  * @typedef {object} Found
  * @property {Weights} weights
  * @property {Selection} selection
+ * @property {Sight} sight
  * @property {AnyLayer} layer
  * @property {Query} query  The pointer's, or else the selection's.
  * @property {HeadMap | null} map
@@ -40,14 +42,15 @@ export const isPinned = ({ header }, { query, wants_readout }) =>
  */
 export function framesOf(parcel, selections, pointer) {
   const isFree = !pointer.onlyReads && !pointer.brushed && !isPinned(parcel, selections[0]);
-  const place = isFree && isOnAGrid(parcel, selections, pointer.place) ? pointer.place : null;
+  const pointed = parcel.models[0].sight(selections[0]).queryAt(pointer.place);
+  const place = isFree && isOnAGrid(parcel, selections, pointed) ? pointed : null;
   const models = parcel.models.map((weights, at) => foundIn(weights, selections[at], place));
   if (!parcel.header.pair?.agreeing.length) return withScales(models, pointer);
   const difference = foundBetween(models[0], models[1]);
   return [...withScales(models, pointer, difference), ...withScales([difference], pointer)];
 }
 
-/** Of any model's selected layer. @param {Parcel} parcel @param {Selection[]} selections @param {Place | null} place */
+/** Of any model's selected layer. @param {Parcel} parcel @param {Selection[]} selections @param {Query} place */
 export const isOnAGrid = ({ models }, selections, place) =>
   models.some((weights, at) => {
     const layer = weights.selected(selections[at]);
@@ -62,7 +65,7 @@ export function gridsAgree(first, second) {
   return first.weights.parcel.agree(ours, theirs);
 }
 
-/** @param {Weights} weights @param {Selection} selection @param {Place | null} place @returns {Found} */
+/** @param {Weights} weights @param {Selection} selection @param {Query} place @returns {Found} */
 function foundIn(weights, selection, place) {
   const layer = weights.selected(selection);
   const follows = place && layer instanceof Layer && layer.hasMatrix(selection.head, selection.weighted);
@@ -70,7 +73,7 @@ function foundIn(weights, selection, place) {
   // Where only one head's matrix is here, the thumbnails stay with the selection's query.
   const maps = weights.columns.map((one) => one.maps(weights.side.complete ? asked : selection));
   const map = layer.maps(asked)[selection.head ?? layer.heads];
-  return { weights, selection, layer, query: asked.query, map, maps, between: null };
+  return { weights, selection, sight: weights.sight(selection), layer, query: asked.query, map, maps, between: null };
 }
 
 /** @param {Found} first @param {Found} second @returns {Found} */

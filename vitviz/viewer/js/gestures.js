@@ -14,7 +14,7 @@ import { NO_POINTER } from "./frame.js";
 
 const LEAST_DRAG = 8; // CSS pixels
 
-/** @param {HTMLElement} stage @param {number[]} size  Of the picture. @param {Gestures} gestures */
+/** @param {HTMLElement} stage @param {() => number[]} size  Of the picture. @param {Gestures} gestures */
 export function followGestures(stage, size, gestures) {
   /** @type {PointerEvent | null} */
   let pressed = null;
@@ -24,7 +24,7 @@ export function followGestures(stage, size, gestures) {
   function placeOf({ clientX, clientY }) {
     const { left, top, width, height } = stage.getBoundingClientRect();
     const shares = [(clientX - left) / width, (clientY - top) / height];
-    const [x, y] = shares.map((share, axis) => +(size[axis] * Math.min(1, Math.max(0, share))).toPrecision(4));
+    const [x, y] = shares.map((share, axis) => +(size()[axis] * Math.min(1, Math.max(0, share))).toPrecision(4));
     return { x, y };
   }
 

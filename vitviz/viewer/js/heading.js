@@ -1,13 +1,13 @@
 // The words around a pane's thumbnails: the selected head, its star, and the highest heads of a ranking.
 
 import { Layer, selecting } from "./weights.js";
-import { headName, same } from "./words.js";
+import { headName, same, slicesName } from "./words.js";
 import { zoomOf } from "./zoom.js";
 
 /** @import {Found, Frame} from "./frame.js" */
 /** @import {Part} from "./markup.js" */
 /** @import {Ranking} from "./ranking.js" */
-/** @import {Select} from "./types.js" */
+/** @import {Select, Side} from "./types.js" */
 /** @import {AnyLayer} from "./weights.js" */
 
 const MOST_STARRED = 64;
@@ -15,7 +15,7 @@ const MOST_RANKED = 5;
 
 /** @param {Part} part @param {Frame} frame @param {Ranking} ranking @param {Select} select */
 export function showHeading(part, frame, ranking, select) {
-  const { weights, selection, between } = frame;
+  const { weights, selection, sight, between } = frame;
   const [title, grids, stats] = between ? differenceWords(between, ranking) : headWords(frame);
   const model = between ? `${between[0].weights.name} − ${between[1].weights.name}` : weights.name;
   part(".star").hidden = between !== null;
@@ -36,6 +36,9 @@ export function showHeading(part, frame, ranking, select) {
 
   const notes = [];
   if (weights.layers.some((one) => zoomOf(one) < 1)) notes.push("* Zoomed to the query's window.");
+  if (weights.layers.some((one) => sight.isAlong(one))) {
+    notes.push(`Striped: a layer across ${slicesName(weights.side)}, the first at the left.`);
+  }
   const hasSinks = display.clip && direction === "from" && weights.layers.some(({ sent }) => sent.sinks.length);
   if (hasSinks) notes.push("Grey: sinks above the scale.");
   if (ranking.isShown) notes.push(`Green bar: ${ranking.measure.name.toLowerCase()}.`);
@@ -64,17 +67,29 @@ function headWords({ weights, layer, selection: { head } }) {
   }
   const { queries, keys, sent } = layer;
   const grids = queries.name === keys.name ? keys.name : `${queries.name} onto ${keys.name}`;
-  const [distance, entropy, extra] = sent.stats[head ?? layer.heads];
+  const stats = sent.stats[head ?? layer.heads];
+  const [, entropy, extra] = stats;
   const off = weights.layers.flatMap((one) => one.sent.off).length;
-  const facts = [`Distance ${distance.toFixed(1)} px`, `entropy ${entropy.toFixed(2)} nats`];
+  const facts = [distanceWords(stats, weights.side), `entropy ${entropy.toFixed(2)} nats`];
   if (sent.keys.extras.length) facts.push(`${(100 * extra).toFixed(0)}% on extra tokens`);
   else if (extra) facts.push(`${(100 * extra).toFixed(0)}% on padding`);
   if (off) facts.push(`${off} switched off`);
   return [
     headName(layer, head) + (head !== null && sent.off.includes(head) ? " (off)" : ""),
-    sent.windows > 1 ? `${grids}, in windows` : grids,
+    sent.windows > 1
+      ? `${grids}, ${layer.isAcrossSlices ? `across ${slicesName(weights.side)}` : "in windows"}`
+      : grids,
     facts.join(" · "),
   ];
+}
+
+/** @param {number[]} stats @param {Side} side */
+function distanceWords(stats, side) {
+  const [distance, , , first, second] = stats.map((value) => value.toFixed(1));
+  if (side.isSpectrogram) return `Distance ${second} steps in time and ${first} bins in frequency`;
+  return side.stack
+    ? `Distance ${distance} px within and ${first} across ${slicesName(side)}`
+    : `Distance ${distance} px`;
 }
 
 /** @param {[Found, Found]} between @param {Ranking} ranking */

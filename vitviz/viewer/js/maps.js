@@ -1,5 +1,6 @@
 // A head's map, and the sums and differences of maps.
 
+/** @import {ShownMap} from "./sights.js" */
 /** @import {Tokens} from "./tokens.js" */
 /** @import {Box} from "./types.js" */
 /** @typedef {{values: Float32Array, on: Tokens, sinks: number[], max: number, maxWithoutSinks: number}} HeadMap */
@@ -32,7 +33,10 @@ export function differenceOf(first, second) {
   return headMap(values, first.on, [...first.sinks, ...second.sinks]);
 }
 
-/** The share of a map inside a box. A cell counts by how much of it is inside. @param {HeadMap} map @param {Box} box */
+/**
+ * The share of a map inside a box. A cell counts by how much of it is inside.
+ * @param {ShownMap} map @param {Box} box
+ */
 export function shareInside({ values, on }, box) {
   const [across, down] = on.covered(box);
   let inside = 0;

@@ -16,6 +16,7 @@ export const VIEWER_MARKUP = `
   <label class="toggle linked"><input type="checkbox">same head in both</label>
   <select class="order last" aria-label="Sort heads">
     <option value="number">Heads by number</option><option value="distance">Heads by distance</option>
+    <option value="slice_distance"></option>
     <option value="entropy">Heads by entropy</option><option value="region">Heads by a region</option>
     <option value="change">Heads by change</option>
   </select>
@@ -50,8 +51,17 @@ Entropy: how spread out it is. Extra tokens: those that are not patches, such as
 <div class="picture">
   <div class="frame"><div class="window">
     <div class="stage"><img draggable="false"><canvas class="map"></canvas></div><div class="tip" hidden></div>
+    <div class="sides" hidden><span></span><span></span><span></span><span></span></div>
     <div class="invitation">Point anywhere to see what that patch attends to</div>
   </div></div>
+  <div class="slider" hidden>
+    <div class="line"><select class="cut" aria-label="Cut"></select>
+      <span class="slice-name" title="Counting from 0"></span>
+      <span class="plane faint" title="The patches that it lies in, as (slice, row, column)"></span>
+      <span class="shares-name faint last"></span></div>
+    <input type="range" title="The wheel over the picture steps too, as do the comma and the full stop">
+    <canvas class="shares"></canvas>
+  </div>
   <div class="colour-key"><canvas class="bar" width="256" height="1"></canvas><div class="ticks faint"></div>
     <div class="scale-name faint"></div></div>
   <div class="notice" role="status"></div>

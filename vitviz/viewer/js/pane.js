@@ -5,6 +5,7 @@ import { showHeading } from "./heading.js";
 import { drawLegend } from "./legend.js";
 import { PANE_MARKUP } from "./markup.js";
 import { rankingOf } from "./ranking.js";
+import { Slider } from "./slider.js";
 import { Stage } from "./stage.js";
 import { Thumbnails } from "./thumbnails.js";
 import { selecting } from "./weights.js";
@@ -12,6 +13,8 @@ import { selecting } from "./weights.js";
 /** @import {Frame} from "./frame.js" */
 /** @import {Part} from "./markup.js" */
 /** @import {Select} from "./types.js" */
+
+const WIDE = 3.5; // times its height, from which a picture would be a sliver beside its heads
 
 export class Pane {
   /** @param {Element} parent @param {Frame} frame @param {Select} select */
@@ -22,7 +25,8 @@ export class Pane {
     /** Without the pointer. */
     this.resting = frame;
     this.ranking = rankingOf(frame);
-    this.stage = new Stage(this.part, frame.weights);
+    this.stage = new Stage(this.part, frame.weights.parcel);
+    this.slider = frame.weights.cuts.length ? new Slider(this.part, frame, select) : null;
     this.thumbnails = new Thumbnails(this.part, select);
   }
 
@@ -33,15 +37,20 @@ export class Pane {
   show(frame) {
     this.resting = frame;
     this.ranking = rankingOf(frame);
+    const [width, height] = frame.sight.scene.size;
+    this.root.classList.toggle("wide", !this.slider && width > WIDE * height);
     this.part(".heads").hidden = !frame.maps.length;
+    this.stage.show(frame);
+    this.slider?.show(frame);
     showHeading(this.part, frame, this.ranking, this.select);
     plotDepth(this.part, frame, this.ranking, this.select);
   }
 
-  /** @param {Frame} frame */
-  paint(frame) {
-    if (frame.maps.length) this.thumbnails.draw(frame, this.ranking);
+  /** @param {Frame} frame @param {boolean} withThumbnails */
+  paint(frame, withThumbnails) {
+    if (withThumbnails && frame.maps.length) this.thumbnails.draw(frame, this.ranking);
     this.stage.draw(frame);
+    this.slider?.draw(frame);
   }
 
   /** @param {Frame} frame @param {boolean} hasServer */

@@ -4,6 +4,7 @@ import { shareInside } from "./maps.js";
 import { Layer } from "./weights.js";
 
 /** @import {Frame} from "./frame.js" */
+/** @import {Header} from "./types.js" */
 /** @import {AnyLayer} from "./weights.js" */
 /**
  * @typedef {object} Measure
@@ -25,6 +26,12 @@ const MEASURES = {
     written: (distance) => `${distance.toFixed(0)} px`,
     of: (_, layer) => (layer instanceof Layer ? layer.sent.stats.map(([distance]) => distance) : null),
   },
+  slice_distance: {
+    name: "Mean distance across frames or slices",
+    best: "Furthest",
+    written: (distance) => distance.toFixed(1),
+    of: (_, layer) => (layer instanceof Layer ? layer.sent.stats.map(([, , , across]) => across) : null),
+  },
   entropy: {
     name: "Entropy (nats)",
     best: "Widest",
@@ -35,8 +42,10 @@ const MEASURES = {
     name: "Share of the map inside the region",
     best: "Most inside",
     written: percent,
-    of: ({ selection: { region }, maps }, _, column) =>
-      region && maps[column][0] ? maps[column].map((map) => (map ? shareInside(map, region) : 0)) : null,
+    of: ({ selection: { region }, sight, maps }, _, column) =>
+      region && maps[column][0]
+        ? maps[column].map((map) => (map ? shareInside(sight.throughout(map), region) : 0))
+        : null,
   },
   change: {
     name: "Share of the attention that moved",
@@ -46,9 +55,13 @@ const MEASURES = {
   },
 };
 
-/** The order that can be shown: a change needs two models whose heads correspond. @param {Frame} frame */
+/** A change needs two models whose heads correspond. @param {string} order @param {Header} header */
+export const canOrderBy = (order, { pair, sides }) =>
+  Boolean({ change: pair?.changes ?? false, slice_distance: sides[0].stack ?? false }[order] ?? true);
+
+/** The order that can be shown. @param {Frame} frame */
 export const orderOf = ({ weights, selection: { order } }) =>
-  order === "change" && !weights.parcel.header.pair?.changes ? "number" : order;
+  canOrderBy(order, weights.parcel.header) ? order : "number";
 
 /** A region belongs to one picture, and the order to all. @param {Frame} frame */
 export const awaitsRegion = ({ selection }) => selection.order === "region" && !selection.region;

@@ -37,7 +37,7 @@ export class SimilarPane {
     this.part(".bar")
       .getContext("2d")
       .putImageData(painted(ramp, ramp.length, parcel.colours(header.display, false)), 0, 0);
-    followGestures(this.part(".stage"), sent.scene.size, {
+    followGestures(this.part(".stage"), () => sent.scene.size, {
       point: ({ place }) => {
         viewer.pointer = place && { picture: number, place };
         viewer.redraw();

@@ -11,9 +11,9 @@ import { crossChoice, short } from "./words.js";
 /** @import {HeadMap} from "./maps.js" */
 /** @import {Part} from "./markup.js" */
 /** @import {Parcel} from "./parcel.js" */
+/** @import {ShownMap} from "./sights.js" */
 /** @import {Tokens} from "./tokens.js" */
 /** @import {Box, Display, Scene} from "./types.js" */
-/** @import {Weights} from "./weights.js" */
 /** @typedef {ReturnType<typeof surface>} Surface */
 
 const SMOOTH_SIDE = 128; // pixels, from which the canvas enlarges a map by itself
@@ -26,12 +26,13 @@ const MOST_ENLARGED = 4; // the photo has only so many pixels, and the canvas sp
 export const sinksBeyond = ({ values, sinks }, { top }) => sinks.filter((patch) => Math.abs(values[patch]) > top);
 
 /**
- * All of the picture; but two models have little room, and get just the part that either saw.
- * @param {Parcel} parcel @returns {Box}
+ * All of the picture; but two models on a photo have little room, and get just the part that either saw.
+ * @param {Frame} frame @returns {Box}
  */
-export function shownPart({ header: { sides } }) {
-  const { size } = sides[0].scene;
-  if (sides.length === 1) return [0, 0, ...size];
+function shownPart({ weights, sight }) {
+  const { sides } = weights.parcel.header;
+  const { size } = sight.scene;
+  if (sides.length === 1 || weights.side.stack) return [0, 0, ...size];
   const [[left, right], [top, bottom]] = size.map((whole, axis) => {
     const start = Math.max(0, Math.min(...sides.map(({ scene }) => scene.seen[axis])));
     const end = Math.min(whole, Math.max(...sides.map(({ scene }) => scene.seen[axis + 2])));
@@ -43,41 +44,54 @@ export function shownPart({ header: { sides } }) {
 }
 
 export class Stage {
-  /** @param {Part} part @param {Weights} weights */
-  constructor(part, { parcel, side }) {
+  /** @param {Part} part @param {Parcel} parcel */
+  constructor(part, parcel) {
     this.part = part;
     this.scratch = new OffscreenCanvas(1, 1);
-    const photo = new Blob([parcel.array(side.photo)], { type: "image/jpeg" });
-    Object.assign(part("img"), { src: URL.createObjectURL(photo), alt: parcel.header.picture });
-    const [left, top, right, bottom] = shownPart(parcel);
-    const [across, down, [width, height]] = [right - left, bottom - top, side.scene.size];
+    /** @type {Map<string, string>} The address of each photo shown so far, by its cut and slice. */
+    this.addresses = new Map();
+    part("img").alt = parcel.header.picture;
+  }
+
+  /** @param {Frame} frame */
+  show(frame) {
+    const { part, addresses } = this;
+    const { photo, name, scene } = frame.sight;
+    if (!addresses.has(name)) {
+      const jpeg = new Blob([frame.weights.parcel.array(photo)], { type: "image/jpeg" });
+      addresses.set(name, URL.createObjectURL(jpeg));
+    }
+    if (part("img").src !== addresses.get(name)) part("img").src = addresses.get(name);
+    const [left, top, right, bottom] = shownPart(frame);
+    const [across, down, [width, height]] = [right - left, bottom - top, scene.size];
     const beyond = [top / down, (width - right) / across, (height - bottom) / down, left / across];
     part(".stage").style.inset = beyond.map((share) => `${-100 * share}%`).join(" ");
     part(".frame").style.setProperty("--shape", across / down);
   }
 
   end() {
-    URL.revokeObjectURL(this.part("img").src);
+    for (const address of this.addresses.values()) URL.revokeObjectURL(address);
   }
 
   /** @param {Frame} frame */
   draw(frame) {
-    const { weights, selection, layer, query, map, pointer } = frame;
-    const { scene } = weights.side;
+    const { weights, selection, sight, layer, query, map, pointer } = frame;
+    const { scene } = sight;
     const canvas = surface(this.part(".map"));
     const { context } = canvas;
     context.save();
     clipToSeen(canvas, scene);
-    if (map) drawMap(canvas, this.scratch, map, weights.parcel, selection.display, frame.scale);
+    if (map) drawMap(canvas, this.scratch, sight.map(map), weights.parcel, selection.display, frame.scale);
     if (map && selection.display.outline && !frame.between) {
-      outline(canvas, map.on, massMask(map.values, weights.parcel.constants.mass));
+      outline(canvas, sight.flat(map.on), sight.values(massMask(map.values, weights.parcel.constants.mass), map.on));
     }
     if (layer instanceof Layer && (map || !frame.between)) {
       const inSight = selection.direction === "from" && !frame.between && layer.windowOf(query);
-      if (inSight) outline(canvas, layer.keys, inSight);
+      if (inSight) outline(canvas, sight.flat(layer.keys), sight.values(inSight, layer.keys));
       const [among] = layer.ends(selection.direction);
-      const cell = among.cellOf(query);
-      const { left, top, across, down } = cellsOn(canvas, among);
+      const { cell, isElsewhere } = sight.marked(query, among);
+      const { left, top, across, down } = cellsOn(canvas, sight.flat(among));
+      if (isElsewhere) context.setLineDash([3, 3]);
       Object.assign(context, { strokeStyle: QUERY_COLOUR, lineWidth: 2 });
       if (cell) context.strokeRect(left + cell[1] * across, top + cell[0] * down, across, down);
     }
@@ -90,22 +104,24 @@ export class Stage {
   }
 
   /** @param {Frame} frame */
-  showTip({ weights, pointer, map }) {
+  showTip(frame) {
+    const { sight, pointer, map } = frame;
     const tip = this.part(".tip");
     const pointed = pointer.brushed ? null : pointer.place;
-    const cell = map?.on.cellOf(pointed);
+    const query = sight.queryAt(pointed);
+    const cell = map?.on.cellOf(query);
     tip.hidden = !cell;
     if (!map || !pointed || !cell) return;
-    const [left, top, right, bottom] = shownPart(weights.parcel);
+    const [left, top, right, bottom] = shownPart(frame);
     const [x, y] = [(pointed.x - left) / (right - left), (pointed.y - top) / (bottom - top)];
     const translate = `${x > 0.6 ? "calc(-100% - 14px)" : "14px"} ${y > 0.85 ? "-34px" : "16px"}`;
     Object.assign(tip.style, { left: `${100 * x}%`, top: `${100 * y}%`, translate });
-    tip.textContent = `(${cell.join(", ")}) ${short(map.values[map.on.indexOf(pointed)], 3)}`;
+    tip.textContent = `(${cell.join(", ")}) ${short(map.values[map.on.indexOf(query)], 3)}`;
   }
 }
 
 /**
- * @param {Surface} canvas @param {OffscreenCanvas} scratch @param {Pick<HeadMap, "values" | "on" | "sinks">} map
+ * @param {Surface} canvas @param {OffscreenCanvas} scratch @param {ShownMap} map
  * @param {Parcel} parcel @param {Display} display @param {Scale} scale
  */
 export function drawMap(canvas, scratch, map, parcel, display, scale) {
@@ -158,7 +174,10 @@ export function cellsOn({ width, height }, { rows, cols, sent }) {
   };
 }
 
-/** The edges between a mask and the rest. @param {Surface} canvas @param {Tokens} tokens @param {Uint8Array} mask */
+/**
+ * The edges between a mask and the rest.
+ * @param {Surface} canvas @param {Tokens} tokens @param {ArrayLike<number>} mask
+ */
 function outline(canvas, tokens, mask) {
   const { rows, cols } = tokens;
   const { left, top, across, down } = cellsOn(canvas, tokens);

@@ -8,10 +8,12 @@ import { selecting } from "./weights.js";
 import { headName } from "./words.js";
 import { cropOf } from "./zoom.js";
 
+/** @import {Scale} from "./colours.js" */
 /** @import {Frame} from "./frame.js" */
 /** @import {Part} from "./markup.js" */
 /** @import {Ranking} from "./ranking.js" */
-/** @import {Head, Select} from "./types.js" */
+/** @import {ShownMap} from "./sights.js" */
+/** @import {Display, Head, Select} from "./types.js" */
 /** @import {AnyLayer, Weights} from "./weights.js" */
 /** @typedef {{layer: AnyLayer, head: Head, x: number, y: number}} Tile  At its centre. */
 /** @typedef {ReturnType<typeof arranged>} Layout */
@@ -41,14 +43,17 @@ export class Thumbnails {
 
   /** @param {Frame} frame @param {Ranking} ranking */
   draw(frame, ranking) {
-    const { weights, maps } = frame;
-    const layout = (this.layout = arranged(weights, ranking, this.part(".thumbs")));
+    const { weights, sight } = frame;
+    const layout = (this.layout = arranged(frame, ranking, this.part(".thumbs")));
+    const maps = weights.columns.map((layer, column) =>
+      frame.maps[column].map((map) => map && sight.thumbnail(map, layer)),
+    );
     const crops = weights.columns.map((layer, column) => {
       const mean = maps[column][layer.heads];
       return mean && cropOf(layer, mean);
     });
     const { context } = surface(this.canvas);
-    this.#drawMaps(context, layout, crops, frame);
+    this.#drawMaps(context, layout, crops, maps, frame);
     const { color, fontFamily } = getComputedStyle(this.canvas);
     Object.assign(context, { font: `11px ${fontFamily}`, fillStyle: color, textBaseline: "middle" });
     drawLabels(context, layout, crops, weights, ranking);
@@ -65,12 +70,20 @@ export class Thumbnails {
 
   /**
    * All maps are painted on one strip first, since each hand-over of pixels to a canvas is slow.
-   * @param {CanvasRenderingContext2D} context @param {Layout} layout @param {Crops} crops @param {Frame} frame
+   * @param {CanvasRenderingContext2D} context @param {Layout} layout @param {Crops} crops
+   * @param {(ShownMap | null)[][]} maps  The part of each that is shown. Its scale is that of the whole.
+   * @param {Frame} frame
    */
-  #drawMaps(context, { tiles, across, down }, crops, frame) {
-    const { weights, selection, maps, scaleOf } = frame;
+  #drawMaps(context, { tiles, across, down }, crops, maps, frame) {
+    const { weights, selection, scaleOf } = frame;
     const every = tiles.flatMap((own, column) =>
-      own.map((tile, at) => ({ tile, map: maps[column][at], crop: crops[column], start: 0 })),
+      own.map((tile, at) => ({
+        tile,
+        map: maps[column][at],
+        whole: frame.maps[column][at],
+        crop: crops[column],
+        start: 0,
+      })),
     );
     const width = Math.max(1, ...every.map(({ map }) => map?.on.cols ?? 0));
     const height = every.reduce((sum, { map }) => sum + (map?.on.rows ?? 0), 1);
@@ -80,18 +93,10 @@ export class Thumbnails {
     let filled = 0;
     for (const one of every) {
       if (!one.map) continue;
-      const { values, on } = one.map;
-      const scale = scaleOf(one.map, one.tile.layer);
-      const shares = fractions(values, scale);
-      for (let row = 0, patch = 0; row < on.rows; row++) {
-        const start = (filled + row) * width;
-        for (let col = 0; col < on.cols; col++) pixels[start + col] = colours[(255 * shares[patch++] + 0.5) | 0];
-      }
-      for (const patch of selection.display.clip ? sinksBeyond(one.map, scale) : []) {
-        pixels[(filled + Math.floor(patch / on.cols)) * width + (patch % on.cols)] = SINK_GREY;
-      }
+      const scale = scaleOf(one.whole, one.tile.layer);
+      paintSmall(pixels.subarray(filled * width), width, one.map, scale, colours, selection.display);
       one.start = filled;
-      filled += on.rows;
+      filled += one.map.on.rows;
     }
     const source = holding(this.scratch, strip);
     context.fillStyle = "#8883";
@@ -105,24 +110,41 @@ export class Thumbnails {
   }
 }
 
-/** A thumbnail's width over its height. @param {Weights["layers"]} layers */
-const tileShape = (layers) => Math.min(2, Math.max(0.5, layers[0].queries.aspect));
+/**
+ * A pixel for each cell, in the corner of a strip of that width.
+ * @param {Uint32Array} pixels @param {number} width @param {ShownMap} map @param {Scale} scale
+ * @param {Uint32Array} colours @param {Display} display
+ */
+export function paintSmall(pixels, width, map, scale, colours, { clip }) {
+  const { rows, cols } = map.on;
+  const shares = fractions(map.values, scale);
+  for (let row = 0, patch = 0; row < rows; row++) {
+    for (let col = 0; col < cols; col++) pixels[row * width + col] = colours[(255 * shares[patch++] + 0.5) | 0];
+  }
+  for (const patch of clip ? sinksBeyond(map, scale) : []) {
+    pixels[Math.floor(patch / cols) * width + (patch % cols)] = SINK_GREY;
+  }
+}
 
-/** The height of all of a model's thumbnails over their width. @param {Weights} weights */
-export function tallnessOf({ columns, layers }) {
-  const { lines, width } = lanesOf(columns);
-  return (lines + 1) / width / tileShape(layers);
+/** A thumbnail's width over its height. @param {Frame} frame */
+const tileShape = ({ weights, sight }) => Math.min(2, Math.max(0.5, sight.flat(weights.layers[0].queries).aspect));
+
+/** The height of all of a model's thumbnails over their width. @param {Frame} frame */
+export function tallnessOf(frame) {
+  const { lines, width } = lanesOf(frame.weights.columns);
+  return (lines + 1) / width / tileShape(frame);
 }
 
 /**
  * Where each thumbnail goes, in CSS pixels.
- * @param {Weights} weights @param {Ranking} ranking @param {HTMLElement} room
+ * @param {Frame} frame @param {Ranking} ranking @param {HTMLElement} room
  */
-function arranged({ columns, layers }, ranking, room) {
+function arranged(frame, ranking, room) {
+  const { columns, layers } = frame.weights;
   const lanes = lanesOf(columns);
   const hasStages = lanes.stages.length > 1 || layers.some((layer) => layer.sent.windows > 1);
   const top = hasStages ? 2 * LABEL_HEIGHT : LABEL_HEIGHT;
-  const shape = tileShape(layers);
+  const shape = tileShape(frame);
   const lane = (room.clientWidth - LABEL_WIDTH) / lanes.width;
   const gap = lane > 28 ? 3 : 1;
   const lines = lanes.lines + 1;

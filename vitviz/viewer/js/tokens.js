@@ -1,18 +1,22 @@
 // A layer's queries or keys: where its patches lie, and which of them a query means.
 
-/** @import {Box, Cell, Place, Query, Scene, SentTokens} from "./types.js" */
+/** @import {Box, Place, Query, Scene, SentTokens, Voxel} from "./types.js" */
 
-/** @param {Query} query @returns {query is Place} */
+/** @param {Query} query @returns {query is Place | Voxel} */
 export const isPatch = (query) => query !== null && typeof query === "object";
 
+/** Of a cell, in the input's pixels. @param {SentTokens} grid @param {number} axis @param {number} cell */
+export const middleOf = ({ origin, pitch }, axis, cell) => origin[axis] + (cell + 0.5) * pitch[axis];
+
 export class Tokens {
-  /** @param {SentTokens} sent @param {Scene} scene */
-  constructor(sent, scene) {
+  /** @param {SentTokens} sent @param {Scene} scene @param {SentTokens} finest  On which a voxel counts. */
+  constructor(sent, scene, finest = sent) {
     this.sent = sent;
     this.scene = scene;
-    this.rows = sent.shape[0];
-    this.cols = sent.shape[1];
-    this.patches = this.rows * this.cols;
+    this.finest = finest;
+    this.rows = sent.shape[sent.shape.length - 2];
+    this.cols = sent.shape[sent.shape.length - 1];
+    this.patches = sent.shape.reduce((product, cells) => product * cells);
     this.name = sent.name;
     const [left, top, right, bottom] = sent.box;
     const [width, height] = scene.size;
@@ -27,16 +31,23 @@ export class Tokens {
 
   /**
    * In the very steps of Trace.cell_of, so that a place on an edge is in the same cell here and in an export.
-   * @param {Query} query @returns {Cell | null}
+   * @param {Query} query @returns {number[] | null}
    */
   cellOf(query) {
     if (!isPatch(query)) return null;
+    if (Array.isArray(query)) return query.map((at, axis) => this.along(axis, middleOf(this.finest, axis, at)));
     const [left, top, right, bottom] = this.scene.seen;
     const [height, width] = this.scene.filled;
     const inInput = [(query.y - top) / ((bottom - top) / height), (query.x - left) / ((right - left) / width)];
     const [row, col] = inInput.map((at, axis) => Math.floor((at - this.sent.origin[axis]) / this.sent.pitch[axis]));
     const isOnGrid = row >= 0 && row < this.rows && col >= 0 && col < this.cols;
     return isOnGrid && query.x < right && query.y < bottom ? [row, col] : null;
+  }
+
+  /** The cell that holds a place in the input, or the nearest. @param {number} axis @param {number} at */
+  along(axis, at) {
+    const { origin, pitch, shape } = this.sent;
+    return Math.max(0, Math.min(shape[axis] - 1, Math.floor((at - origin[axis]) / pitch[axis])));
   }
 
   /** How much of each column, and of each row, lies inside a box of the picture. @param {Box} box */
@@ -56,6 +67,6 @@ export class Tokens {
       return extra < 0 ? -1 : this.patches + extra;
     }
     const cell = this.cellOf(query);
-    return cell ? cell[0] * this.cols + cell[1] : -1;
+    return cell ? cell.reduce((index, at, axis) => index * this.sent.shape[axis] + at) : -1;
   }
 }

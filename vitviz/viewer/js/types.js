@@ -3,7 +3,8 @@
 /**
  * @typedef {{x: number, y: number}} Place  In the picture's pixels.
  * @typedef {[number, number]} Cell  Row and column.
- * @typedef {null | string | Place} Query  The readout, an extra token, or the patch at a place.
+ * @typedef {number[]} Voxel  Slice, row and column on the finest grid of a clip or a volume.
+ * @typedef {null | string | Place | Voxel} Query  The readout, an extra token, or the patch at a place.
  * @typedef {number | null} Head  Null is the layer's mean.
  * @typedef {[number, number, number, number]} Box  Left, top, right, bottom.
  * @typedef {[number, number]} Span  Where an array starts and ends in the body.
@@ -13,14 +14,18 @@
  * @typedef {{query: Query, direction: string, weighted: boolean}} Row
  * @typedef {Row & {wants_readout: boolean, display: Display, order: string, region: Box | null, linked: boolean,
  *            layer: number, head: Head, cross: boolean, cross_query: number | null,
- *            starred: [number, Head][], similar: boolean, after: number | null}} Selection
+ *            starred: [number, Head][], similar: boolean, after: number | null,
+ *            cut: string | null, slice: number | null}} Selection
  * @typedef {(change: Partial<Selection>) => void} Select
  *
- * @typedef {{size: [number, number], seen: Box, filled: [number, number]}} Scene  As in core/grid.py.
- * @typedef {{name: string, place: string, shape: Cell, pitch: number[], origin: number[], box: Box,
+ * @typedef {{size: [number, number], seen: Box, filled: number[]}} Scene  As in core/grid.py.
+ * @typedef {{name: string, place: string, shape: number[], pitch: number[], origin: number[], box: Box,
  *            extras: string[]}} SentTokens
  *   Its name is that of the whole grid, blank cells and all. Its box is in fractions of the picture.
  * @typedef {{norms: Span, totals: Span}} ValueFactors  [head, key slot] and [head, query slot], as in sent.py.
+ * @typedef {{name: string, through: number, axes: number[], flips: boolean[], extent: number[], sides: string,
+ *            numbers: number[], photos: Span[]}} SentCut  As in core/cuts.py, with each of the input's slices.
+ * @typedef {{isClip: boolean, finest: SentTokens, cuts: SentCut[]}} Stack
  * @typedef {{query: number, name: string, sure: boolean, box: Box | null}} CrossChoice
  */
 
@@ -36,7 +41,7 @@
  * @property {(Span | null)[]} rows  [head, patch], for each of the side's rows.
  * @property {(Span | null)[]} matrices  [window, query slot, key slot], for each head.
  * @property {ValueFactors | null} values
- * @property {number[][]} stats  Distance, entropy and share on extra tokens, for each head.
+ * @property {number[][]} stats  Distance, entropy, share on extra tokens, and those of `own_axes`, for each head.
  * @property {number} uniform
  * @property {number[]} sinks
  * @property {number[]} off
@@ -57,8 +62,10 @@
  * @property {string} model
  * @property {string} readout
  * @property {Scene} scene
- * @property {Span} photo
- * @property {Place} centre
+ * @property {Span | null} photo
+ * @property {Stack | null} stack  In place of the photo.
+ * @property {boolean} isSpectrogram
+ * @property {Place | Voxel} centre
  * @property {Selection} selection
  * @property {Partial<Selection>} madeFor  What else would have been sent for another selection.
  * @property {boolean} complete  Whether every head's matrix was sent.

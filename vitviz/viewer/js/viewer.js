@@ -22,6 +22,8 @@ import { same } from "./words.js";
 const REPORT_DELAY = 120; // ms: a held arrow key is one report
 /** @type {Record<string, number[]>} */
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+/** @type {Record<string, number>} As in a video player. The arrow keys step too, while the slider has the focus. */
+const SLICE_KEYS = { ",": -1, ".": 1 };
 
 /** Of one picture and its models. */
 class Viewer {
@@ -30,17 +32,18 @@ class Viewer {
     this.root = Object.assign(document.createElement("div"), { className: "viewer", innerHTML: VIEWER_MARKUP });
     parent.append(this.root);
     this.parcel = parcel;
-    this.choices = new Choices(parcel.header);
+    this.choices = new Choices(parcel);
     this.pointer = NO_POINTER;
     /** @type {Send | undefined} Absent where there is no server. */
     this.send = undefined;
     this.request = this.timer = this.lastUsed = 0;
     this.wantsToSave = false;
+    /** Whether more than the pointer has changed since the last frame. */
+    this.isStale = true;
     this.panes = framesOf(parcel, this.choices.selections, NO_POINTER).map(
       (frame, at) => new Pane(this.part(".panes"), frame, (change) => this.select(at, change)),
     );
-    const tallness = Math.max(...parcel.models.map(tallnessOf));
-    this.root.style.cssText = `--tallness: ${tallness}; --panes: ${this.panes.length}`;
+    this.root.style.cssText = `--panes: ${this.panes.length}`;
     this.root.style.setProperty("--dimmed", `${parcel.constants.dimmed}`);
     this.root.dataset.panes = `${this.panes.length}`;
     const [start, beside] = this.choices.selections;
@@ -96,7 +99,7 @@ class Viewer {
 
   listen() {
     this.panes.forEach((pane, at) =>
-      followGestures(pane.part(".stage"), this.parcel.header.sides[0].scene.size, {
+      followGestures(pane.part(".stage"), () => pane.resting.sight.scene.size, {
         point: (pointer) => this.point(pointer),
         click: (place, mayRelease) => {
           const change = this.choices.clicked(pane.resting, place, mayRelease);
@@ -125,7 +128,7 @@ class Viewer {
   point(pointer) {
     this.pointer = pointer;
     this.root.classList.remove("first-sight");
-    this.redraw();
+    this.#nextFrame();
   }
 
   /** @param {KeyboardEvent} event */
@@ -140,6 +143,11 @@ class Viewer {
       else this.select(this.lastUsed, { query: null });
       return;
     }
+    const { slider } = this.panes[this.lastUsed];
+    if (slider && SLICE_KEYS[event.key] && !target.matches("select")) {
+      event.preventDefault();
+      slider.step(SLICE_KEYS[event.key]);
+    }
     const step = ARROWS[event.key];
     if (!step || target.matches("[type=range]") || (target.matches("select") && step[1])) return;
     event.preventDefault();
@@ -151,6 +159,7 @@ class Viewer {
     const frames = framesOf(this.parcel, this.choices.selections, NO_POINTER);
     const { opacity, grey } = frames[0].selection.display;
     this.root.style.setProperty("--opacity", `${opacity}`);
+    this.root.style.setProperty("--tallness", `${Math.max(...frames.map(tallnessOf))}`);
     this.root.classList.toggle("grey", grey);
     showControls(this.part, frames[this.lastUsed], (change) => this.select(this.lastUsed, change));
     this.part(".pair-advice").textContent = frames.length > 1 ? advice(frames[0]) : "";
@@ -159,12 +168,20 @@ class Viewer {
   }
 
   redraw() {
+    this.isStale = true;
+    this.#nextFrame();
+  }
+
+  #nextFrame() {
     this.request ||= requestAnimationFrame(() => {
       this.request = 0;
       if (!this.root.isConnected) return;
       const frames = framesOf(this.parcel, this.choices.selections, this.pointer);
+      // Thumbnails follow the pointer only where every head's matrix is here.
+      const withThumbnails = this.isStale || this.parcel.header.sides.some((side) => side.complete);
+      this.isStale = false;
       // Painting reads the layout, and would have it worked out again after each change of text.
-      this.panes.forEach((pane, at) => pane.paint(frames[at]));
+      this.panes.forEach((pane, at) => pane.paint(frames[at], withThumbnails));
       this.panes.forEach((pane, at) => pane.write(frames[at], this.send !== undefined));
     });
   }

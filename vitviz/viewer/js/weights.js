@@ -1,6 +1,7 @@
 // One model's weights on the picture, and one query's maps out of them.
 
 import { headMap, withMean } from "./maps.js";
+import { Cut, WholePhoto } from "./sights.js";
 import { Tokens } from "./tokens.js";
 import { same } from "./words.js";
 
@@ -9,8 +10,9 @@ import { same } from "./words.js";
 /** @import {Head, Query, Row, Selection, SentCrossLayer, SentLayer, Side, Span} from "./types.js" */
 /**
  * @typedef {Layer | CrossLayer} AnyLayer
- * @typedef {{patch: number, from: number, to: number, at: number}} Link
- *   A patch of a map; the slots of its weight's query and key, counted through all windows; its place in a matrix.
+ * @typedef {{patch: number, from: number, to: number, at: number, share: number}} Link
+ *   A patch of a map; the slots of its weight's query and key, counted through all windows; its place in a matrix;
+ *   and how much of that weight counts.
  */
 
 export class Weights {
@@ -23,6 +25,14 @@ export class Weights {
     this.crossLayers = side.crossLayers.map((sent, number) => new CrossLayer(this, sent, number));
     /** @type {AnyLayer[]} From left to right, as the thumbnails have them. */
     this.columns = [...this.layers, ...this.crossLayers];
+    const { stack, scene } = side;
+    this.cuts = stack?.cuts.map((sent) => new Cut(sent, new Tokens(stack.finest, scene))) ?? [];
+  }
+
+  /** @param {Selection} selection */
+  sight({ cut, slice, query }) {
+    const chosen = this.cuts.find(({ sent }) => sent.name === cut) ?? this.cuts[0];
+    return chosen ? chosen.at(slice, query) : new WholePhoto(this.side);
   }
 
   /** @param {Selection} selection @returns {AnyLayer} */
@@ -41,13 +51,17 @@ export class Layer {
     this.number = number;
     this.heads = sent.heads;
     this.name = `Layer ${number}`;
-    this.queries = new Tokens(sent.queries, side.scene);
-    this.keys = new Tokens(sent.keys, side.scene);
+    this.queries = new Tokens(sent.queries, side.scene, side.stack?.finest);
+    this.keys = new Tokens(sent.keys, side.scene, side.stack?.finest);
     this.stage = side.crossLayers.length ? `Encoder, ${this.queries.name}` : this.queries.name;
     this.querySlots = parcel.array(sent.querySlots);
     this.keySlots = parcel.array(sent.keySlots);
     this.queriesEach = this.querySlots.length / sent.windows;
     this.keysEach = this.keySlots.length / sent.windows;
+    /** Whether each window is one place of the frame, in every slice. */
+    this.isAcrossSlices = side.stack !== null && sent.windows === this.keys.rows * this.keys.cols;
+    /** @type {Map<Span, HeadMap[]>} Out of the rows that were sent, which the pointer does not change. */
+    this.kept = new Map();
   }
 
   /** The tokens among which a query is chosen, and those that its map shows. @param {string} direction */
@@ -74,7 +88,12 @@ export class Layer {
     const [among, on] = this.ends(direction);
     const sinks = direction === "from" ? this.sent.sinks : [];
     const rows = this.#sentRows(asked);
-    if (rows) return matrices.map((_, head) => headMap(this.parcel.row(rows, head, on.patches), on, sinks));
+    if (rows) {
+      const maps =
+        this.kept.get(rows) ?? matrices.map((_, head) => headMap(this.parcel.row(rows, head, on.patches), on, sinks));
+      this.kept.set(rows, maps);
+      return maps;
+    }
     const token = among.indexOf(query);
     if (token < 0) return matrices.map(() => null);
     const links = direction === "from" ? this.#linksFrom(token) : this.#linksTo(token);
@@ -89,7 +108,7 @@ export class Layer {
   /** 1 for each patch that the query may look at; null if it may look everywhere. @param {Query} query */
   windowOf(query) {
     const token = this.queries.indexOf(query);
-    if (token < 0 || (this.sent.windows === 1 && !this.sent.visible)) return null;
+    if (token < 0 || token >= this.queries.patches || (this.sent.windows === 1 && !this.sent.visible)) return null;
     const visible = this.sent.visible && this.parcel.array(this.sent.visible);
     const mask = new Uint8Array(this.keys.patches);
     for (const { patch, at } of this.#linksFrom(token)) if (!visible || visible[at]) mask[patch] = 1;
@@ -104,16 +123,18 @@ export class Layer {
     return this.sent.rows[at];
   }
 
-  /** To the patches that a token looks at. @param {number} token */
+  /** To the patches that a token looks at. An extra token has a copy in each window. @param {number} token */
   #linksFrom(token) {
-    const from = this.querySlots.indexOf(token);
-    const first = Math.floor(from / this.queriesEach) * this.keysEach;
+    const copies = slotsOf(token, this.querySlots);
     /** @type {Link[]} */
     const links = [];
-    for (let to = first; to < first + this.keysEach; to++) {
-      const patch = this.keySlots[to];
-      if (patch >= 0 && patch < this.keys.patches)
-        links.push({ patch, from, to, at: from * this.keysEach + to - first });
+    for (const from of copies) {
+      const first = Math.floor(from / this.queriesEach) * this.keysEach;
+      for (let to = first; to < first + this.keysEach; to++) {
+        const patch = this.keySlots[to];
+        const at = from * this.keysEach + to - first;
+        if (patch >= 0 && patch < this.keys.patches) links.push({ patch, from, to, at, share: 1 / copies.length });
+      }
     }
     return links;
   }
@@ -122,12 +143,12 @@ export class Layer {
   #linksTo(token) {
     /** @type {Link[]} */
     const links = [];
-    for (let to = this.keySlots.indexOf(token); to >= 0; to = this.keySlots.indexOf(token, to + 1)) {
+    for (const to of slotsOf(token, this.keySlots)) {
       const first = Math.floor(to / this.keysEach) * this.queriesEach;
       for (let from = first; from < first + this.queriesEach; from++) {
         const patch = this.querySlots[from];
         const at = from * this.keysEach + (to % this.keysEach);
-        if (patch >= 0 && patch < this.queries.patches) links.push({ patch, from, to, at });
+        if (patch >= 0 && patch < this.queries.patches) links.push({ patch, from, to, at, share: 1 });
       }
     }
     return links;
@@ -143,12 +164,19 @@ export class Layer {
     const norms = factors ? factors.norms[0] + head * this.keySlots.length : 0;
     const totals = factors ? factors.totals[0] + head * this.querySlots.length : 0;
     const values = new Float32Array(patches);
-    for (const { patch, from, to, at } of links) {
+    for (const { patch, from, to, at, share } of links) {
       const factor = factors ? valueOfHalf[numbers[norms + to]] / (valueOfHalf[numbers[totals + from]] || 1) : 1;
-      values[patch] += factor * valueOfHalf[numbers[start + at]];
+      values[patch] += share * factor * valueOfHalf[numbers[start + at]];
     }
     return values;
   }
+}
+
+/** @param {number} token @param {Int16Array} slots */
+function slotsOf(token, slots) {
+  const found = [];
+  for (let slot = slots.indexOf(token); slot >= 0; slot = slots.indexOf(token, slot + 1)) found.push(slot);
+  return found;
 }
 
 /** A decoder's queries, or a pooling head's, looking at the patches. */
@@ -160,7 +188,7 @@ export class CrossLayer {
     this.number = number;
     this.heads = sent.heads;
     this.name = side.crossLayers.length > 1 ? `${side.crossName} layer ${number}` : side.crossName;
-    this.keys = new Tokens(sent.keys, side.scene);
+    this.keys = new Tokens(sent.keys, side.scene, side.stack?.finest);
     this.stage = side.crossName;
   }
 

@@ -15,6 +15,13 @@ export function short(value, digits = 2) {
 /** @param {{name: string}} layer @param {Head} head */
 export const headName = (layer, head) => `${layer.name}, ${head === null ? "mean of heads" : `head ${head}`}`;
 
+/** Those along the model's first axis, which need not be the ones shown. @param {Side} side */
+export function slicesName({ stack }) {
+  if (stack?.isClip) return "frames";
+  const own = stack?.cuts.find(({ through, sides }) => through === 0 && sides);
+  return own ? `${own.name} slices` : "slices";
+}
+
 /** @param {Query} query @param {Tokens} among @param {Side} side */
 export function queryName(query, among, side) {
   if (query === null || typeof query === "string") return query ?? side.readout;

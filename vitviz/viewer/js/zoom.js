@@ -2,7 +2,7 @@
 
 import { Layer } from "./weights.js";
 
-/** @import {HeadMap} from "./maps.js" */
+/** @import {ShownMap} from "./sights.js" */
 /** @import {AnyLayer} from "./weights.js" */
 
 const SMALL_WINDOW = 1 / 3; // of its grid's shorter side
@@ -12,14 +12,14 @@ const SMALL_WINDOW = 1 / 3; // of its grid's shorter side
  * @param {AnyLayer} layer
  */
 export function zoomOf(layer) {
-  if (!(layer instanceof Layer) || layer.sent.windows === 1) return 1;
+  if (!(layer instanceof Layer) || layer.sent.windows === 1 || layer.side.stack) return 1;
   const share = Math.ceil(Math.sqrt(layer.keysEach)) / Math.min(layer.keys.rows, layer.keys.cols);
   return share < SMALL_WINDOW ? share : 1;
 }
 
 /**
  * The cells that a layer's thumbnails show.
- * @param {AnyLayer} layer @param {HeadMap} mean  Of its heads: it is 0 only outside the window.
+ * @param {AnyLayer} layer @param {ShownMap} mean  Of its heads: it is 0 only outside the window.
  */
 export function cropOf(layer, { values, on: { rows, cols, shown } }) {
   const whole = { left: 0, top: 0, width: cols * shown.across, height: rows * shown.down, isZoomed: false };

@@ -150,6 +150,13 @@ def test_a_niftis_slope_and_fourth_axis():
     np.testing.assert_array_equal(picture.stack.frames[..., 0], levels(3 - RAS / 4, 0, 100))
 
 
+def test_a_nifti_that_is_not_placed_claims_no_sides():
+    data = bytearray(nifti(RAS))
+    data[252:256] = bytes(4)  # its qform and sform codes
+    picture = open_picture(bytes(data), slices=8)
+    assert picture.stack.axes is None and "left and right may be swapped" in picture.notes[0]
+
+
 def test_scans_without_a_window_share_one():
     dim, bright = open_pictures([nifti(RAS // 4), dicom(RAS[:, :, 0].copy())])
     assert dim.window == bright.window and dim.window.white[0] == RAS[:, :, 0].max()

@@ -79,7 +79,8 @@ def _several(frames: Frames, reading: Reading, slices: int, axes: str | None, na
         return Choice(frames, [0], is_stack=False)  # the model will say what it lacks
     if axes or (frames.kind != "clip" and not reading.frames):
         notes = ("a model of volumes gets all its slices, whatever frames says.",) if reading.frames else ()
-        return Choice(frames, range(count), True, axes, f"orientation {axes}" if axes else "", notes)
+        about = f"the model was fed in {axes} order" if axes and not frames.is_unplaced else ""
+        return Choice(frames, range(count), True, axes, about, notes)
     if not reading.frames:
         numbers = ((np.arange(slices) + 0.5) * count / slices).astype(int).tolist()
         notes = (f"it has only {count} frames, so some are repeated.",) if count < slices else ()

@@ -91,7 +91,6 @@ def read_dicom(file: InputFile, *, with_digest: bool) -> Frames:
         kind="volume" if steps is not None else "clip" if is_timed else None,
         steps=steps,
         is_uneven=is_uneven,
-        is_scan=True,
         notes=(WRITTEN_ON,) if first.get("BurnedInAnnotation") == "YES" else (),
     )
 

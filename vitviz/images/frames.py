@@ -30,7 +30,8 @@ class Frames:
     """Nothing says whether its frames are frames or bands."""
     may_be_input: bool = False
     """Floats that may be a model's input, a photo from 0 to 1, or a measurement."""
-    is_scan: bool = False
+    is_unplaced: bool = False
+    """Its `steps` are only a convention, since the header gives none."""
     notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:

@@ -52,6 +52,7 @@ def read_nifti(stream: BinaryIO, name: str) -> Frames:
         deep = Deep(values, declared=(lowest, highest) if 0 < highest - lowest < math.inf else None)
         return deep if len(values) == len(numbers) else replace(deep, values=values[np.subtract(numbers, min(numbers))])
 
+    is_unplaced = not (header["sform_code"] or header["qform_code"])
     steps = header.get_best_affine()[:3, 2::-1] * MILLIMETRES.get(int(header["xyzt_units"]) % 8, 1)
     return Frames(
         (count, down, across, 3 if dtype.names else bands),
@@ -59,6 +60,6 @@ def read_nifti(stream: BinaryIO, name: str) -> Frames:
         max(dtype.itemsize, 1 if slope in (None, 1) else 4),
         kind="volume",
         steps=steps,
-        is_scan=True,
-        notes=() if header["sform_code"] or header["qform_code"] else (UNPLACED,),
+        is_unplaced=is_unplaced,
+        notes=(UNPLACED,) if is_unplaced else (),
     )

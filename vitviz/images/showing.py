@@ -42,7 +42,8 @@ def picture_of_choice(choice: Choice, reading: Reading, ranges: Ranges | None, n
     if picture.stack is None:
         return picture
     spacing = None if steps is None else tuple(np.linalg.norm(steps, axis=0).tolist())
-    stack = Stack(picture.stack.frames, tuple(choice.numbers), choice.frames.kind, choice.axes, spacing)
+    axes = None if choice.frames.is_unplaced else choice.axes
+    stack = Stack(picture.stack.frames, tuple(choice.numbers), choice.frames.kind, axes, spacing)
     return replace(picture, stack=stack)
 
 

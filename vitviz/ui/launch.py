@@ -7,7 +7,7 @@ from functools import partial
 import psutil
 from streamlit.web import cli
 
-from vitviz.errors import AmbiguousError
+from vitviz.errors import AmbiguousError, PictureError
 from vitviz.options import Reading
 from vitviz.ui import caches, server
 from vitviz.ui.belongings import owners_models, samples
@@ -45,4 +45,5 @@ def _check(allowed: server.Settings) -> None:
         with suppress(AmbiguousError):  # the page asks
             bare = choice.given(prompts=())
             model = caches.models.get(bare.key, partial(load, bare)).with_prompts(choice.options.get("prompts", ()))
-            model.feed(caches.picture(next(iter(samples().values())), Reading()), allowed.size)
+            with suppress(PictureError):  # a model of clips or bands has no use for the sample
+                model.feed(caches.picture(next(iter(samples().values())), Reading()), allowed.size)

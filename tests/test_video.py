@@ -194,3 +194,23 @@ def test_mistakes_get_a_sentence_and_lose_nothing(drawn, tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         vitviz.video(drawn, source, output)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_the_pages_make_what_the_library_makes(site, folders, tmp_path, monkeypatch):
+    source = film(tmp_path / "in.mp4", [np.asarray(noise_picture(96, 64, seed)) for seed in range(4)])
+    model, page = vitviz.load(folders["Three"]), site.open("heads")
+    assert "Make the video" not in [button.label for button in page.app.button]
+
+    def made():
+        run = page.click("Make the video").visit.own.video
+        run.worker.join()
+        page.run()
+        return run.result
+
+    page.upload("Upload pictures", {"in.mp4": source.read_bytes()}).set("Layer", 1).set("Head", "Head 2")
+    page.set("Weighted by value", True)
+    assert made() == vitviz.video(model, source, tmp_path / "a.mp4", layer=1, head=2, weighted=True).read_bytes()
+    page.go("features").set("One frame in", 2)
+    assert made() == vitviz.video(model, source, tmp_path / "b.mp4", show="pca", every=2).read_bytes()
+    monkeypatch.setattr("vitviz.ui.video_run.MOST_FRAMES", 1)
+    assert "makes up to 1;" in page.click("Make the video").words

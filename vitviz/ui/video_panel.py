@@ -53,7 +53,7 @@ def _form(sources: Sources, shown: Shown, of_page: dict[str, Any]) -> None:
                 view, "head", {None: "Mean"} | {head: f"Head {head}" for head in heads}, help=None, width=160
             )
         _number(view, "start", float(view.start), min_value=0.0, step=1.0, format="%g")
-        _number(view, "end", view.end, min_value=0.0, step=1.0, format="%g", placeholder="The end")
+        _number(view, "end", view.end, min_value=0.0, step=1.0, format="%g", placeholder="End")
         _number(view, "every", view.every, min_value=1)
         controls.option(form, "format", {kind: kind.upper() for kind in MEDIA})
         is_asked = st.button("Make the video", type="primary")

@@ -64,9 +64,8 @@ def _form(sources: Sources, shown: Shown, of_page: dict[str, Any]) -> None:
 
 
 def _number(view: FrameByFrame, name: str, value: float | None, **settings: Any) -> None:
-    widgets.field(
-        st.number_input, value=value, width=FIELD_WIDTH, **controls.binding(view, name) | settings | {"help": None}
-    )
+    settings |= controls.binding(view, name) | {"help": None}
+    widgets.field(st.number_input, value=value, width=FIELD_WIDTH, **settings)
 
 
 @st.fragment(run_every=POLL_SECONDS)

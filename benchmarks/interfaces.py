@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,10 +15,12 @@ from typing import Any
 
 import numpy as np
 import psutil
+import transformers
 from browser.driving import QUIET, Tab, served
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+import vitviz
 from vitviz.models.catalog import CATALOG
 from vitviz.ui.server import HOME
 
@@ -125,6 +128,22 @@ def pointer(tab: Any, shown: str) -> None:
     print(f"Pointer to drawn canvas, {shown}: median {np.median(times):.1f} ms, 95% {np.quantile(times, 0.95):.1f} ms")
 
 
+def clips(browser: Any, photo: Path, scratch: Path) -> None:
+    """The base models' tokens, layers and heads. The browser's work does not depend on their width or weights."""
+    still = Image.open(photo).convert("RGB").resize((1400, 720))
+    frames = np.stack([still.crop((at, 0, at + 1280, 720)) for at in range(0, 96, 3)])
+    for family in ("VideoMAE", "Vivit", "Timesformer"):
+        config = getattr(transformers, f"{family}Config")(hidden_size=96, intermediate_size=96)
+        with warnings.catch_warnings(action="ignore"):
+            trace = vitviz.load(transformers.AutoModelForVideoClassification.from_config(config).eval()).trace(frames)
+        vitviz.view(trace).save(scratch / "clip.html")
+        tab = Tab(browser.new_context(viewport={"width": 1440, "height": 900}).new_page())
+        tab.page.goto((scratch / "clip.html").as_uri())
+        tab.explorer.wait_for()
+        pointer(tab, f"{family}, {trace.tokens.grid}")
+        tab.page.context.close()
+
+
 def page(browser: Any, large: Path, scratch: Path) -> None:
     (empty := scratch / "empty.py").write_text(EMPTY_APP)
     paints: dict[Path, list[float]] = {empty: [], HOME / "app.py": []}
@@ -201,5 +220,6 @@ def run(photos: list[Path], parts: list[str]) -> None:
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
             if "page" in parts:
                 page(browser, large, Path(folder))
+                clips(browser, photos[0], Path(folder))
             if "memory" in parts:
                 memory(browser, photos)

@@ -21,7 +21,7 @@ SHARED: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("slices", "through"), ("model",)),
     **dict.fromkeys(("query", "region", "starred_rows"), ("picture",)),
     **dict.fromkeys(("bands", "window", "normalized"), ("picture",)),
-    **dict.fromkeys(("targets", "against", "frames", "orientation"), ("model", "picture")),
+    **dict.fromkeys(("slice", "targets", "against", "frames", "orientation"), ("model", "picture")),
     **dict.fromkeys(("title", "text", "bare", "label"), ("figure", "model", "picture")),
     "variant": ("figure",),
     **dict.fromkeys(("vmin", "vmax"), ("page", "is_log")),

@@ -82,7 +82,7 @@ def view(traces: Trace | Sequence[Trace], **start: Unpack[SelectionKeywords]) ->
     selections = [_strictly_fitted(traces[0], asked | {"linked": beside is None})]
     if start.get("similar"):
         if any(trace.scene.stack for trace in traces):
-            raise VitvizError("The explorer shows similarity on pictures only; for a clip, use vitviz.similarity.")
+            raise VitvizError("The explorer shows similarity on pictures only; use vitviz.figures.similarity here.")
         traces[0].features_of(start.get("after"))  # says why, if it has no such features
         return _in_a_file(similar.pack(traces, selections[0]))
     if len(traces) == 2:

@@ -20,7 +20,7 @@ export function startControls(part, parcel) {
   part("[name=cmap]").replaceChildren(...cmaps);
   part(".weighted").hidden = !sides.every((side) => side.hasValues);
   part(".linked").hidden = !pair?.changes;
-  part(".order [value=slice_distance]").text = `Heads by distance in ${sides[0].stack?.isClip ? "time" : "depth"}`;
+  part(".order [value=slice_distance]").text = `Heads by ${sides[0].stack?.isClip ? "frames" : "slices"} apart`;
   for (const option of [...part(".order").options]) if (!canOrderBy(option.value, parcel.header)) option.remove();
   // Only a server can send the features, and only its payload can be saved.
   const canSwitch = page && sides[0].hasFeatures;

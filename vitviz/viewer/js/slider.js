@@ -171,16 +171,18 @@ function drawShares({ context, width, height }, { lane, middles, across, down },
   const sight = sliceOf(frame);
   const sums = sight.cut.sums(map);
   const { color, accentColor, fontFamily } = getComputedStyle(context.canvas);
-  const base = height - TEXT_HEIGHT;
-  const most = Math.max(...sums.map(Math.abs)) || 1;
+  const [lowest, highest] = [Math.min(0, ...sums), Math.max(0, ...sums)];
+  const perUnit = (height - TEXT_HEIGHT - down - 4) / (highest - lowest || 1);
+  const base = height - TEXT_HEIGHT + lowest * perUnit;
+  const decimals = highest - lowest < 0.05 && lane >= 1.5 * TEXT_WIDTH ? 1 : 0;
   Object.assign(context, { font: `11px ${fontFamily}`, textAlign: "center" });
   sums.forEach((sum, depth) => {
     const isShown = depth === sight.depthIn(map.on);
-    const tall = ((base - down - 4) * Math.abs(sum)) / most;
+    const tall = sum * perUnit;
     Object.assign(context, { fillStyle: isShown ? accentColor : color, globalAlpha: isShown ? 1 : 0.45 });
     context.fillRect(middles[depth] - across / 2, base - tall, across, tall + 0.5);
     context.globalAlpha = 1;
-    const text = isShared(frame) ? `${short(Math.round(100 * sum), 3)}%` : short(+sum.toFixed(2));
+    const text = isShared(frame) ? `${short(+(100 * sum).toFixed(decimals), 3)}%` : short(+sum.toFixed(2));
     const x = Math.max(TEXT_WIDTH / 2, Math.min(width - TEXT_WIDTH / 2, middles[depth]));
     if (isShown || lane >= TEXT_WIDTH) context.fillText(text, x, height - 2);
   });

@@ -161,7 +161,10 @@ function arranged(frame, ranking, room) {
     });
     return [...heads, { layer, head: null, x: xOf(first), y: yOf(0.5) }];
   });
-  return { lanes, hasStages, tiles, lane, line, xOf, yOf, across: (line - gap) * shape, down: line - gap };
+  const down = line - gap;
+  // Those of a very wide picture take what room is left in their lane.
+  const across = Math.max(down * shape, Math.min(lane - gap, down * frame.sight.flat(layers[0].queries).aspect));
+  return { lanes, hasStages, tiles, lane, line, xOf, yOf, across, down };
 }
 
 /**

@@ -46,6 +46,7 @@ class Viewer {
     this.root.style.cssText = `--panes: ${this.panes.length}`;
     this.root.style.setProperty("--dimmed", `${parcel.constants.dimmed}`);
     this.root.dataset.panes = `${this.panes.length}`;
+    this.root.classList.toggle("sliced", parcel.header.sides[0].stack !== null);
     const [start, beside] = this.choices.selections;
     const restsOnCentre = isPatch(start.query) && !isPinned(parcel, start) && !start.cross;
     this.root.classList.toggle("first-sight", restsOnCentre && !beside);

@@ -17,7 +17,7 @@ from vitviz.ui.cached_sources import pictures_of, with_models
 from vitviz.ui.column_builder import MOST_COLUMNS, ListedColumn
 from vitviz.ui.export_dialog import export_button
 from vitviz.ui.words import plain
-from vitviz.viewer.selection import Selection
+from vitviz.viewer.selection import Pin, Selection
 from vitviz.views.grid import Column, Grid
 from vitviz.views.sources import Sources
 from vitviz.vocabulary import Point
@@ -30,7 +30,7 @@ class ComparePage(Options):
     columns: list[ListedColumn] | None = Field(None, max_length=MOST_COLUMNS)
     """Until the visitor builds their own: the rollout of each model that is compared."""
     labels: dict[str, str] = Field({})
-    places: dict[str, Point | None] = Field({})
+    places: dict[str, Pin | None] = Field({})
     """Each picture's label and query, by its digest."""
     transpose: bool = Field(True, title="Pictures side by side")
     show_input: bool = Field(True, title="Show the input")
@@ -41,7 +41,7 @@ def show(sources: Sources) -> None:
     visit = session.current()
     link.follow(ComparePage)
     page = visit.chosen(ComparePage)
-    first = list(dict.fromkeys([visit.picture, *reversed(visit.own.pictures)]))[:4]
+    first = list(dict.fromkeys([visit.picture, *reversed(visit.own.pictures)]))[: 1 if sources.model.slices else 4]
     pictures = controls.pictures(page, "pictures", first, MOST_PICTURES)
     columns = [listed for listed in page.columns or () if listed.model in visit.own.models] or [
         ListedColumn(model=name, column=Column(show="rollout")) for name in visit.models_to_compare() or [visit.model]
@@ -85,30 +85,35 @@ def _sheet(sources: Sources, pictures: list[str], columns: list[Column], public:
         st.space("stretch")
         with st.popover("Labels and queries"):
             for number, (digest, picture) in enumerate(zip(pictures, sources.pictures, strict=True), 1):
-                _row(page, digest, number, plain(picture.file.name))
-        controls.display(page.display)
+                _row(page, digest, number, plain(picture.file.name), has_slices=bool(sources.models[0][1].slices))
+        controls.display(page.display, sources.traces[0][0].grid)
         export_button("compare", lambda: (view, sources))
     own: dict[str, Any] = {"pictures": pictures, "columns": public, "labels": labels, "places": places}
     link.carry(page.changed(**own) if public else ComparePage(display=page.display))
     gallery.show_sheet(view.sheet(sources), tallest=26)
 
 
-def _row(page: ComparePage, digest: str, number: int, name: str) -> None:
+def _row(page: ComparePage, digest: str, number: int, name: str, *, has_slices: bool) -> None:
     visit = session.current()
 
     def keep_label(text: str) -> None:
         visit.choose(ComparePage, labels=visit.chosen(ComparePage).labels | {digest: text})
 
-    def keep_place(place: Point | str | None) -> None:
-        if isinstance(place, str):
+    def keep_place(place: Pin | str | None) -> None:
+        if isinstance(place, str) and has_slices:
+            if not (found := re.fullmatch(r"\D*(\d{1,6})\D+(\d{1,6})\D+(\d{1,6})\D*", place)):
+                raise VitvizError("Type a patch as its slice, row and column, as in 2, 7, 7.")
+            place = int(found[1]), int(found[2]), int(found[3])
+        elif isinstance(place, str):
             if not (found := re.fullmatch(r"\D*(\d{1,6})\D+(\d{1,6})\D*", place)):
                 raise VitvizError("Type a place in pixels of the picture, x and then y, as in 120, 80.")
             place = Point(int(found[1]), int(found[2]))
         visit.choose(ComparePage, places=visit.chosen(ComparePage).places | {digest: place})
 
     pin, place = replace(visit, picture=digest).chosen(Selection).query, page.places.get(digest)
-    names: dict[Point | None, str] = {None: "Readout"}
+    names: dict[Pin | None, str] = {None: "Readout"}
     names |= {one: f"{one.x:g}, {one.y:g}" for one in (place, pin) if isinstance(one, Point)}
+    names |= {one: ", ".join(map(str, one)) for one in (place, pin) if isinstance(one, tuple)}
     about = "Where heads and rollout start: the readout, this picture's pin from Explore, or a place that you type."
     with controls.toolbar():
         label_box = partial(st.text_input, placeholder="Label", max_chars=80, width=170)

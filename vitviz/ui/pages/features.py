@@ -13,13 +13,13 @@ from vitviz.errors import VitvizError
 from vitviz.experiments.readings import readable_layers
 from vitviz.options import Display, Page
 from vitviz.render.diagrams import cells_of, input_picture
-from vitviz.ui import cka_panel, controls, focus, gallery, link, session, video_panel
+from vitviz.ui import cka_panel, controls, focus, gallery, link, session, video_panel, widgets
 from vitviz.ui.belongings import samples
 from vitviz.ui.cached_sources import pictures_of, with_models
 from vitviz.ui.export_dialog import export_button, variant
 from vitviz.ui.pages import embeddings
 from vitviz.ui.patch_grid import patch_grid
-from vitviz.viewer.selection import Selection, place_of
+from vitviz.viewer.selection import Pin, Selection, centre, place_of, query_on
 from vitviz.views.norms import Norms
 from vitviz.views.of_features import BY_DEPTH
 from vitviz.views.patch_classes import PatchClasses
@@ -27,7 +27,7 @@ from vitviz.views.pca import FOREGROUND, Pca
 from vitviz.views.readings import Readings
 from vitviz.views.similarity import Similarity
 from vitviz.views.sources import Sources
-from vitviz.vocabulary import Point, RelativePoint
+from vitviz.vocabulary import Point, Query, RelativePoint
 
 MOST_OTHERS = 7
 PARTS = {
@@ -45,7 +45,7 @@ class FeaturesPage(Options):
     others: list[str] | None = Field(None, title="With other pictures", max_length=MOST_OTHERS)
     after: int | None = Field(None, title="After")
     """A layer, or None for the model's output."""
-    query: str | Point | None = None
+    query: str | Pin | None = None
     by_depth: bool = BY_DEPTH
     foreground: bool = FOREGROUND
     display: Display = Display()
@@ -90,9 +90,14 @@ def _show(view: Pca | Similarity | Norms | PatchClasses, sources: Sources) -> No
         gallery.show_sheet(replace(sheet, transpose=not view.by_depth), tallest=30)
 
 
+def _cut_alike(view: type[Pca | PatchClasses], page: FeaturesPage) -> Display:
+    """Their colours are their own, but a clip or a volume is cut as on the other pages."""
+    return view().display.changed(slices=page.display.slices, through=page.display.through)
+
+
 def _pca(sources: Sources, page: FeaturesPage) -> None:
     depth, alone, sources = sources.traces[0][0].depth, sources, _with_others(sources, page)
-    view = Pca(layer=page.after, by_depth=page.by_depth, foreground=page.foreground)
+    view = Pca(layer=page.after, by_depth=page.by_depth, foreground=page.foreground, display=_cut_alike(Pca, page))
     with controls.toolbar():
         _layer_controls(page, range(depth), "The last norm")
         controls.option(page, "foreground")
@@ -109,18 +114,25 @@ def _pca(sources: Sources, page: FeaturesPage) -> None:
 def _similarity(sources: Sources, page: FeaturesPage) -> None:
     trace, preprocessing = sources.traces[0][0], sources.model.network.preprocessing
     pin, sources = focus.query(trace), _with_others(sources, page)
-    query = pin if isinstance(pin, Point) else RelativePoint(0.5, 0.5)
+    grid = trace.features_of(page.after).tokens.grid.within(trace.scene.filled)
+    query: Query = pin if isinstance(pin, Point) else RelativePoint(0.5, 0.5)
+    if trace.scene.stack:
+        query = query_on(trace, pin if isinstance(pin, tuple) else centre(trace), grid)
     view = session.current().chosen(Similarity, query=query, layer=page.after, by_depth=page.by_depth)
     with controls.toolbar():
         _layer_controls(page, range(trace.depth), "The last norm")
         with controls.toolbar_end():
-            controls.display(view.display)
+            controls.display(view.display, trace.grid)
             export_button("similarity", lambda: (view, sources))
+    if isinstance(query, tuple):
+        st.caption("Choose a patch to see which others are like it.")
+        _cell_sliders(trace, page.after, grid.shape, query)
+        _show(view, sources)
+        return
     st.caption(
         "Click a patch to see which others are like it. In another picture, a white square marks the best match."
     )
     left, right = st.columns([1, 2], gap="medium")
-    grid = trace.features_of(page.after).tokens.grid.within(trace.scene.filled)
     with left:
         cut = cells_of(input_picture(trace.scene, preprocessing), grid)
         (rows, cols), (row, col) = grid.shape, trace.cell_of(query, grid)
@@ -135,7 +147,16 @@ def _similarity(sources: Sources, page: FeaturesPage) -> None:
             gallery.show_sheet(one_row, flow=130 if page.by_depth else 220, tallest=26 if page.by_depth else 52)
 
 
-def _pin(trace: Trace, layer: int | None, cell: tuple[int, int]) -> None:
+def _cell_sliders(trace: Trace, layer: int | None, shape: tuple[int, ...], cell: tuple[int, ...]) -> None:
+    def keep(axis: int, index: int) -> None:
+        _pin(trace, layer, (*cell[:axis], index, *cell[axis + 1 :]))
+
+    with st.container(horizontal=True, gap="medium"):
+        for axis, label in enumerate(("Patch slice", "Patch row", "Patch column")):
+            widgets.slider(label, shape[axis], cell[axis], partial(keep, axis), session.current().picture)
+
+
+def _pin(trace: Trace, layer: int | None, cell: tuple[int, ...]) -> None:
     place = place_of(trace, trace.features_of(layer).tokens.grid, cell)
     session.current().choose(Selection, query=place, wants_readout=False)
 
@@ -154,7 +175,7 @@ def _norms(sources: Sources, page: FeaturesPage) -> None:
     with controls.toolbar():
         _layer_controls(page.changed(by_depth=by_depth), range(depth), "The last layer")
         with controls.toolbar_end():
-            controls.display(maps.display)
+            controls.display(maps.display, sources.traces[0][0].grid)
             export_button("norms", lambda: (views[variant({name: name for name in views})], sources))
     st.caption(
         "A few patches with far larger norms than the rest are being used as scratch space. Add a model with "
@@ -174,7 +195,8 @@ def _readings(sources: Sources, page: FeaturesPage) -> None:
     trace = sources.traces[0][0]
     layers = readable_layers(trace)
     page = page.changed(after=page.after if page.after in layers else None)
-    patches = PatchClasses(layer=-1 if page.after is None else page.after, by_depth=page.by_depth)
+    layer = -1 if page.after is None else page.after
+    patches = PatchClasses(layer=layer, by_depth=page.by_depth, display=_cut_alike(PatchClasses, page))
     views = {"By layer": Readings(), "By patch": patches}
     with controls.toolbar():
         _layer_controls(page, layers, "The last layer")

@@ -140,7 +140,9 @@ def test_deep_integers_need_a_window_for_a_model_of_photos(model):
 def test_four_bands_of_eight_bits_are_no_picture_with_alpha(order):
     model = vitviz.load(small_vit(in_chans=4, pretrained_cfg_overlay={"crop_pct": 1}), mean=100, std=50)
     values = np.random.default_rng(0).integers(0, 256, (4, 64, 64), np.uint8)
-    assert_allclose(model.trace(values.transpose(order)).input, (values - 100.0) / 50, atol=1e-6)
+    trace = model.trace(values.transpose(order))
+    assert_allclose(trace.input, (values - 100.0) / 50, atol=1e-6)
+    assert np.array_equal(trace.image, values[:3].transpose(1, 2, 0))
 
 
 def test_the_mean_of_three_colours_is_not_taken_for_thirteen_bands(banded):

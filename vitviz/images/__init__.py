@@ -10,7 +10,7 @@ from PIL import Image
 
 from vitviz.errors import PictureError, UnstatedError
 from vitviz.files import InputFile, digest_of
-from vitviz.images.arrays import Array, arranged, as_numpy, clip_of, photo_of, picture_of, shown_as
+from vitviz.images.arrays import Array, arranged, as_numpy, is_8_bit, of_8_bits, picture_of, shown_as
 from vitviz.images.brightness import Extent, ranges_of
 from vitviz.images.choosing import Choice, choice_of
 from vitviz.images.listing import as_one_picture
@@ -109,12 +109,8 @@ def _checked(reading: ReadingKeywords) -> Reading:
 
 
 def _of_array(array: Array, asked: Reading) -> Picture | Image.Image:
-    is_8_bit = not asked.normalized and str(array.dtype).endswith("uint8")
-    if is_8_bit and array.ndim == 4 and array.shape[3] == 3:
-        frames = as_numpy(array).copy()
-        return clip_of(frames, f"clip {digest_of(frames.tobytes())[:12]}")
-    if is_8_bit:
-        return photo_of(array) or picture_of(array, None)
+    if is_8_bit(array) and not asked.normalized:
+        return of_8_bits(as_numpy(array))
     if asked.window and asked.normalized is None:  # the window is in the values' own units
         return replace(picture_of(array, normalized=True), units="file")
     return picture_of(array, asked.normalized)

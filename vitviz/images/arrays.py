@@ -11,6 +11,7 @@ from PIL import Image
 from vitviz.errors import PictureError, UnstatedError
 from vitviz.files import digest_of
 from vitviz.images.limits import check_values
+from vitviz.images.photos import as_rgb
 from vitviz.images.picture import Picture, Stack, Window
 
 Array = np.ndarray | torch.Tensor
@@ -43,12 +44,18 @@ def is_photo(array: np.ndarray) -> bool:
     return array.dtype == np.uint8 and array.size > 0 and array.ndim > 1 and array.shape[2:] in ((), (1,), (3,), (4,))
 
 
-def photo_of(array: Array) -> Image.Image | None:
-    """None unless it holds 8-bit grey or colour: [y, x, channel], or [channel, y, x] as torchvision decodes it."""
-    pixels = as_numpy(array)
-    if not is_photo(pixels) and pixels.ndim == 3:
-        pixels = rearrange(pixels, "channel y x -> y x channel")
-    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels) if is_photo(pixels) else None
+def of_8_bits(array: np.ndarray) -> Picture | Image.Image:
+    """Grey or colour has its channels last, or first as torchvision decodes it."""
+    if array.ndim == 4 and array.shape[3] == 3:
+        stack = Stack(array.copy(), tuple(range(len(array))), "clip")
+        return Picture(stack.middle, f"clip {digest_of(array.tobytes())[:12]}", stack=stack)
+    pixels = rearrange(array, "channel y x -> y x channel") if array.ndim == 3 and not is_photo(array) else array
+    if not is_photo(pixels):
+        return picture_of(array, None)
+    if pixels.shape[2:] == (4,):  # the fourth is alpha to a model of photos, and a band to any other
+        bands = picture_of(rearrange(pixels, "y x channel -> channel y x"), None)
+        return replace(bands, image=as_rgb(Image.fromarray(pixels)))
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 
 
 def _values(array: Array, normalized: bool | None, name: str | None) -> tuple[np.ndarray, str]:
@@ -117,9 +124,3 @@ def shown_as(picture: Picture, show: Image.Image | Array) -> Picture:
     pixels = pixels.repeat(3 // pixels.shape[-1], -1)
     stack: Any = picture.stack and replace(picture.stack, frames=pixels)
     return replace(picture, image=stack.middle if stack else Image.fromarray(pixels), window=None, stack=stack)
-
-
-def clip_of(frames: np.ndarray, name: str) -> Picture:
-    """[frame, y, x, (r, g, b)], in 8 bits."""
-    stack = Stack(frames, tuple(range(len(frames))), "clip")
-    return Picture(stack.middle, name, stack=stack)

@@ -73,7 +73,7 @@ def feed_of(picture: Picture, size: Size, crop: Box | None, network: Network, st
 
 
 def scene_of(picture: Picture, feed: Feed, preprocessing: Preprocessing) -> Scene:
-    picture = _unnormalised(_upright(picture, preprocessing), preprocessing)
+    picture = _unnormalised(_upright(_opaque(picture, preprocessing), preprocessing), preprocessing)
     height, width = picture.shape[-2:]
     if stack := picture.stack:
         kind = stack.kind or ("clip" if preprocessing.medium == "clip" else None)
@@ -81,6 +81,13 @@ def scene_of(picture: Picture, feed: Feed, preprocessing: Preprocessing) -> Scen
     image, is_spectrogram = stack.middle if stack else picture.image, preprocessing.medium == "spectrogram"
     size, shown = (width, height), picture.shown
     return Scene(picture.name, image, size, feed.pixels, feed.seen, feed.filled, stack, is_spectrogram, shown)
+
+
+def _opaque(picture: Picture, preprocessing: Preprocessing) -> Picture:
+    """To a model of four channels the fourth is a band, whatever its tag says."""
+    if picture.values is None or picture.window is None or picture.stack or len(preprocessing.mean) != 4:
+        return picture
+    return replace(picture, image=Image.fromarray(picture.window.rgb(picture.values)))
 
 
 def _upright(picture: Picture, preprocessing: Preprocessing) -> Picture:
@@ -96,7 +103,7 @@ def _unnormalised(picture: Picture, preprocessing: Preprocessing) -> Picture:
     values, bands = picture.values, tuple(range(len(preprocessing.mean)))
     if values is None or picture.units != "input" or not picture.window or not preprocessing.takes_light:
         return picture
-    if not preprocessing.knows_mean or picture.window != Window.stretching(values, bands):
+    if not preprocessing.knows_mean or not picture.window.is_stretch:
         return picture
     bands = bands[::-1] if preprocessing.bgr else bands
     black, white = (np.subtract(end, preprocessing.mean) / preprocessing.std for end in (0, 1))

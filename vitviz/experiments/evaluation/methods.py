@@ -22,7 +22,8 @@ OF_A_CLASSIFIER, OF_A_BACKBONE = ("combined", "gradcam", "rollout"), ("attention
 def usual_methods(models: Sequence[Model]) -> tuple[str, ...]:
     if not all(model.labels for model in models):
         return OF_A_BACKBONE
-    has_blocks = all(all(model.structure.layout.block_inputs) for model in models)
+    layouts = [model.structure.layout for model in models]
+    has_blocks = all(len(one.block_inputs) >= len(one.layers) and all(one.block_inputs) for one in layouts)
     return tuple(method for method in OF_A_CLASSIFIER if has_blocks or method != "gradcam")
 
 

@@ -107,7 +107,7 @@ class Batched(Generic[OwnRows]):
     def new_rows(self) -> OwnRows:
         raise NotImplementedError
 
-    def measure(self, batch: list[Ready], names: list[str]) -> np.ndarray:
+    def measure(self, batch: list[Ready]) -> np.ndarray:
         """[picture, *rows.shape]"""
         raise NotImplementedError
 
@@ -144,9 +144,8 @@ class Batched(Generic[OwnRows]):
                 yield [cast(Source, one.example.source) for one in batch]
 
     def _add(self, batch: list[Ready]) -> None:
-        names = [one.name for one in batch]
-        numbers = self.measure(batch, names)  # first, so that a batch that is interrupted uses up no names
-        self.rows.add(list(map(self._names.unused, names)), numbers)
+        numbers = self.measure(batch)  # first, so that a batch that is interrupted uses up no names
+        self.rows.add([self._names.unused(one.name) for one in batch], numbers)
         for one in batch:
             for note in (*one.notes, *one.feeds[0].notes):
                 tell(note)

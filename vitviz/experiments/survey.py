@@ -93,7 +93,7 @@ class Survey(Batched[Rows]):
             table.insert(2, LABEL, table["image"].map(labels).infer_objects())
         return table
 
-    def measure(self, batch: list[Ready], names: list[str]) -> np.ndarray:
+    def measure(self, batch: list[Ready]) -> np.ndarray:
         parts = []
         for at, (model, size) in enumerate(zip(self.models, self.sizes, strict=True)):
             feeds = [one.feeds[at] for one in batch]
@@ -105,8 +105,7 @@ class Survey(Batched[Rows]):
                 values = torch.cat([values, torch.stack([self._own(model, size, one) for one in batch])], 2)
             shared = torch.from_numpy(layer_numbers(layers, feeds[0].filled, with_uniform=self._with_uniform))
             parts.append(torch.cat([values, shared.expand(len(feeds), -1, -1)], 2))
-        labels = zip(names, (one.example.label for one in batch), strict=True)
-        self._labels.update((name, label) for name, label in labels if label is not None)
+        self._labels.update((one.name, one.example.label) for one in batch if one.example.label is not None)
         return torch.cat(parts, 1).numpy()
 
     def _own(self, model: Model, size: Size, one: Ready) -> Tensor:

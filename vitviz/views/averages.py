@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Unpack
 from pydantic import Field
 
 from vitviz.options import Display
-from vitviz.views.protocol import OfAnEvaluation
+from vitviz.views.of_an_evaluation import OfAnEvaluation
 from vitviz.views.sheet import SheetKeywords, SheetView, drawn
 from vitviz.views.view import Origin, with_page
 

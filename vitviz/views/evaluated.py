@@ -24,7 +24,7 @@ def settled(
     masks = [replace(file, name=file.name.removeprefix(f"{MASKS}/")) for file in used]
     saved = {method: [file for name in names for file in own.of(name)] for method, own in run.saved.items()}
     own = {field.name: getattr(sources, field.name) for field in fields(Sources)}
-    done = Evaluated(**own | {"pictures": pictures, "map_files": companion_files(masks, saved)}, evaluation=run)
+    done = replace(Evaluated(**own, evaluation=run), pictures=pictures, map_files=companion_files(masks, saved))
     labels = {one.name: one.label for one in examples if one.label is not None and one.name in names}
     classes = run.classes if protocol.classes == "order" else protocol.classes  # some labels may not be among these
     return protocol.changed(labels=labels, classes=classes), done.with_settings(ranges=run.feeder.ranges)

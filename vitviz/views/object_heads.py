@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from vitviz.options import Page, PageKeywords
+from vitviz.views.of_an_evaluation import OfAnEvaluation
 from vitviz.views.plot import OwnAxes, plotted
-from vitviz.views.protocol import OfAnEvaluation
 from vitviz.views.view import Origin
 
 if TYPE_CHECKING:

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
 from vitviz.declaration import Options, Spelled
 from vitviz.errors import VitvizError
 from vitviz.files import InputFile
-from vitviz.views.view import View
 from vitviz.vocabulary import On, Ranking
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from vitviz.datasets import Example
     from vitviz.experiments.evaluation.run import Evaluation
     from vitviz.views.sources import Sources
@@ -104,20 +101,3 @@ class Protocol(Options):
         run.feeder.ranges = sources.settings.ranges
         files = [one.file for one in sources.pictures]
         return run, list(run.examples(files, labels=labels or self.labels or None, limit=limit, seed=seed))
-
-
-class OfAnEvaluation(View):
-    numbers_suffix: ClassVar[str] = ".csv"
-    protocol: Protocol | None = None
-
-    def table_of(self, run: Evaluation, names: list[str]) -> pd.DataFrame:
-        raise NotImplementedError
-
-    def table(self, sources: Sources) -> pd.DataFrame:
-        from vitviz.analysis.score_files import read_scores
-        from vitviz.views.evaluated import finished
-
-        if sources.table_files:
-            return read_scores(sources.table_files[0])
-        run = finished(self.protocol or Protocol(), sources)
-        return self.table_of(run, [one.file.name for one in sources.pictures if one.file.name in run.rows.places])

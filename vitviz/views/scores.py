@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 from pydantic import Field
 
 from vitviz.options import Page, PageKeywords
+from vitviz.views.of_an_evaluation import OfAnEvaluation
 from vitviz.views.plot import OwnAxes, plotted
-from vitviz.views.protocol import OfAnEvaluation
 from vitviz.views.view import Origin, with_page
 
 if TYPE_CHECKING:

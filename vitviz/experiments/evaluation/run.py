@@ -194,8 +194,8 @@ class Evaluation(Batched[Records]):
             grids[model] = tuple((-(-shape // -(-shape.max() // LARGEST_KEPT_SIDE))).tolist())
         return Records(grids, list(self.methods), self.labels)
 
-    def measure(self, batch: list[Ready], names: list[str]) -> np.ndarray:
-        self._learn([one.example for one in batch], names, are_all=False)
+    def measure(self, batch: list[Ready]) -> np.ndarray:
+        self._learn([one.example for one in batch], [one.name for one in batch], are_all=False)
         by_label = self.masks is not None and self.masks.follow_labels
         target = self._target or ("label" if by_label else "prediction")
         scoring, numbers = Scoring(self.methods, target, self._deletion, self._on), self.rows.blank(len(batch))

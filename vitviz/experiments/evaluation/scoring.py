@@ -75,12 +75,15 @@ class Scoring:
             if placed is None:
                 record["problems"][at] = PROBLEMS.index(Problem.NO_MAP)
                 continue
+            values, grid = placed
             if at < len(maps):
-                record["maps"][at] = _as_shares(*placed, covering(record["maps"].shape[1:], trace.scene.filled))
+                record["maps"][at] = _as_shares(values, grid, covering(record["maps"].shape[1:], trace.scene.filled))
             if isinstance(region, Region):
-                record["scores"][at, :-1] = region.scores(*_on_picture(*placed, trace))
+                record["scores"][at, :-1] = region.scores(*_on_picture(values, grid, trace))
             if self.deletion and target is not None:
-                record["scores"][at, -1] = gap_of(deletion_curves(model, trace, resampled(*placed, finest), target))
+                record["scores"][at, -1] = gap_of(
+                    deletion_curves(model, trace, resampled(values, grid, finest), target)
+                )
         if self.deletion:
             record["scores"][-1, -1] = 0
         if isinstance(region, Region):

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from vitviz.capture.calls import Call
+from vitviz.capture.interventions import LinearLayers
 from vitviz.capture.mode import Observer, Operation
 from vitviz.capture.observers import SIGMOIDS
 from vitviz.errors import UnsupportedModelError, VitvizError
@@ -19,6 +21,7 @@ from vitviz.models.network import Network
 from vitviz.models.readout import AVERAGES, ReadoutRule, Reductions, extra_names, rows_read, rule_for
 from vitviz.vocabulary import Task
 
+COMPUTED_TOKENS = 5
 NOT_SHOWN = "Some of this model's cross-attention looks at several grids or windows at once, and is not shown."
 
 
@@ -41,6 +44,15 @@ class Structure:
     @property
     def heads(self) -> tuple[int, ...]:
         return tuple(layer.heads for layer in self.layout.layers)
+
+
+def _linear_on_a_few(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Exact for a few tokens, as a classifier has. Past those, their results are repeated."""
+    tokens = input.reshape(-1, input.shape[-1])
+    if len(tokens) <= COMPUTED_TOKENS:
+        return F.linear(input, weight, bias)
+    repeats = torch.arange(len(tokens), device=input.device) % COMPUTED_TOKENS
+    return F.linear(tokens[:COMPUTED_TOKENS], weight, bias)[repeats].unflatten(0, input.shape[:-1])
 
 
 class _Watch(Observer):
@@ -66,7 +78,7 @@ class _Watch(Observer):
 def probe(network: Network) -> Structure:
     fresh, network = network, network.copy()  # a pass may leave something behind in a module
     watch, reductions = _Watch(), Reductions()
-    passed = network.run(network.noise(), watch, reductions)
+    passed = network.run(network.noise(), watch, reductions, LinearLayers(_linear_on_a_few))
     output = passed.output
     assert output is not None
     if not output.isfinite().all():

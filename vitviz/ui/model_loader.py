@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import streamlit as st
 
 from vitviz.errors import AmbiguousError, VitvizError, first_line
+from vitviz.importing import collector_paused
 from vitviz.models.choice import ModelChoice
 from vitviz.ui import caches, server, session
 from vitviz.ui.words import plain
@@ -28,13 +29,10 @@ _importing = threading.Lock()  # torch and transformers do not survive being imp
 @cache
 def _import_libraries() -> None:
     # Their million objects are not garbage, but each collection would walk them, and Streamlit collects on every rerun.
-    gc.disable()
-    try:
+    with collector_paused():
         for name in LIBRARIES:
             import_module(name)
         gc.freeze()
-    finally:
-        gc.enable()
 
 
 def loaded(choice: ModelChoice) -> "Model":

@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 from vitviz.errors import UnsupportedModelError, VitvizError
+from vitviz.importing import collector_paused
 from vitviz.models.catalog import HUB_PREFIX
 from vitviz.models.checkpoints.fitting import fill
 from vitviz.models.checkpoints.reading import Checkpoint
@@ -59,13 +60,9 @@ def from_name(model: Place, request: Request, progress: hub.Progress | None) -> 
     if isinstance(source, Path) and hub.is_open_clips(source):
         return _from_open_clip(source, request)
     if isinstance(source, Path) and "architecture" not in _config_in(source):
-        from vitviz.models.sources import from_transformers  # each library takes seconds to import
-
-        if request.checkpoint is None:
-            return _with_processor(from_transformers.pretrained(source, request.arch), source, request)
-        config = from_transformers.read_config(source, request.arch)
-        return _with_processor(_trained(from_transformers.model_class(config), config, request), source, request)
-    from vitviz.models.sources import from_timm
+        return _from_transformers(source, request)
+    with collector_paused():
+        from vitviz.models.sources import from_timm
 
     if isinstance(source, str):
         from_timm.check_name(source)
@@ -122,6 +119,16 @@ def _filled(module: nn.Module, request: Request) -> Network:
     if checkpoint:
         network.holds(chosen, why_no_predictions)
     return network
+
+
+@collector_paused()  # transformers imports most of itself only as a model is built
+def _from_transformers(folder: Path, request: Request) -> Network:
+    from vitviz.models.sources import from_transformers  # each library takes seconds to import
+
+    if request.checkpoint is None:
+        return _with_processor(from_transformers.pretrained(folder, request.arch), folder, request)
+    config = from_transformers.read_config(folder, request.arch)
+    return _with_processor(_trained(from_transformers.model_class(config), config, request), folder, request)
 
 
 def _from_open_clip(folder: Path, request: Request) -> Network:

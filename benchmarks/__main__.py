@@ -13,7 +13,24 @@ from PIL import Image
 from vitviz.folders import pictures_in
 from vitviz.ui.server import HOME
 
-PARTS = ["rollout", "large", "survey", "explain", "cka", "scaling", "page", "commands", "memory"]
+PARTS = [
+    "rollout",
+    "large",
+    "survey",
+    "explain",
+    "cka",
+    "scaling",
+    "loader",
+    "swin",
+    "sam",
+    "clip",
+    "evidence",
+    "start",
+    "sheet",
+    "page",
+    "commands",
+    "memory",
+]
 
 
 def made_photos(folder: Path) -> Path:
@@ -33,12 +50,13 @@ def main(
     only: Annotated[list[str] | None, typer.Option(help=", ".join(PARTS))] = None,
 ) -> None:
     sys.path.append(str(HOME / "tests"))
-    from benchmarks import interfaces, library
+    from benchmarks import interfaces, library, processes
 
     print(f"{torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads, torch {torch.__version__}")
     with tempfile.TemporaryDirectory() as scratch:
         photos = [Path(str(file.source)).resolve() for file in pictures_in(folder or made_photos(Path(scratch)))]
         library.run(photos, only or PARTS)
+        processes.run(photos, only or PARTS)
         interfaces.run(photos, only or PARTS)
 
 

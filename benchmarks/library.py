@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 import vitviz
-from benchmarks import peers
+from benchmarks import other_models, peers
+from benchmarks.dense_evidence import dense_combined
 from benchmarks.race import race
 from vitviz.experiments.survey import has_bfloat16
 from vitviz.fast import fastest, kernels
@@ -19,6 +20,7 @@ from vitviz.vocabulary import Method, Precision
 
 BASE, DINO, TINY = "vit_base_patch16_224", "vit_small_patch14_reg4_dinov2", "vit_tiny_patch16_224"
 TUNED, PRETRAINED = f"{BASE}.augreg_in21k_ft_in1k", f"{BASE}.augreg_in21k"
+SWIN_FLOPS = 9e9
 
 
 def our_rollout(name: str, size: int | None = None) -> peers.Work:
@@ -29,6 +31,11 @@ def our_rollout(name: str, size: int | None = None) -> peers.Work:
 def our_survey(name: str, precision: Precision = "float32") -> peers.Work:
     model = vitviz.load(name, device="cpu")
     return lambda paths: vitviz.survey(model, paths, precision=precision).groupby(["layer", "head"])["distance"].mean()
+
+
+def our_loader_survey(name: str) -> peers.Work:
+    survey = partial(vitviz.survey, vitviz.load(name, device="cpu"), normalized=True)
+    return lambda count: survey(peers.loader_of(count, 16)).groupby(["layer", "head"])["distance"].mean()
 
 
 def our_explanation(name: str, method: Method) -> peers.Work:
@@ -63,14 +70,14 @@ def report(
     title: str,
     contenders: Mapping[str, Callable[[], Any]],
     rounds: list[Any],
-    floor: float,
+    floor: float | None,
     within: float,
     warm_up: Any = None,
 ) -> None:
     stock = {"vitviz, stock kernels": partial(with_stock_kernels, contenders["vitviz"])}
     results = race({**contenders, **stock}, rounds, warm_up)
     ours = results["vitviz"]
-    print(f"\n{title} (floor {floor:.3g} s)")
+    print(f"\n{title}" + (f" (floor {floor:.3g} s)" if floor else ""))
     for name, result in results.items():
         agreement = "another method"
         if name != "grad-cam":
@@ -112,6 +119,26 @@ def run(photos: list[Path], parts: list[str]) -> None:
             f"usual recipe, batch {batch}": partial(peers.recipe_survey, BASE, batch) for batch in (1, 4, 16)
         }
         report("Survey of 128 photos, ViT-B/16", contenders, [photos[:128]], 128 * base, 0.01, photos[:2])
+    if "loader" in parts:
+        contenders = {"vitviz": partial(our_loader_survey, BASE)}
+        contenders |= {f"usual recipe, batch {batch}": partial(peers.recipe_survey, BASE, batch) for batch in (1, 4)}
+        report("Survey of 32 tensors from a DataLoader, ViT-B/16", contenders, [32], 32 * base, 0.01, 4)
+    if "swin" in parts:
+        contenders = {"vitviz": partial(our_survey, other_models.SWIN)}
+        contenders |= {
+            f"usual recipe, batch {batch}": partial(other_models.recipe_swin_survey, batch) for batch in (1, 4, 16)
+        }
+        report("Survey of 64 photos, Swin-T", contenders, [photos[:64]], 64 * SWIN_FLOPS / rate, 0.01, photos[:16])
+    if "sam" in parts:
+        contenders = {"vitviz": other_models.our_sam, "usual recipe": other_models.recipe_sam}
+        report("SAM's encoder: trace and one patch's maps", contenders, photos[:1], None, 1e-4)
+    if "clip" in parts:
+        contenders = {"vitviz": other_models.our_clip_rollout, "usual recipe": other_models.recipe_clip_rollout}
+        report("VideoMAE-B: trace and rollout", contenders, [1, 2], forward_flops(1568, 768, 16) / rate, 1e-7, 3)
+    if "evidence" in parts:
+        contenders = {"vitviz": partial(our_explanation, BASE, "combined"), "dense": partial(dense_combined, BASE)}
+        # Three passes forward, and three back through the last eight of twelve layers.
+        report("The default evidence, ViT-B/16", contenders, photos[:5], (3 + 2) * base, 0.02, photos[-1])
     if "explain" in parts:
         peers_of: dict[Method, Callable[[str], peers.Work]] = {
             "gradient_rollout": peers.dense_gradient_rollout,

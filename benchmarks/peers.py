@@ -1,6 +1,6 @@
 """The same work as other tools do it. Each function takes a model's name and returns the work to time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import timm
 import torch
 from PIL import Image
+from torch.utils.data import DataLoader, TensorDataset
 
 Work = Callable[[Any], np.ndarray]
 CKA_BATCH = 16
@@ -54,17 +55,29 @@ def fast_vit_rollout(name: str, size: int | None = None) -> Work:
     return lambda path: roll(prepare(path)[None])[0, 0, module.num_prefix_tokens :].numpy()
 
 
+def batches(paths: list[Path], prepare: Callable[[Path], torch.Tensor], batch: int) -> Iterator[torch.Tensor]:
+    return (torch.stack(list(map(prepare, paths[at : at + batch]))) for at in range(0, len(paths), batch))
+
+
+def loader_of(count: int, batch: int) -> DataLoader[Any]:
+    inputs = torch.randn(count, 3, 224, 224, generator=torch.Generator().manual_seed(0))
+    return DataLoader(TensorDataset(inputs), batch)
+
+
 def recipe_survey(name: str, batch: int) -> Work:
+    """Of photos, or of a number of tensors from a loader."""
     module, prepare = eager(name, None)
     found = hooked(module)
     centres = 16 * np.indices((14, 14)).reshape(2, -1).T
     distances = np.linalg.norm(centres[:, None] - centres, axis=-1).astype(np.float32)
 
     @torch.inference_mode()
-    def work(paths: list[Path]) -> np.ndarray:
+    def work(given: list[Path] | int) -> np.ndarray:
         results = []
-        for start in range(0, len(paths), batch):
-            module(torch.stack([prepare(path) for path in paths[start : start + batch]]))
+        for pixels in (
+            (item[0] for item in loader_of(given, batch)) if isinstance(given, int) else batches(given, prepare, batch)
+        ):
+            module(pixels)
             results.append(
                 np.stack([(weights.numpy()[..., 1:, 1:] * distances).sum(-1).mean(-1) for weights in found], 1)
             )
@@ -122,9 +135,8 @@ def dense_gradient_rollout(name: str) -> Work:
     return work
 
 
-def dense_libra(name: str) -> Work:
-    """Libra's rules as hooks on the modules, with backward on the logit."""
-    module, prepare = eager(name, None)
+def with_libra_rules(module: Any) -> list[Any]:
+    """As hooks on the modules. Gives the list that each pass adds its blocks' inputs to."""
     inputs: list[Any] = []
 
     def norm(layer: Any, args: Any, _: Any) -> torch.Tensor:
@@ -138,6 +150,13 @@ def dense_libra(name: str) -> Work:
     for part in module.modules():
         if isinstance(part, torch.nn.LayerNorm):
             part.register_forward_hook(norm)
+    return inputs
+
+
+def dense_libra(name: str) -> Work:
+    """With backward on the logit."""
+    module, prepare = eager(name, None)
+    inputs = with_libra_rules(module)
 
     def work(path: Path) -> np.ndarray:
         inputs.clear()

@@ -36,6 +36,7 @@ def served(arguments, folder):
         port = spare.getsockname()[1]
     (scratch := folder / "tmp").mkdir()
     environment = os.environ | {"TMPDIR": str(scratch), "PYTHONPATH": str(Path(__file__).parents[2])}
+    environment.setdefault("HF_ASSETS_CACHE", str(folder / "assets"))  # so that each start is a first one
     command = [sys.executable, "-m", *map(str, arguments), str(port)]
     with (
         (folder / "log").open("w") as log,

@@ -9,7 +9,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from vitviz.errors import VitvizWarning
-from vitviz.ui import link, model_picker, picture_picker, session
+from vitviz.ui import first_sight, link, model_picker, picture_picker, session
 from vitviz.ui.words import explained
 
 PAGES = {
@@ -76,14 +76,20 @@ def _embeddings() -> None:
 
 def _page(name: str, waiting: DeltaGenerator) -> None:
     with explained():
+        with (meanwhile := st.empty()):
+            if name == "explore":
+                first_sight.show()
         with waiting:
             sources = model_picker.ready()
-        waiting.empty()
         with st.sidebar:
             model_picker.show_result(sources)
         from vitviz.ui import focus, opening  # they import torch
 
+        page = import_module(f"vitviz.ui.pages.{name}")
+        waiting.empty()
+        meanwhile.empty()
+        first_sight.hand_over(is_exploring=name == "explore")
         focus.place_linked_cell(sources.traces[0][0])
         opening.finish(sources)
-        import_module(f"vitviz.ui.pages.{name}").show(sources)
+        page.show(sources)
     session.current().linked = {}

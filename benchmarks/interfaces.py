@@ -1,6 +1,8 @@
 """What a user waits for on the page and at the command line, and the server's memory over a long visit."""
 
 import io
+import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -12,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -144,6 +147,16 @@ def clips(browser: Any, photo: Path, scratch: Path) -> None:
         tab.page.context.close()
 
 
+def starts(browser: Any, scratch: Path) -> None:
+    """A later start shows the first one's explorer. Export comes with the model."""
+    with mock.patch.dict(os.environ, HF_ASSETS_CACHE=str(scratch / "assets")):
+        for name in ("First start", "A later start"):
+            with visited(browser, HOME / "app.py") as (tab, _, paint):
+                explorer = paint + seconds(tab.explorer.wait_for)
+                whole = explorer + seconds(tab.page.get_by_role("button", name=re.compile("Export$")).wait_for)
+                print(f"{name}: {explorer:.1f} s to the explorer, {whole:.1f} s to the whole page")
+
+
 def page(browser: Any, large: Path, scratch: Path) -> None:
     (empty := scratch / "empty.py").write_text(EMPTY_APP)
     paints: dict[Path, list[float]] = {empty: [], HOME / "app.py": []}
@@ -153,8 +166,9 @@ def page(browser: Any, large: Path, scratch: Path) -> None:
     bare, ours = map(statistics.median, paints.values())
     print(f"\nStart to first paint: {ours:.2f} s, {ours / bare:.2f}× an empty app's")
 
-    with visited(browser, HOME / "app.py") as (tab, _, paint):
-        print(f"Start to the explorer: {paint + seconds(tab.explorer.wait_for):.1f} s")
+    starts(browser, scratch)
+    with visited(browser, HOME / "app.py") as (tab, _, _):
+        tab.explorer.wait_for()
         tab.settle()
         pointer(tab, "one model")
         for name in ("DINOv2-S/14 reg", "ViT-B/16 AugReg"):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from vitviz.errors import VitvizError, tell
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 TraceRows: TypeAlias = "Sequence[Sequence[Trace]]"
 """[picture][model]"""
-Traces: TypeAlias = "Trace | Sequence[Trace | Sequence[Trace]]"
+Traces: TypeAlias = "Trace | Iterable[Trace | Sequence[Trace]]"
 """As the library takes them: one, one for each picture, or a list of models for each picture."""
 
 
@@ -69,13 +70,25 @@ def drawn(sheet: Sheet, page: Page, keywords: Mapping[str, Any], ax: Axes | None
 def trace_rows(traces: Traces) -> TraceRows:
     from vitviz.core.trace import Trace
 
-    rows = [_listed(row) for row in _listed(traces)]
+    rows = [_listed(row) for row in _listed(_lightened(traces) if isinstance(traces, Iterator) else traces)]
     for row in rows:
         if others := [type(one).__name__ for one in row if not isinstance(one, Trace)]:
             raise VitvizError(f"A figure takes results of model.trace; got a {others[0]} among them.")
         if [trace.model_name for trace in row] != [trace.model_name for trace in rows[0]] and len(row + rows[0]) > 2:
             raise VitvizError("Each picture's list holds the same models, in the same order; these differ.")
     return rows
+
+
+def _lightened(rows: Iterator[Any]) -> Iterator[Any]:
+    """Nothing else holds a generator's traces, so past the first few, each can let go of its whole photo."""
+    from vitviz.core.trace import Trace
+    from vitviz.render.overlays import reduced
+    from vitviz.views.sources import MOST_WHOLE_PHOTOS
+
+    first = list(islice(rows, MOST_WHOLE_PHOTOS + 1))
+    is_many = len(first) > MOST_WHOLE_PHOTOS
+    for row in chain((first.pop(0) for _ in range(len(first))), rows):
+        yield [reduced(one) if is_many and isinstance(one, Trace) else one for one in _listed(row)]
 
 
 def of_one_model(traces: TraceRows) -> list[Trace]:

@@ -10,7 +10,7 @@ import streamlit as st
 
 from vitviz.errors import VitvizError
 from vitviz.files import digest_of
-from vitviz.ui import focus, link, session, similar_explorer, widgets
+from vitviz.ui import first_sight, focus, link, session, similar_explorer, widgets
 from vitviz.ui.cached_sources import CachedSources, with_models
 from vitviz.ui.explorer_exports import selected_heads, starred_heads
 from vitviz.ui.export_dialog import export_button
@@ -56,6 +56,8 @@ def show(sources: CachedSources) -> None:
     with explorer:
         data = payload.reminder(sides) if is_there else payload.pack(sides, can_save=True)
         _viewer(key="explorer", data=data, on_report_change=keep)
+    if not is_there:
+        first_sight.keep(data)
     _carry_link(models)
     with toolbar:
         count, starred = sum(len(side.selection.starred) for side in sides), partial(starred_heads, sides, sources)

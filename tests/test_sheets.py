@@ -1,6 +1,7 @@
 """The look of a sheet, and the user's own maps in it. Most tests read the drawn pixels."""
 
 import io
+import weakref
 
 import matplotlib
 import numpy as np
@@ -409,3 +410,17 @@ def test_changing_a_figures_numbers_changes_no_other(trace):
 def test_a_mistake_gets_one_sentence(trace, draw, message):
     with pytest.raises(vitviz.VitvizError, match=message):
         draw(trace)
+
+
+def test_a_generator_of_traces_lets_go_of_whole_photos_and_draws_the_same(model):
+    photo, wholes, held = noise_picture(2400, 2400), [], []
+
+    def traced():
+        held.append(sum(whole() is not None for whole in wholes))
+        trace = model.trace(photo.copy())
+        wholes.append(weakref.ref(trace.image))
+        return trace
+
+    lean = figures.rollout(traced() for _ in range(7))
+    assert held[-1] <= 1 and len(held) == 7
+    assert lean.to_bytes("png") == figures.rollout([model.trace(photo)] * 7).to_bytes("png")

@@ -97,6 +97,15 @@ def effects_figure(table: pd.DataFrame, off: frozenset[tuple[int, int]]) -> go.F
     return page_figure(data, 460, xaxis=x, yaxis=y, showlegend=False)
 
 
+def object_heads_figure(table: pd.DataFrame, model: str) -> go.Figure:
+    """One model's part of `Evaluation.heads`, on the scale of all."""
+    heads = table[table["model"] == model].dropna(subset="jaccard").rename(columns={"jaccard": "value"})
+    colours = {"colorscale": "Viridis", "zmin": table["jaccard"].min(), "zmax": table["jaccard"].max()}
+    x, y = axis("Layer", dtick=1, **cell_range(heads["layer"].max() + 1)), head_axis(heads)
+    height = min(520, 180 + 28 * (heads["head"].max() + 1))
+    return page_figure(cells(heads, model, "Jaccard", colours), int(height), xaxis=x, yaxis=y, hoverdistance=-1)
+
+
 def cell_range(count: int) -> dict[str, Any]:
     return {"range": [-0.5, count - 0.5], "showgrid": False}
 

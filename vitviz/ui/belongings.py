@@ -10,6 +10,7 @@ from vitviz.files import InputFile, unused_name
 from vitviz.models.catalog import CATALOG, HUB_PREFIX, Listed
 from vitviz.models.choice import ModelChoice
 from vitviz.ui import server
+from vitviz.ui.evaluation_run import Annotations, EvaluationRun
 from vitviz.ui.survey_run import SurveyRun
 from vitviz.ui.video_run import VideoRun
 from vitviz.vocabulary import Head
@@ -79,6 +80,10 @@ class Belongings:
     """The last that has a result."""
     attempt: SurveyRun | None = None
     """A later one, which is under way or has failed."""
+    annotations: dict[str, Annotations] = field(default_factory=dict)
+    """By the pictures that they go with: "upload" or "server"."""
+    evaluation: EvaluationRun | None = None
+    evaluation_attempt: EvaluationRun | None = None
     tables: list[InputFile] = field(default_factory=list)
     video: VideoRun | None = None
     """The last, made or under way."""
@@ -129,23 +134,30 @@ class Belongings:
         self.stars[model] = [*kept, *(head for head in after if head not in (*before, *kept))][:MOST_STARS]
 
     def settle_survey(self) -> None:
-        """An attempt replaces the last survey only once it has something to show."""
+        """An attempt replaces the last survey or evaluation only once it has something to show."""
         if (attempt := self.attempt) and attempt.table is not None:
             self.survey, self.attempt = attempt, None
+        if (evaluation := self.evaluation_attempt) and evaluation.table is not None:
+            self.evaluation, self.evaluation_attempt = evaluation, None
+
+    @property
+    def runs(self) -> list[SurveyRun]:
+        return [run for run in (self.survey, self.attempt, self.evaluation, self.evaluation_attempt) if run]
 
     @property
     def nbytes(self) -> int:
-        runs = [run for run in (self.survey, self.attempt) if run]
+        runs = self.runs
         choices = [*self.models.values(), *(choice for run in runs for choice in run.choices)]
-        files = [*self.uploads.values(), *self.to_survey, *self.tables, *(file for run in runs for file in run.files)]
+        files = [*self.uploads.values(), *self.to_survey, *self.tables, *(file for run in runs for file in run.inputs)]
+        files += [file for given in self.annotations.values() for file in given.files]
         made = sum(run.nbytes for run in runs) + (len(self.video.result) if self.video else 0)
         return bytes_held([*files, *(choice.weights for choice in choices)]) + made
 
     def give_up(self) -> bool:
         """In place, since a session that Streamlit has yet to free may hold this object. Whether anything was lost."""
-        had_any = bool(self.nbytes or self.attempt or any(self.stars.values()))
-        if self.attempt:
-            self.attempt.stop()
+        had_any = bool(self.nbytes or self.runs or any(self.stars.values()))
+        for run in self.runs:
+            run.stop()
         if self.video:
             self.video.stopping.set()
         vars(self).update(vars(Belongings()))

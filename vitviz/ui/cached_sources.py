@@ -1,6 +1,6 @@
 """The app's sources: the same as the command's, but no pass is run twice."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,7 +10,8 @@ import streamlit as st
 from vitviz.images import Picture
 from vitviz.images.brightness import Extent
 from vitviz.models.model import Model
-from vitviz.ui import caches, session
+from vitviz.render.sheets import counted
+from vitviz.ui import caches, controls, session
 from vitviz.ui.model_loader import loaded
 from vitviz.ui.phrase_box import with_phrases
 from vitviz.ui.survey_run import SurveyRun
@@ -61,6 +62,19 @@ def pictures_of(digests: Sequence[str]) -> list[ChosenPicture]:
 def with_models(sources: Sources, names: Sequence[str]) -> Sources:
     choices = session.current().own.models
     return replace(sources, models=[(choices[name], with_phrases(name, loaded(choices[name]))) for name in names])
+
+
+def on_request(table_of: Callable[[Sources], Any], sources: Sources, key: Hashable, place: Any) -> Any:
+    """A table over many pictures, once the visitor has asked for it with the button that this puts in `place`."""
+    count, is_done = len(sources.pictures), key in caches.results or key in session.page().held
+    if not is_done and not place.button(f"Run on {counted(count, 'picture')}", type="primary", disabled=not count):
+        return None
+    progress = partial(controls.with_a_bar, words=lambda done, total: f"{done:,} of {total:,} pictures")
+    make = partial(table_of, replace(sources, progress=progress))
+    table = session.page().recall(caches.results, key, make, lambda work: work())
+    if not is_done:
+        st.rerun()
+    return table
 
 
 def surveyed(run: SurveyRun) -> Sources:

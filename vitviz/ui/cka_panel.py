@@ -1,7 +1,6 @@
 """CKA on the Features page: which two models, which pictures, and the heatmap."""
 
 from dataclasses import replace
-from functools import partial
 
 import streamlit as st
 from pydantic import Field
@@ -11,8 +10,8 @@ from vitviz.files import InputFile
 from vitviz.folders import pictures_in, sample
 from vitviz.options import Page
 from vitviz.render.sheets import counted
-from vitviz.ui import caches, controls, gallery, server, session, widgets
-from vitviz.ui.cached_sources import with_models
+from vitviz.ui import controls, gallery, server, session, widgets
+from vitviz.ui.cached_sources import on_request, with_models
 from vitviz.ui.export_dialog import export_button
 from vitviz.ui.survey_panel import PAPER_PICTURES, upload_many
 from vitviz.ui.words import plain
@@ -43,18 +42,11 @@ def show(sources: Sources) -> None:
         upload_many(visit.own, "directory")
     files = list(sample(_files(over), PAPER_PICTURES, seed=0))
     sources = with_models(sources, list(dict.fromkeys([visit.model, against])))
-    progress = partial(controls.with_a_bar, words=lambda done, total: f"{done:,} of {total:,} pictures")
-    sources = replace(sources, pictures=list(map(ChosenPicture, files)), progress=progress)
+    sources = replace(sources, pictures=list(map(ChosenPicture, files)))
     models = [choice.key for choice, _ in sources.models]
     key = ("cka", repr((models, [file.digest for file in files], sources.settings.size)))
-    is_done = key in caches.results or key in session.page().held
-    if not is_done and not actions.button(
-        f"Run on {counted(len(files), 'picture')}", type="primary", disabled=not files
-    ):
+    if (table := on_request(Cka().table, sources, key, actions)) is None:
         return
-    table = session.page().recall(caches.results, key, lambda: Cka().table(sources), lambda work: work())
-    if not is_done:
-        st.rerun()
     sources = replace(sources, surveyed=table)
     with actions:
         export_button("cka", lambda: (Cka(), sources))

@@ -33,9 +33,13 @@ def show_picture(pixels: np.ndarray, alt: str) -> None:
 
 
 def show_figure(figure: PrintFigure) -> None:
+    st.html(figure_html(figure))
+
+
+def figure_html(figure: PrintFigure) -> str:
     """A plot that has nothing to point at is shown as it is printed."""
     url, width = overlays.data_url(figure.to_bytes("svg"), "svg+xml"), round(PIXELS_PER_INCH * figure.page.inches)
-    st.html(f'<img class="preview" style="max-width:{width}px" alt="{escape(figure.caption)}" src="{url}">')
+    return f'<img class="preview" style="max-width:{width}px" alt="{escape(figure.caption)}" src="{url}">'
 
 
 def colour_bar(bar: Bar) -> str:

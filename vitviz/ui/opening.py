@@ -1,14 +1,17 @@
-"""Opening a head of a plot in the explorer, at the input that it was measured at."""
+"""Opening a head of a plot, or a picture of a set, at the input that it was measured at."""
+
+from collections.abc import Callable
 
 import streamlit as st
 
 from vitviz.analysis.columns import EXTENT
+from vitviz.files import InputFile
 from vitviz.ui import link, session
 from vitviz.viewer.selection import Selection
 from vitviz.views.sources import Sources
 
 
-def open_head(plotted: Sources, clicked: tuple[str, int, int] | None) -> None:
+def open_head(plotted: Sources, clicked: tuple[str, int, int] | None, *, from_readout: bool = False) -> None:
     if not clicked:
         return
     page, visit, (name, layer, head) = session.page(), session.current(), clicked
@@ -17,10 +20,24 @@ def open_head(plotted: Sources, clicked: tuple[str, int, int] | None) -> None:
         st.rerun()
     visit.studied, visit.model = visit.studied or visit.model, name
     # How far a head looks shows in a patch's plain weights, not in the readout's.
-    as_measured = {"direction": "from", "weighted": False, "wants_readout": False}
+    as_measured: dict[str, object] = {"direction": "from", "weighted": False, "wants_readout": from_readout}
+    as_measured |= {"query": None} if from_readout else {}
     visit.choose(Selection, layer=layer, head=head, cross=False, **as_measured)
     page.opened_from = plotted
     st.switch_page(page.pages["explore"])
+
+
+def open_picture(plotted: Sources, file: InputFile, explain: Callable[[], None] | None = None) -> None:
+    """It joins the sidebar's pictures, whole. With `explain`, which chooses its evidence, it opens on that page."""
+    page, visit = session.page(), session.current()
+    if dropped := visit.own.add_pictures([file]):
+        page.problems.append(dropped)
+    visit.picture, visit.studied, visit.model = file.digest, visit.studied or visit.model, plotted.model.name
+    visit.crops.pop(visit.picture, None)
+    page.opened_from = plotted
+    if explain:
+        explain()
+    st.switch_page(page.pages["explain" if explain else "explore"])
 
 
 def finish(sources: Sources) -> None:

@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from vitviz.datasets import Example
 from vitviz.errors import AmbiguousError, VitvizError, listed
@@ -16,6 +16,14 @@ Classes = Literal["order", "numbers", "groups"] | Mapping[str, int | str | None]
 "numbers" takes them as the classes' numbers; with "groups" no answer is right or wrong; a mapping gives each its class.
 """
 WORDNET_ID = re.compile(r"n\d{8}(?!\d)")
+
+
+class UnknownLabelsError(AmbiguousError):
+    """These `labels` are no classes of the `model`."""
+
+    def __init__(self, doubt: str, choices: Mapping[str, Mapping[str, Any]], model: str, labels: list[str]) -> None:
+        super().__init__(doubt, choices)
+        self.args, self.model, self.labels = (doubt, choices, model, labels), model, labels
 
 
 class ClassMatcher:
@@ -104,8 +112,10 @@ class ClassMatcher:
         if all(label.isdecimal() and int(label) < count for label in labels):
             choices["They are the numbers of its classes"] = {"classes": "numbers"}
         choices["They only group the pictures"] = {"classes": "groups"}
-        return AmbiguousError(
+        return UnknownLabelsError(
             f"It is unclear which classes of {self._model.name} ({listed(list(map(short_label, self._names)))}) the "
             f"labels {listed(list(map(repr, labels)))} stand for, unless classes maps each to one",
             choices,
+            self._model.name,
+            labels,
         )

@@ -8,7 +8,7 @@ from importlib.resources import files
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from vitviz.errors import VitvizWarning
+from vitviz.errors import VitvizError, VitvizWarning
 from vitviz.ui import first_sight, link, model_picker, picture_picker, session
 from vitviz.ui.words import explained
 
@@ -79,8 +79,12 @@ def _page(name: str, waiting: DeltaGenerator) -> None:
         with (meanwhile := st.empty()):
             if name == "explore":
                 first_sight.show()
-        with waiting:
-            sources = model_picker.ready()
+        try:
+            with waiting:
+                sources = model_picker.ready()
+        except VitvizError:
+            waiting.empty()
+            raise
         with st.sidebar:
             model_picker.show_result(sources)
         from vitviz.ui import focus, opening  # they import torch

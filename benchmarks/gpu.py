@@ -3,11 +3,13 @@
 The weights are random, since speed does not depend on them, so nothing is downloaded.
 """
 
+import statistics
 import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from timeit import repeat
 from typing import Any
 
 import numpy as np
@@ -20,11 +22,10 @@ import vitviz
 from benchmarks.__main__ import made_photos
 from benchmarks.library import BASE
 from benchmarks.peers import Work, hooked
-from benchmarks.race import race
 from vitviz.folders import pictures_in
 from vitviz.vocabulary import Precision
 
-PICTURES, ROUNDS, LOADER_PROCESSES = 1024, 3, 8
+PHOTOS, ROUNDS, LOADER_PROCESSES = 128, 3, 8
 CENTRES = 16 * np.indices((14, 14)).reshape(2, -1).T
 DISTANCES = np.linalg.norm(CENTRES[:, None] - CENTRES, axis=-1).astype(np.float32)
 
@@ -95,25 +96,25 @@ def tuned_recipe(batch: int) -> Work:
 
 
 def main(folder: str | None = None) -> None:
-    contenders: dict[str, Callable[[], Work]] = {
-        "vitviz": partial(ours, "float32"),
-        "vitviz, bfloat16": partial(ours, "bfloat16"),
-        **{f"usual recipe, batch {batch}": partial(usual_recipe, batch) for batch in (4, 16)},
-        **{f"tuned recipe, batch {batch}": partial(tuned_recipe, batch) for batch in (32, 64)},
+    # (the work, how many times it goes through the photos). The usual recipe is slow, and has no start-up to repay.
+    contenders: dict[str, tuple[Callable[[], Work], int]] = {
+        "vitviz": (partial(ours, "float32"), 8),
+        "vitviz, bfloat16": (partial(ours, "bfloat16"), 8),
+        **{f"usual recipe, batch {batch}": (partial(usual_recipe, batch), 1) for batch in (1, 4, 16)},
+        "tuned recipe": (partial(tuned_recipe, 64), 8),
     }
+    print(f"Survey of ViT-B/16: {torch.cuda.get_device_name()}, torch {torch.__version__}")
+    seconds, answers = {}, {}
     with tempfile.TemporaryDirectory() as scratch:
-        photos = [Path(str(file.source)) for file in pictures_in(Path(folder or made_photos(Path(scratch))))]
-        paths = [photos[number % len(photos)] for number in range(PICTURES)]
-        results = race(contenders, [paths] * ROUNDS, warm_up=paths[:256])
-    print(f"Survey of {PICTURES:,} photos, ViT-B/16: {torch.cuda.get_device_name()}, torch {torch.__version__}")
-    for name, result in results.items():
-        difference = float(np.abs(np.subtract(result.answers, results["vitviz"].answers)).max())
-        ratio, spread = (
-            result.seconds / results["vitviz"].seconds,
-            f"{min(result.times):.2f} to {max(result.times):.2f}",
-        )
-        print(f"  {name:26}{result.seconds:7.2f} s ({spread}) {ratio:6.2f}×   differs by {difference:.1g} px")
-        assert difference <= (0.2 if "bfloat16" in name else 0.01), f"{name} differs from vitviz"
+        photos = [Path(str(file.source)) for file in pictures_in(Path(folder or made_photos(Path(scratch))))][:PHOTOS]
+        for name, (make, times) in contenders.items():
+            work, paths = make(), photos * times
+            answers[name] = np.ravel(work(photos))
+            seconds[name] = statistics.median(repeat(partial(work, paths), number=1, repeat=ROUNDS)) / len(paths)
+            difference, ratio = np.abs(answers[name] - answers["vitviz"]).max(), seconds[name] / seconds["vitviz"]
+            line = f"{1000 * seconds[name]:6.2f} ms a photo {ratio:6.2f}×   differs by {difference:.1g} px"
+            print(f"  {name:24}{line}", flush=True)
+            assert difference <= (0.2 if "bfloat16" in name else 0.01), f"{name} differs from vitviz"
 
 
 if __name__ == "__main__":

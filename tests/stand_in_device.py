@@ -97,4 +97,3 @@ def install():
     named.impl("_copy_from", copied, "PrivateUse1")
     _registrations.extend([everything, named])
     torch.__future__.set_overwrite_module_params_on_conversion(True)  # a plain tensor cannot become a wrapper
-    torch.autograd.set_multithreading_enabled(False)

@@ -76,7 +76,8 @@ def test_a_module_is_left_as_it_was_found(dtype):
 
 @pytest.mark.parametrize("wrap", [torch.nn.DataParallel, torch.compile])
 def test_wrappers_are_seen_through(module, trace, wrap):
-    np.testing.assert_array_equal(vitviz.load(wrap(module)).trace(trace.image).logits, trace.logits)
+    wrapped = wrap(copy.deepcopy(module))  # DataParallel moves its module to a GPU
+    np.testing.assert_array_equal(vitviz.load(wrapped, device="cpu").trace(trace.image).logits, trace.logits)
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])

@@ -32,7 +32,12 @@ def usable(device: str | torch.device) -> torch.device:
 def working_on(device: torch.device) -> Iterator[None]:
     """Around all that touches a model's tensors, its backward passes included."""
     try:
-        with ONE_THREAD_AT_A_TIME.get(device.type, nullcontext()), full_precision(), torch.inference_mode(False):
+        with (
+            ONE_THREAD_AT_A_TIME.get(device.type, nullcontext()),
+            full_precision(),
+            torch.inference_mode(False),
+            torch.autograd.set_multithreading_enabled(False),  # torch's own thread warns that it has no CUDA context
+        ):
             yield
     except (RuntimeError, MemoryError) as error:
         is_typed = isinstance(error, torch.OutOfMemoryError | MemoryError)

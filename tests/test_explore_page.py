@@ -5,8 +5,11 @@ import json
 import numpy as np
 import pytest
 import timm
+import transformers
+from filming import film
+from media import timesformer, vivit
 from simulated import Site
-from support import ASSETS, SMALL, small_vit
+from support import ASSETS, SMALL, lively, small_vit
 
 import vitviz
 from vitviz.viewer.selection import Selection
@@ -53,3 +56,19 @@ def test_a_second_model_that_fails_leaves_the_first(monkeypatch, pair, tmp_path)
     page.set("Second model", "Beside Gone")
     assert page.app.error and page.explored()["layer"] == 1
     assert not page.set("Second model", "One model").app.error
+
+
+@pytest.mark.filterwarnings("ignore::vitviz.errors.VitvizWarning")
+def test_a_clips_pin_is_exported_and_a_model_of_other_patches_is_refused(monkeypatch, tmp_path):
+    for name, build in (("Joint", vivit), ("Divided", timesformer)):
+        lively(build()).save_pretrained(tmp_path / name)
+        transformers.VideoMAEImageProcessor(size={"shortest_edge": 48}, crop_size=48).save_pretrained(tmp_path / name)
+    clip = film(tmp_path / "clip.mp4", np.random.default_rng(0).integers(0, 256, (8, 48, 64, 3), np.uint8))
+    page = Site(monkeypatch, {name: tmp_path / name for name in ("Joint", "Divided")}).open()
+    page.upload("Upload", {clip.name: clip.read_bytes()})
+    page.visit.choose(Selection, layer=1, head=2, query=[3, 0, 1], slice=2)
+    assert (page.explored()["query"], page.explored()["slice"]) == ([3, 0, 1], 2)
+    expected = vitviz.load(tmp_path / "Joint").trace(clip).maps(1, (3, 0, 1))[2]
+    np.testing.assert_allclose(page.export().figure.numbers["map_0_0"], expected, atol=1e-6)
+    assert "different patches" in page.set("Second model", "Beside Divided").words
+    assert page.explored()["query"] == [3, 0, 1]

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 import vitviz
 from browser.exploring import assert_shows_at, on_stage, pixels
 from vitviz.errors import VitvizError
+from vitviz.viewer import side
 
 PHOTO = """async (image) => {
     await image.decode();
@@ -37,7 +38,7 @@ def clip_trace(name):
     return built(name)[1].trace(noise(MEDIA[name].shape), normalized=True)
 
 
-def test_a_clip_shows_each_frames_part_of_the_map_on_one_scale(opened):
+def test_a_clip_shows_each_frames_part_of_the_map_on_one_scale(opened, monkeypatch):
     joint = clip_trace("vivit")
     tab = opened(joint, layer=1, head=2, query=(1, 2, 0))
     page, maps = tab.page, joint.maps(1, (1, 2, 0))[2]
@@ -71,6 +72,14 @@ def test_a_clip_shows_each_frames_part_of_the_map_on_one_scale(opened):
     tab = opened(divided, layer=3, head=0, query="CLS")
     maps = divided.maps(3, "CLS")[0]
     assert_shows_plane(tab, maps[4], maps)
+
+    monkeypatch.setattr(side, "ALL_MATRICES_BYTES", 0)  # as for a clip of the usual size
+    tab = opened(divided, layer=1, head=2)
+    assert_shows_plane(tab, divided.maps(1)[2, 4], divided.maps(1)[2])
+    tab.page.keyboard.press(".")
+    tab.page.mouse.move(*on_stage(tab, 0.1, 0.9))
+    maps = divided.maps(1, (5, 2, 0))[2]
+    assert_shows_plane(tab, maps[5], maps)
 
 
 def test_a_volume_is_upright_with_the_patients_right_on_the_left(opened, tmp_path):

@@ -58,8 +58,12 @@ export class Layer {
     this.keySlots = parcel.array(sent.keySlots);
     this.queriesEach = this.querySlots.length / sent.windows;
     this.keysEach = this.keySlots.length / sent.windows;
+    const plane = this.keys.rows * this.keys.cols;
+    const isAtOnePlace = this.keySlots
+      .subarray(0, this.keysEach)
+      .every((key) => (key - this.keySlots[0]) % plane === 0);
     /** Whether each window is one place of the frame, in every slice. */
-    this.isAcrossSlices = side.stack !== null && sent.windows === this.keys.rows * this.keys.cols;
+    this.isAcrossSlices = side.stack !== null && isAtOnePlace;
     /** @type {Map<Span, HeadMap[]>} Out of the rows that were sent, which the pointer does not change. */
     this.kept = new Map();
   }

@@ -69,4 +69,7 @@ def test_timms_transform_at_another_size(built, given):
     module = small_vit(img_size=built)
     model = vitviz.load(module, size=given)
     config = timm.data.resolve_model_data_config(module) | {"input_size": (3, *model.size)}
-    assert_fed(model, timm.data.create_transform(**config))
+    transform = timm.data.create_transform(**config)
+    if transform.transforms[0].interpolation != timm.data.str_to_interp_mode(config["interpolation"]):
+        pytest.skip("before 1.0.31, timm resizes for an oblong input without the model's interpolation")
+    assert_fed(model, transform)

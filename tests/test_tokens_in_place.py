@@ -318,7 +318,7 @@ def test_gradient_checkpointing_changes_nothing():
         np.testing.assert_allclose(*(vitviz.explain(one, PICTURE, method=method) for one in (model, plain)), atol=1e-6)
 
 
-@pytest.mark.xfail(torch.__version__ < "2.14", reason="torch 2.7 ends in an error of its own compiler")
+@pytest.mark.xfail(torch.__version__ < "2.11", reason="torch 2.7 ends in an error of its own compiler")
 def test_flex_attention_is_refused_by_name():
     with pytest.raises(vitviz.VitvizError, match="flex_attention"):
         vitviz.load(with_attention(lambda inner, tokens: joined(inner, flex_attention(*split(inner, tokens)))))

@@ -9,11 +9,12 @@ import timm
 import torch
 from PIL import Image
 from timm.data import infer_imagenet_subset, resolve_model_data_config
-from timm.models import SwinTransformer, SwinTransformerV2, SwinTransformerV2Cr
+from timm.models import Eva, SwinTransformer, SwinTransformerV2, SwinTransformerV2Cr, VisionTransformer
 
 from vitviz.core.tokens import Tokens
 from vitviz.models.labels import imagenet_labels
 from vitviz.models.network import NO_CLASSIFIER, Network
+from vitviz.models.positions import resample_table
 from vitviz.models.preprocessing import Preprocessing, per_channel
 from vitviz.models.sources import hub
 
@@ -36,7 +37,11 @@ class TimmNetwork(Network):
         if self._is_dynamic:
             self.size = size
         elif hasattr(module, "set_input_size"):
+            table = module.pos_embed if isinstance(module, VisionTransformer | Eva) else None
             module.set_input_size(img_size=size, **_own_windows(module))
+            # Older timm leaves the table as it is for another grid of as many patches.
+            if table is not None and module.pos_embed is table and new != old.grid.shape:
+                resample_table(module, old, new)
             self.size = size
         else:
             super().resize(size, old, new)

@@ -71,7 +71,7 @@ def _keep_columns(pictures: list[str], columns: list[ListedColumn]) -> None:
 @controls.reruns_alone
 def _sheet(sources: Sources, pictures: list[str], columns: list[Column], public: list[ListedColumn] | None) -> None:
     """`public` are the columns, if they and the pictures may go in the URL."""
-    page = session.current().chosen(ComparePage)
+    page, has_slices = session.current().chosen(ComparePage), bool(sources.models[0][1].slices)
     labels, places = ({one: own[one] for one in pictures if own.get(one)} for own in (page.labels, page.places))
     view = Grid(
         columns=columns,
@@ -80,12 +80,13 @@ def _sheet(sources: Sources, pictures: list[str], columns: list[Column], public:
         **page.model_dump(include={"transpose", "show_input", "display"}),
     )
     with controls.toolbar():
-        controls.option(page, "transpose")
+        if not has_slices:
+            controls.option(page, "transpose")
         controls.option(page, "show_input")
         st.space("stretch")
         with st.popover("Labels and queries"):
             for number, (digest, picture) in enumerate(zip(pictures, sources.pictures, strict=True), 1):
-                _row(page, digest, number, plain(picture.file.name), has_slices=bool(sources.models[0][1].slices))
+                _row(page, digest, number, plain(picture.file.name), has_slices=has_slices)
         controls.display(page.display, sources.traces[0][0].grid)
         export_button("compare", lambda: (view, sources))
     own: dict[str, Any] = {"pictures": pictures, "columns": public, "labels": labels, "places": places}

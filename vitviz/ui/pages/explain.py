@@ -196,7 +196,8 @@ def _heads(sources: CachedSources) -> None:
             column_config=dict.fromkeys(("All on", "Switched off"), st.column_config.NumberColumn(format=scores))
             | {"Fall in logit": st.column_config.NumberColumn(format="%.3f")},
         )
-        for column, view in zip(st.columns(2), (evidence, rollout), strict=True):
+        columns = [st.container(), st.container()] if trace.scene.stack else st.columns(2)
+        for column, view in zip(columns, (evidence, rollout), strict=True):
             with column:
                 sheet = view.sheet(ablated)
                 gallery.show_sheet(replace(sheet, rows=[sheet.maps]), tallest=26)

@@ -10,6 +10,7 @@ import streamlit as st
 
 from vitviz.images import Box
 from vitviz.render import overlays, painting
+from vitviz.render.arrangement import PANORAMA
 from vitviz.render.canvas import PrintFigure
 from vitviz.render.cut_sheets import CutSheet, flattened
 from vitviz.render.formulas import as_read
@@ -21,6 +22,7 @@ PIXELS_PER_INCH = 150
 
 PATH_STEPS = 4000  # across a picture
 LETTERS_BESIDE = 18  # on one line beside a tile
+TALLEST_CUT, CUTS_ABREAST = 23, 8  # percent of the window's height; tiles
 
 
 def png_url(pixels: np.ndarray) -> str:
@@ -49,7 +51,8 @@ def colour_bar(bar: Bar) -> str:
 
 def show_sheet(sheet: Sheet, *, flow: int | None = None, tallest: int = 52) -> None:
     """As a table, or wrapped at `flow` pixels a panel. `tallest` is in percent of the window's height."""
-    sheet = flattened(sheet)
+    if is_cut := isinstance(sheet := flattened(sheet), CutSheet):
+        flow, tallest = None, min(tallest, TALLEST_CUT)
     jpegs = {panel: overlays.photo_jpeg(panel.source, window) for panel, window in sheet.tiles.windows.items()}
     # On its own, so that the browser is not sent the photos again when only the maps change.
     photos = (
@@ -60,32 +63,38 @@ def show_sheet(sheet: Sheet, *, flow: int | None = None, tallest: int = 52) -> N
     st.html(f"<style>{greyed}{''.join(photos)}</style>")
     tiles = {panel: _tile(sheet, panel, jpegs[panel], 3 * tallest) for panel in sheet.panels}
     widest = f"{tallest / sheet.tiles.shape:.4g}vh"
-    if flow and not isinstance(sheet, CutSheet):
+    if flow:
+        narrowest = f"min({flow}px,45%)" if sheet.tiles.shape > PANORAMA else f"min({3 * flow}px,100%)"
         cells = [
             f"<figure><figcaption>{_text(one.heading())}</figcaption>{tile}</figure>" for one, tile in tiles.items()
         ]
-        columns = f"repeat(auto-fit,minmax(min({flow}px,45%),1fr))"
+        columns = f"repeat(auto-fit,minmax({narrowest},1fr))"
         style = f"grid-template-columns:{columns};max-width:calc({len(cells)}*{widest})"
     else:
-        cells, style = _table(sheet, tiles, widest)
+        cells, style = _table(sheet, tiles, widest, CUTS_ABREAST if is_cut else len(tiles))
     keys = [colour_bar(bar) for bar in sheet.bars()]
     keys += [_key(words, colour) for words, colour in sheet.keys().items()]
     keys += [f"<div>{escape(footnote)}</div>"] if (footnote := sheet.footnote()) else []
+    keys += [f"<div>{escape(sheet.description)}</div>"] if is_cut else []
     st.html(f'<div class="sheet" style="{style}">{"".join(cells)}</div><div class="keys">{"".join(keys)}</div>')
 
 
-def _table(sheet: Sheet, tiles: dict[Panel, str], widest: str) -> tuple[list[str], str]:
-    """The cells of a CSS grid, with labels at its edges, and its style."""
+def _table(sheet: Sheet, tiles: dict[Panel, str], widest: str, most: int) -> tuple[list[str], str]:
+    """The cells of a CSS grid, with labels at its edges, and its style. More than `most` columns wrap into bands."""
     above, beside = [panel.heading() for panel in sheet.rows[0]], list(sheet.row_labels) or [""] * len(sheet.rows)
     rows: list[Sequence[Panel]] = list(sheet.rows)
     if sheet.transpose:
         above, beside, rows = beside, above, list(zip(*rows, strict=True))
-    cells = ["<span></span>", *(f"<figcaption>{_text(label)}</figcaption>" for label in above)]
-    for label, row in zip(beside, rows, strict=True):
-        cells += [f'<span class="side">{_text(label)}</span>', *(f"<figure>{tiles[panel]}</figure>" for panel in row)]
+    is_strip = isinstance(sheet, CutSheet) and not sheet.shows_all  # too low for upright words
+    cells, across = [], math.ceil(len(above) / math.ceil(len(above) / most))
+    for band in (slice(first, first + across) for first in range(0, len(above), across)):
+        cells += ['<span class="side"></span>', *(f"<figcaption>{_text(label)}</figcaption>" for label in above[band])]
+        for label, row in zip(beside, rows, strict=True):
+            cells.append(f'<span class="side{" level" if is_strip else ""}">{_text(label)}</span>')
+            cells += [f"<figure>{tiles[panel]}</figure>" for panel in row[band]]
     # A fixed width, since one found from the labels would depend on the tiles' height, and that on it.
-    margin = 1.4 * min(2, math.ceil(max(map(len, beside)) / LETTERS_BESIDE))
-    return cells, f"grid-template-columns:{margin:g}rem repeat({len(above)},minmax(0,{widest}))"
+    margin = 4.5 if is_strip else 1.4 * min(2, math.ceil(max(map(len, beside)) / LETTERS_BESIDE))
+    return cells, f"grid-template-columns:{margin:g}rem repeat({across},minmax(0,{widest}))"
 
 
 def _text(words: str) -> str:

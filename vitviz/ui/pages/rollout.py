@@ -49,9 +49,12 @@ def show(sources: Sources) -> None:
     st.caption(f"How much of {what} comes from each patch, with attention followed through {through}.")
     link.carry(heatmap)
     sheet, (bright,) = heatmap.sheet(sources), views["Brightness"].sheet(sources).maps
-    both = [*sheet.panels, replace(bright, title="As brightness, the paper's look")]
+    both = [
+        *sheet.panels,
+        replace(bright, title="Brightness" if trace.scene.stack else "As brightness, the paper's look"),
+    ]
     gallery.show_sheet(replace(sheet, rows=[both]), flow=220, tallest=44)
-    if any(layer.placement.windows for layer in trace.layers):
+    if not trace.scene.stack and any(layer.placement.windows for layer in trace.layers):
         st.caption(
             "In windowed models such as Swin, rollout often ends in the corners, which are sinks. That is the model's "
             "own attention. Explain asks about one class, and can test whether a map deserves trust."

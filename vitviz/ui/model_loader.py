@@ -28,7 +28,7 @@ _importing = threading.Lock()  # torch and transformers do not survive being imp
 
 @cache
 def _import_libraries() -> None:
-    # Their million objects are not garbage, but each collection would walk them, and Streamlit collects on every rerun.
+    # Their million objects are not garbage, but each collection would walk them.
     with collector_paused():
         for name in LIBRARIES:
             import_module(name)

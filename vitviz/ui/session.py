@@ -1,5 +1,6 @@
 """One open page, joined to its browser's belongings and its tab's visit. Streamlit may end a session at any time."""
 
+import gc
 import re
 import threading
 import time
@@ -133,6 +134,7 @@ def _swept_visitors() -> Visitors:
         while True:
             time.sleep(SWEEP_SECONDS)
             everyone.sweep()
+            gc.collect()
 
     threading.Thread(target=sweep, daemon=True).start()
     return everyone

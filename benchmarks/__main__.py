@@ -19,6 +19,7 @@ PARTS = [
     "survey",
     "explain",
     "cka",
+    "evaluate",
     "scaling",
     "loader",
     "swin",
@@ -50,12 +51,13 @@ def main(
     only: Annotated[list[str] | None, typer.Option(help=", ".join(PARTS))] = None,
 ) -> None:
     sys.path.append(str(HOME / "tests"))
-    from benchmarks import interfaces, library, processes
+    from benchmarks import evaluation, interfaces, library, processes
 
     print(f"{torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads, torch {torch.__version__}")
     with tempfile.TemporaryDirectory() as scratch:
         photos = [Path(str(file.source)).resolve() for file in pictures_in(folder or made_photos(Path(scratch)))]
         library.run(photos, only or PARTS)
+        evaluation.run(photos, only or PARTS)
         processes.run(photos, only or PARTS)
         interfaces.run(photos, only or PARTS)
 

@@ -50,10 +50,10 @@ def show(result: Result) -> None:
     orders |= {"probability": "Probability"} if table["probability"].notna().any() else {}
     labels = sorted(set(table["label"]) - {""})
     with controls.toolbar():
-        model = menu("model", {one.name: one.name for one in run.models}, 180)
-        method = menu("scored", {one: method_name(one) for one in run.methods}, 180)
-        label = menu("of_class", {None: "All classes"} | {one: one for one in labels}, 150)
-        by = menu("by", orders, 170)
+        model = menu("model", {one.name: one.name for one in run.models}, 172)
+        method = menu("scored", {one: method_name(one) for one in run.methods}, 172)
+        label = menu("of_class", {None: "All classes"} | {one: one for one in labels}, 136)
+        by = menu("by", orders, 172)
         rows = cases(table, model=model, method=method, label=label, by=by, highest_first=form.highest_first)
         starts = range(0, len(rows), AT_A_TIME)
         start = menu("start", {at: f"{at + 1:,}–{min(at + AT_A_TIME, len(rows)):,}" for at in starts}, 110)

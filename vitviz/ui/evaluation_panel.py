@@ -47,7 +47,7 @@ def show(sources: Sources) -> EvaluationRun | None:
             "**Does the model look at the right thing?** Bring a folder of pictures, sorted into class folders if they "
             "have labels. With masks of the objects, every map and head gets a score."
         )
-    with st.expander("Pictures to evaluate", expanded=run is None):
+    with st.expander("Pictures to evaluate", expanded=not (run or (attempt and attempt.question))):
         _form(sources, request)
     if attempt and attempt.question:
         _ask(attempt, sources)
@@ -127,6 +127,7 @@ def _ask(attempt: EvaluationRun, sources: Sources) -> None:
     # By name where that is clear, since another model may number its classes otherwise.
     names |= {name if counts[name] == 1 else at: short_label(name) for at, name in enumerate(classes)}
     chosen = {label: own if own in names else None for label, own in visit.chosen(Matches).classes.items()}
+    quoted = [f"“{label}”" for label in question.labels]
 
     def answer(classes: Any) -> None:
         earlier = attempt.protocol.classes
@@ -138,7 +139,7 @@ def _ask(attempt: EvaluationRun, sources: Sources) -> None:
 
     with st.container(border=True, width=640):
         st.subheader("What do the labels stand for?", anchor=False)
-        st.markdown(plain(f"{question.model} has no one class by the name of {listed(question.labels)}."))
+        st.markdown(plain(f"It is unclear which class of {question.model} is meant by {listed(quoted)}."))
         for words, choice in question.choices.items():
             st.button(words, on_click=answer, kwargs=dict(choice), width="stretch")
         if len(question.labels) <= MOST_MATCHED:
@@ -154,7 +155,7 @@ def _offer_the_last(last: Request, now: Request) -> None:
 
     def go_back() -> None:
         visit.compared, visit.size = names, str(last.settings.size) if last.settings.size else None
-        visit.phrases |= {name: "\n".join(phrases) for name, _, phrases in last.models if phrases}
+        visit.phrases |= {name: "\n".join(phrases) for name, _, phrases in last.models}
         visit.choose(RunSettings, same_part=last.settings.same_part)
         visit.choose(Reading, **dict(last.settings.reading))
         visit.choose(Protocol, **dict(last.protocol))

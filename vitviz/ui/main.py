@@ -20,6 +20,7 @@ PAGES = {
     "compare": ("Compare", "Several pictures and models on one sheet."),
     "features": ("Features", "What the tokens hold, and what the first layer has learned."),
     "explain": ("Explain", "The patches and heads that decide a class."),
+    "evaluate": ("Evaluate", "Does the model look at the right thing, over a data set?"),
     "how_it_works": ("How it works", "The computation, step by step."),
 }
 # Drawn here, because Streamlit fetches its own icons from Google.

@@ -122,7 +122,7 @@ def _show_figure(key: Hashable, draw: Callable[[], PrintFigure]) -> None:
         return gallery.figure_html(figure := draw()), figure.caption
 
     html, caption = session.page().hold(key, drawn)
-    st.html(html)
+    st.html(f'<div class="printed">{html}</div>')
     st.caption(plain(caption))
 
 

@@ -15,7 +15,6 @@ import vitviz
 from vitviz.experiments.batched import Batched
 from vitviz.models.choice import ModelChoice
 from vitviz.ui.survey_run import SurveyRun
-from vitviz.ui.words import plain
 
 RUN = "Run the evaluation"
 
@@ -174,7 +173,5 @@ def test_a_model_of_clips_gets_one_sentence(site, tmp_path):
     VideoMAEImageProcessor(size={"shortest_edge": 48}, crop_size=48).save_pretrained(tmp_path)
     page.visit.study(page.visit.own.add_model(ModelChoice(str(tmp_path)), "Clips"))
     page.run()
-    assert [one.value for one in page.app.info] == [
-        plain("Clips takes clips or volumes, and an evaluation is of pictures alone.")
-    ]
-    assert not page.app.error and RUN not in [one.label for one in page.app.button]
+    assert page.words == "Clips takes clips or volumes, and this page is for pictures; choose another model."
+    assert RUN not in [one.label for one in page.app.button]

@@ -82,7 +82,7 @@ def _page(name: str, waiting: DeltaGenerator) -> None:
                 first_sight.show()
         try:
             with waiting:
-                sources = model_picker.ready()
+                sources = model_picker.ready(for_pictures=name == "evaluate")
         except VitvizError:
             waiting.empty()
             raise

@@ -63,7 +63,7 @@ def _pick(typed: str | None) -> None:
         visit.study(visit.own.add_model(ModelChoice(HUB_PREFIX + name), name))  # the prefix rules out a local path
 
 
-def ready() -> "Sources":
+def ready(*, for_pictures: bool) -> "Sources":
     """The current picture and model, traced. A model that fails gives way to the last one that worked."""
     visit = session.current()
     try:
@@ -79,6 +79,8 @@ def ready() -> "Sources":
     from vitviz.views.settings import RunSettings
 
     visit.last_good_model = visit.model
+    if for_pictures and model.slices:  # before it asks for a clip, which would not help
+        raise VitvizError(f"{model.name} takes clips or volumes, and this page is for pictures; choose another model.")
     model = phrase_box.with_phrases(visit.model, model)
     settings = RunSettings(size=visit.size, reading=reading_panel.show(model.slices))
     sources = CachedSources([(visit.choice, model)], pictures_of([visit.picture]), settings)

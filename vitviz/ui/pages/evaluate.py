@@ -50,23 +50,14 @@ class EvaluatePage(Options):
 
 
 def show(sources: Sources) -> None:
-    if sources.model.slices:
-        _refuse(sources.model.name)
-        return
     st.html(STYLE)
     with controls.toolbar():
         names = controls.models_to_compare()
         sources = with_models(sources, names).with_settings(same_part=controls.same_part(names))
     if not names:
         st.info("Choose at least one model.")
-    elif others := [model.name for _, model in sources.models if model.slices]:
-        _refuse(others[0])
     elif run := evaluation_panel.show(sources):
         _parts(session.page().hold(run, partial(Result, run, sources)))
-
-
-def _refuse(model: str) -> None:
-    st.info(plain(f"{model} takes clips or volumes, and an evaluation is of pictures alone."))
 
 
 def _parts(result: Result) -> None:

@@ -1,5 +1,6 @@
 """Models whose tokens have three axes, and spectrograms."""
 
+import copy
 import itertools
 
 import numpy as np
@@ -123,6 +124,21 @@ def test_a_spectrogram_has_time_across_and_distance_in_its_own_axes():
     table = vitviz.head_stats(trace)
     for axis, column in enumerate(["frequency_distance", "time_distance"]):
         assert_allclose(table[column], (weights * apart[..., axis]).sum(2).mean(1), atol=1e-4)
+
+
+def test_a_spectrograms_filters_have_their_low_frequencies_at_the_bottom():
+    module = copy.deepcopy(built("ast")[0])
+    filters = module.audio_spectrogram_transformer.embeddings.patch_embeddings.projection.weight.data
+    filters[:, 0, 1, 3] *= 1000  # [frequency, time]
+    first = vitviz.embedding_filters(vitviz.load(module))[0, ..., 0]
+    assert np.argwhere(first == 1).tolist() == [[len(first) - 2, 3]]
+
+
+def test_a_clip_shows_the_very_frames_that_were_fed():
+    model = vitviz.load(lively(videomae(num_frames=10)), mean=0, std=1)
+    numbers = np.arange(164, dtype=np.float32)  # a step of 16.4 rounds the third, 41, down to 40
+    trace = model.trace(np.broadcast_to(numbers[:, None, None] / 255, (3, 164, 8, 8)), normalized=False)
+    assert_allclose(255 * trace.input[0, :, 0, 0], trace.scene.stack.numbers, atol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -45,8 +45,6 @@ def embedding_filters(model: Model, count: int = 28) -> np.ndarray:
         raise VitvizError(f"{model.name} {ABSENT['filters']}.")
     if model.network.preprocessing.medium == "spectrogram":  # shown with the low frequencies at the bottom
         filters = filters.flip(-2)
-    if model.network.preprocessing.medium == "spectrogram":  # drawn with the low frequencies at the bottom
-        filters = filters.flip(-2)
     flat = filters.flatten(1).cpu().double()
     components = torch.linalg.svd(flat - flat.mean(0), full_matrices=False).Vh[: min(count, len(flat) - 1)]
     components /= components.gather(1, components.abs().argmax(1, keepdim=True))

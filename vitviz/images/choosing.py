@@ -9,6 +9,7 @@ from vitviz.errors import PictureError
 from vitviz.images.deep import Deep
 from vitviz.images.frames import Frames
 from vitviz.images.limits import check_size, check_values
+from vitviz.images.picture import spread_evenly
 from vitviz.options import Reading
 
 FED_AS = "RAS"
@@ -82,7 +83,7 @@ def _several(frames: Frames, reading: Reading, slices: int, axes: str | None, na
         about = f"the model was fed in {axes} order" if axes and not frames.is_unplaced else ""
         return Choice(frames, range(count), True, axes, about, notes)
     if not reading.frames:
-        numbers = ((np.arange(slices) + 0.5) * count / slices).astype(int).tolist()
+        numbers = spread_evenly(slices, count).tolist()
         notes = (f"it has only {count} frames, so some are repeated.",) if count < slices else ()
         return Choice(frames, numbers, True, about=f"{slices} frames spread evenly over {count}", notes=notes)
     start, step = (*reading.frames, 1)[:2]

@@ -49,9 +49,9 @@ class Deep:
     @property
     def is_rgb(self) -> bool:
         """Whether it is shown exactly as it is, so that the picture holds all that the values do."""
-        is_8_bit = self.values.dtype == np.uint8 and self.values.shape[-1] == 3 and self.fixed == (0, 255)
+        is_three_bytes = self.values.dtype == np.uint8 and self.values.shape[-1] == 3 and self.fixed == (0, 255)
         is_changed = self.window or self.inverted or self.no_data is not None
-        return is_8_bit and self.colours == (0, 1, 2) and not is_changed
+        return is_three_bytes and self.colours == (0, 1, 2) and not is_changed
 
     def each_frame(self) -> list[Self]:
         return [replace(self, values=frame) for frame in self.values] if self.values.ndim == 4 else [self]

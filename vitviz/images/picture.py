@@ -55,6 +55,11 @@ class Window:
         return levels.repeat(3 // len(self.bands), -1)
 
 
+def spread_evenly(count: int, among: int) -> np.ndarray:
+    """The index at the middle of each of `count` equal parts. In whole numbers, so that no rounding moves one."""
+    return (2 * np.arange(count) + 1) * among // (2 * count)
+
+
 @dataclass(frozen=True, eq=False)
 class Stack:
     """A clip's frames or a volume's slices, as they are shown."""
@@ -78,8 +83,7 @@ class Stack:
         """That many over the same extent, each the nearest."""
         if count == len(self.frames):
             return self
-        step = len(self.frames) / count
-        nearest = ((np.arange(count) + 0.5) * step).astype(int)
+        step, nearest = len(self.frames) / count, spread_evenly(count, len(self.frames))
         spacing = self.spacing and (self.spacing[0] * step, *self.spacing[1:])
         numbers = tuple(self.numbers[at] for at in nearest)
         return replace(self, frames=self.frames[nearest], numbers=numbers, spacing=spacing)

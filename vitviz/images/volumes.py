@@ -9,6 +9,7 @@ from nibabel.orientations import apply_orientation, axcodes2ornt, io_orientation
 from vitviz.images.deep import Deep
 from vitviz.images.frames import Frames
 from vitviz.images.limits import check_values
+from vitviz.images.picture import spread_evenly
 
 SQUARE = 0.05  # by which a pixel's sides may differ
 
@@ -49,9 +50,7 @@ def with_square_pixels(frames: Frames) -> Frames:
     height, width = (round(side * step / spacing.min()) for side, step in zip(sides, spacing, strict=True))
 
     def read(numbers: Sequence[int]) -> Deep:
-        rows, columns = (
-            ((np.arange(new) + 0.5) * old / new).astype(int) for old, new in zip(sides, (height, width), strict=True)
-        )
+        rows, columns = (spread_evenly(new, old) for old, new in zip(sides, (height, width), strict=True))
         deep = frames.read(numbers)
         return replace(deep, values=deep.values[:, rows[:, None], columns])
 

@@ -6,6 +6,7 @@ from PIL import Image
 
 from vitviz.errors import PictureError, VitvizError
 from vitviz.images import Box, Picture, part_of
+from vitviz.images.picture import spread_evenly
 from vitviz.models.preprocessing import Preprocessing, normalization_words
 
 LUMA = (0.299, 0.587, 0.114)  # ITU-R 601, as Pillow makes grey
@@ -78,7 +79,7 @@ def _through(values: np.ndarray, preprocessing: Preprocessing, bounds: tuple[flo
     """A bicubic overshoots, and `bounds` cut that off as 8 bits do."""
     slices = preprocessing.slices
     if slices and preprocessing.medium == "clip":
-        values = values[:, ((np.arange(slices) + 0.5) * values.shape[1] / slices).astype(int)]
+        values = values[:, spread_evenly(slices, values.shape[1])]
     framed = [
         preprocessing.framed(Image.fromarray(values[plane].astype(np.float32)))
         for plane in np.ndindex(values.shape[:-2])

@@ -8,7 +8,7 @@ import pytest
 import torch
 import transformers
 from einops import rearrange
-from media import MEDIA, built, noise, own_attention, timesformer, videomae, vivit
+from media import MEDIA, SMALL, built, noise, own_attention, timesformer, videomae, vivit
 from numpy.testing import assert_allclose
 from support import lively
 from torchvision.models.video import SwinTransformer3d
@@ -135,7 +135,8 @@ def test_a_spectrograms_filters_have_their_low_frequencies_at_the_bottom():
 
 
 def test_a_clip_shows_the_very_frames_that_were_fed():
-    model = vitviz.load(lively(videomae(num_frames=10)), mean=0, std=1)
+    config = transformers.VideoMAEConfig(**SMALL, image_size=32, num_frames=10)
+    model = vitviz.load(lively(transformers.VideoMAEModel(config)), mean=0, std=1)
     numbers = np.arange(164, dtype=np.float32)  # a step of 16.4 rounds the third, 41, down to 40
     trace = model.trace(np.broadcast_to(numbers[:, None, None] / 255, (3, 164, 8, 8)), normalized=False)
     assert_allclose(255 * trace.input[0, :, 0, 0], trace.scene.stack.numbers, atol=1e-3)

@@ -158,7 +158,7 @@ def test_a_head_is_off_in_every_window(case):
     _, module, model, whole, found, _ = case
     trace, pixels = model.trace(PICTURE, heads_off=[(1, 1)]), torch.tensor(whole.input)[None]
     layout = model.layout_at(pixels.shape[2:])
-    seen = [model.output(pixels, model.switched_off(layout, off)) for off in ([(1, 1)], [])]
+    seen = [model.output(pixels, layout.switched_off(off)) for off in ([(1, 1)], [])]
     with WithoutAHead(1, 1, len(found[1])):
         later, output = eager(copy.deepcopy(module), trace.input)
     plain = output if torch.is_tensor(output) else output[0]

@@ -1,7 +1,8 @@
 """The values that options take. They stand apart from what computes with them, so that --help imports no torch."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,9 @@ Head = tuple[int, int | None]
 Size = None | int | str | tuple[int, int]
 """None: as the model was trained. Otherwise the whole picture, at (height, width), "448x672", a square
 side, or "long:672" for its own shape with that longer side."""
+Progress = Callable[[Sequence[Any]], Iterable[Any]]
+"""Wraps the items of some long work, as tqdm does."""
+
 Range = tuple[float, float]
 """(black, white)"""
 Numbers = Literal["integers", "floats"]

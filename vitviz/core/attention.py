@@ -52,6 +52,10 @@ class Attention(ABC):
     def cpu(self) -> Self:
         return replace(self, **{name: tensor.cpu() for name, tensor in self._tensors().items()})
 
+    def of_picture(self, at: int, count: int) -> Self:
+        """From that of a batch, whose pictures come first in the folded axis."""
+        return replace(self, **{name: tensor.chunk(count)[at] for name, tensor in self._tensors().items()})
+
     def weighted_by(self, value_norms: Tensor) -> "Attention":
         return ValueWeighted(self, value_norms)
 
@@ -211,6 +215,10 @@ class ValueWeighted(Attention):
     def weights(self, rows: slice = ALL, heads: Heads = ALL) -> Tensor:
         carried = self.plain.weights(rows, heads).mul_(self.value_norms[heads, None])
         return carried.div_(carried.sum(-1, keepdim=True)).nan_to_num_(0)  # a row may carry nothing at all
+
+
+LEFT_OUT = Dense(torch.empty(0, 0, 0, device="cpu"))
+"""In place of a layer's attention, where it was not kept."""
 
 
 def join_heads(parts: list[Attention]) -> Attention:

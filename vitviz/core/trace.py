@@ -10,15 +10,16 @@ import numpy as np
 import torch
 from PIL import Image
 
-from vitviz.core.attention import Attention, Dense
+from vitviz.core.attention import LEFT_OUT, Attention
 from vitviz.core.grid import Grid, Map, Scene
 from vitviz.core.layer import CrossLayer, Features, Layer, feeding, finest_of, stream
+from vitviz.core.prediction import Prediction
 from vitviz.core.tokens import ReadTokens, Tokens
 from vitviz.errors import VitvizError
 from vitviz.images import Box
 from vitviz.options import Reading
 from vitviz.precision import full_precision
-from vitviz.vocabulary import Direction, Point, Query, RelativePoint, Size, Task
+from vitviz.vocabulary import Direction, Point, Query, RelativePoint, Size
 
 NOT_KEPT = "This trace holds no features; make it again without features=False."
 
@@ -54,18 +55,13 @@ class Request(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Trace:
-    model_name: str
+class Trace(Prediction):
     scene: Scene
     layers: tuple[Layer, ...]
     readout: Readout
     cross_layers: tuple[CrossLayer, ...] = ()
     detections: tuple[Detection, ...] = ()
     """What each of a detector's queries found, the surest first."""
-    logits: np.ndarray | None = None
-    labels: tuple[str, ...] | None = None
-    task: Task | None = None
-    """None where one output could be either a logit or a value."""
     heads_off: frozenset[tuple[int, int]] = frozenset()
     notes: tuple[str, ...] = ()
     request: Request = field(default_factory=Request)
@@ -258,8 +254,7 @@ class Trace:
 
     def without_attention(self) -> "Trace":
         """For a figure of many pictures' features. Attention takes twice their memory or more."""
-        nothing = Dense(torch.empty(0, 0, 0, device="cpu"))
-        return replace(self, layers=tuple(Layer(layer.placement, nothing) for layer in self.layers), cross_layers=())
+        return replace(self, layers=tuple(Layer(layer.placement, LEFT_OUT) for layer in self.layers), cross_layers=())
 
     def placed(self, values: np.ndarray, grid: Grid | None = None) -> Map:
         """[row, col] on one of this trace's grids, by default the finest."""
@@ -273,49 +268,6 @@ class Trace:
         """The mean along the first axis, over the heads that are on."""
         live = self.live_heads(layer)
         return values[live].sum(0) / max(len(live), 1)
-
-    @property
-    def has_probabilities(self) -> bool:
-        return self.task in ("classes", "labels")
-
-    def scores(self, logits: np.ndarray | None = None) -> np.ndarray:
-        """Probabilities, or a regression's values: of this pass, or of any other `logits` of its model."""
-        if self.logits is None:
-            raise VitvizError(f"{self.model_name} has no classifier, so it predicts nothing; choose one that has.")
-        outputs = torch.tensor(self.logits if logits is None else logits)
-        if self.has_probabilities:
-            outputs = outputs.softmax(-1) if self.task == "classes" and len(self.logits) > 1 else outputs.sigmoid()
-        return outputs.numpy()
-
-    def probabilities(self) -> np.ndarray:
-        if self.labels and not self.has_probabilities:
-            raise VitvizError(
-                f"{self.model_name}'s output is read as a value, which is in trace.logits; "
-                'if it is the logit of a class, load it with task="labels".'
-            )
-        return self.scores()
-
-    def predictions(self, count: int = 5, logits: np.ndarray | None = None) -> list[tuple[int, str, float]]:
-        """(index, name, score) of the likeliest classes, or of a regression's first values; none for a backbone."""
-        if not self.labels:
-            return []
-        scores = self.scores(logits)
-        order = np.argsort(-scores, kind="stable") if self.has_probabilities else np.arange(len(scores))
-        return [(int(index), self.labels[index], float(scores[index])) for index in order[:count]]
-
-    @property
-    def predicted(self) -> int:
-        """The output that is explained by default."""
-        return int(self.scores().argmax()) if self.has_probabilities else 0
-
-    def top_classes(self, count: int = 5) -> list[tuple[int, str, float]]:
-        """(index, name, probability) of the likeliest classes; none for a backbone or a regression."""
-        return self.predictions(count) if self.has_probabilities else []
-
-    def score_text(self, score: float) -> str:
-        if self.task == "labels" and 1e-8 < score < 1e-3:  # all of SigLIP's may be, and they still have an order
-            return f"{np.format_float_positional(100 * score, precision=1, fractional=False)}%"
-        return f"{score:.1%}" if self.has_probabilities else f"{score:.5g}"
 
 
 def checked_index(index: int, count: int, what: str) -> int:

@@ -16,9 +16,7 @@ from vitviz.datasets import Example
 from vitviz.errors import OutOfMemoryError, VitvizError, tell
 from vitviz.experiments.survey_feed import Feeder, Ready
 from vitviz.files import InputFile, Names
-from vitviz.images import Picture, PictureSource
-from vitviz.models.devices import working_on
-from vitviz.models.feed import Feed
+from vitviz.images import PictureSource
 from vitviz.models.model import Model, same_view
 from vitviz.vocabulary import Precision, Size
 
@@ -33,21 +31,38 @@ DECODERS = {"cpu": 1}
 GPU_DECODERS = 8
 
 
+def tokens_per_batch(model: Model) -> int:
+    return TOKENS_PER_BATCH.get(model.network.device.type, GPU_TOKENS_PER_BATCH)
+
+
+@dataclass(eq=False)
+class Parts:
+    """Does work on as many items at a time as the device has memory for."""
+
+    largest: int = 2**16
+
+    def run(self, items: list[Item], work: Callable[[list[Item]], Result], *, together: bool = True) -> list[Result]:
+        results = []
+        while items:
+            some = items[: self.largest if together else 1]
+            try:
+                results.append(work(some))
+                items = items[len(some) :]
+            except OutOfMemoryError:
+                if len(some) == 1:
+                    raise
+                self.largest = len(some) // 2
+        return results
+
+
 def each_batch(
     models: Sequence[Model], sizes: Sequence[Size], sources: Iterable[PictureSource | Example], feeder: Feeder
 ) -> Generator[list[Ready]]:
     """Pictures that are ready for each model at its size, as many of one shape as suit the device."""
     for model in models:
-        with working_on(model.network.device):
-            model.follow_changes()
-    device = models[0].network.device.type
-    budget = TOKENS_PER_BATCH.get(device, GPU_TOKENS_PER_BATCH)
-
-    def feed(picture: Picture) -> list[Feed]:
-        return [model.feed(picture, size) for model, size in zip(models, sizes, strict=True)]
-
-    workers, ahead = DECODERS.get(device, GPU_DECODERS), budget // 100
-    with contextlib.closing(feeder.each_ready(sources, feed, workers, ahead, models[0].slices)) as ready:
+        model.follow_changes()
+    budget, workers = tokens_per_batch(models[0]), DECODERS.get(models[0].network.device.type, GPU_DECODERS)
+    with contextlib.closing(feeder.each_ready(sources, models, sizes, workers, budget // 100)) as ready:
         for _, alike in groupby(ready, key=lambda one: [(feed.size, feed.filled) for feed in one.feeds]):
             for first in alike:
                 tokens = max(feed.tokens for feed in first.feeds)
@@ -95,7 +110,7 @@ class Batched(Generic[OwnRows]):
     same_part: bool = True
     feeder: Feeder = field(default_factory=Feeder)
     _names: Names = field(default_factory=Names)
-    _largest_batch: int = 2**16
+    parts: Parts = field(default_factory=Parts)
     noun: ClassVar[str] = "survey"
 
     def __post_init__(self) -> None:
@@ -150,20 +165,6 @@ class Batched(Generic[OwnRows]):
             for note in (*one.notes, *one.feeds[0].notes):
                 tell(note)
 
-    def in_parts(self, items: list[Item], work: Callable[[list[Item]], Result], *, together: bool) -> list[Result]:
-        """`work` on as many items at a time as the device has memory for."""
-        results = []
-        while items:
-            some = items[: self._largest_batch if together else 1]
-            try:
-                results.append(work(some))
-                items = items[len(some) :]
-            except OutOfMemoryError:
-                if len(some) == 1:
-                    raise
-                self._largest_batch = len(some) // 2
-        return results
-
     def finish(self, sources: Iterable[PictureSource | Example]) -> None:
         """A script ends with its exception, so what is done by then goes to a file too."""
         try:
@@ -185,7 +186,7 @@ class Batched(Generic[OwnRows]):
     def named(self, names: Sequence[str] | None) -> Sequence[str]:
         """By default all that are done."""
         if not self.done:
-            raise VitvizError(self.skipped[0] if self.skipped else "There are no pictures; give at least one.")
+            raise self.feeder.nothing_read()
         return names or list(self.rows.places)
 
     def table(self, names: Sequence[str] | None = None) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -15,15 +15,15 @@ from vitviz.capture.interventions import PassEnded
 from vitviz.capture.moments import AtMoments
 from vitviz.datasets import Images, examples_of
 from vitviz.errors import VitvizError
-from vitviz.experiments.batched import GPU_TOKENS_PER_BATCH, TOKENS_PER_BATCH
-from vitviz.experiments.survey_feed import Feeder, Progress, Ready, reported
+from vitviz.experiments.batched import tokens_per_batch
+from vitviz.experiments.survey_feed import Feeder, Ready, reported
 from vitviz.images import ReadingKeywords
 from vitviz.models.devices import working_on
 from vitviz.models.features import UNKNOWN, Output
 from vitviz.models.feed import Feed, stacked
 from vitviz.models.model import Model, same_view
 from vitviz.models.probe import not_finite
-from vitviz.vocabulary import Size
+from vitviz.vocabulary import Progress, Size
 
 BATCH = 16
 FEWEST = 4  # the unbiased HSIC divides by n − 3
@@ -54,12 +54,8 @@ def cka(
     sizes, feeder = same_view(models, size, same_part=True), Feeder(reading=reading, shows=False)
     meters = [_Grams(model, batch + FEWEST - 1) for model in models]
     sources = examples_of(images, slices=model_a.slices, limit=limit, seed=seed, shuffled=True)
-
-    def feed(picture: Any) -> list[Feed]:
-        return [model.feed(picture, own) for model, own in zip(models, sizes, strict=True)]
-
     hsic, done = np.zeros(()), 0
-    with contextlib.closing(feeder.each_ready(sources, feed, 1, batch, model_a.slices)) as ready:
+    with contextlib.closing(feeder.each_ready(sources, models, sizes, 1, batch)) as ready:
         for pictures in reported(_batches(ready, batch), sources, progress):
             grams = torch.cat([meter.of([one.feeds[at] for one in pictures]) for at, meter in enumerate(meters)])
             hsic, done = hsic + _unbiased_hsic(grams).numpy(), done + len(pictures)
@@ -106,8 +102,7 @@ class _Grams:
     def __init__(self, model: Model, most: int) -> None:
         self._model, self._most, self._size = model, most, tuple[int, ...]()
         self._held: list[Tensor] = []
-        with working_on(model.network.device):
-            model.follow_changes()
+        model.follow_changes()
 
     def of(self, feeds: list[Feed]) -> Tensor:
         """[layer, picture, picture]"""
@@ -123,8 +118,7 @@ class _Grams:
                 for own in outputs
             ]
             together = model.structure.batches and all(own.picture_axis is not None for own in outputs)
-            budget = TOKENS_PER_BATCH.get(device.type, GPU_TOKENS_PER_BATCH)
-            step = max(1, budget // feeds[0].tokens) if together else 1
+            step = max(1, tokens_per_batch(model) // feeds[0].tokens) if together else 1
             for start in range(0, len(feeds), step):
                 self._fill(outputs, feeds[start : start + step], start)
             # HSIC is blind to the mean, which would otherwise use up float32's digits.

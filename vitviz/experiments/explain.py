@@ -88,7 +88,7 @@ def explain_each(
     questions = [Question(model, target, against) for target in targets]
     chosen = None if layers is None else layer_range(layers, len(model.heads))
     feed = model.feed(model.open(image, **reading), size, crop)
-    off = model.switched_off(model.layout_at(feed.size), heads_off)
+    off = model.layout_at(feed.size).switched_off(heads_off)
     if not (signed and method == "combined"):
         return METHODS[method](Request(model, feed.batch, questions, chosen, off))
     questions += [replace(question, negated=True) for question in questions]

@@ -1,8 +1,7 @@
 """A picture model over many frames of one size: in batches, and no further into the model than is read."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import fields, replace
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 import torch
@@ -13,11 +12,11 @@ from vitviz.capture.interventions import EndsAfter, PassEnded, RolloutShortcuts
 from vitviz.capture.mode import Intervention, Observer
 from vitviz.capture.moments import AtMoments
 from vitviz.capture.observers import EachCall
-from vitviz.core.attention import Attention, Dense, join_heads
+from vitviz.core.attention import LEFT_OUT, Attention
 from vitviz.core.layer import Features, Layer
 from vitviz.core.trace import Readout, Trace, checked_index, layer_range
-from vitviz.errors import OutOfMemoryError, VitvizError, tell
-from vitviz.experiments.batched import GPU_TOKENS_PER_BATCH, TOKENS_PER_BATCH
+from vitviz.errors import VitvizError, tell
+from vitviz.experiments.batched import Parts, tokens_per_batch
 from vitviz.images import Box, Picture
 from vitviz.models.devices import working_on
 from vitviz.models.features import UNKNOWN, Output
@@ -26,23 +25,22 @@ from vitviz.models.model import Model
 from vitviz.models.probe import not_finite
 from vitviz.vocabulary import Size
 
-NOT_KEPT, NO_NORMS = Dense(torch.empty(0, 0, 0, device="cpu")), torch.empty(0, 0, device="cpu")
+NO_NORMS = torch.empty(0, 0, device="cpu")
 
 
 class FrameTracer:
     """Its traces hold only what was asked for, and all have the first frame's scene, so that none keeps a frame."""
 
     def __init__(self, model: Model, first: Picture, size: Size, crop: Box | None) -> None:
+        model.follow_changes()
         with working_on(model.network.device):
-            model.follow_changes()
             feed = model.feed(first, size, crop)
             self._layout = model.layout_at(feed.size)
         for note in feed.notes:
             tell(note)
         self._model, self._size, self._crop, self.tokens = model, size, crop, feed.tokens
         self._scene = scene_of(first, feed, model.network.preprocessing)
-        budget = TOKENS_PER_BATCH.get(model.network.device.type, GPU_TOKENS_PER_BATCH)
-        self._batch = max(1, budget // feed.tokens) if model.structure.batches else 1
+        self._parts = Parts(max(1, tokens_per_batch(model) // feed.tokens) if model.structure.batches else 1)
 
     def attention(self, frames: Iterable[Picture], layers: tuple[int, int]) -> Iterator[Trace]:
         """Of the layers from the first to the last."""
@@ -54,27 +52,23 @@ class FrameTracer:
         if not (outputs := self._layout.outputs):
             raise VitvizError(UNKNOWN.format(self._model.name))
         output = outputs[-1 if layer is None else checked_index(layer, len(self._layout.layers), "Layer")]
-        self._batch = 1 if output.picture_axis is None else self._batch
+        if output.picture_axis is None:
+            self._parts.largest = 1
         return self._batched(frames, lambda pixels: self._with_features(pixels, output))
 
     def _batched(self, frames: Iterable[Picture], run: Callable[[Tensor], list[Trace]]) -> Iterator[Trace]:
-        waiting = (self._model.feed(frame, self._size, self._crop).batch for frame in frames)
-        while batch := list(islice(waiting, self._batch)):
-            yield from self._fitting(torch.cat(batch), run)
-
-    def _fitting(self, pixels: Tensor, run: Callable[[Tensor], list[Trace]]) -> list[Trace]:
-        try:
+        def traced(pixels: list[Tensor]) -> list[Trace]:
             with working_on(self._model.network.device):
-                return run(pixels)
-        except OutOfMemoryError:
-            if len(pixels) == 1:
-                raise
-        self._batch = len(pixels) // 2
-        return [trace for part in pixels.split(self._batch) for trace in self._fitting(part, run)]
+                return run(torch.cat(pixels))
+
+        waiting = (self._model.feed(frame, self._size, self._crop).batch for frame in frames)
+        while batch := list(islice(waiting, self._parts.largest)):
+            yield from chain.from_iterable(self._parts.run(batch, traced))
 
     def _with_attention(self, pixels: Tensor, chosen: range) -> list[Trace]:
-        layout, pooling = self._layout, self._model.structure.readout.pooling
-        wanted = {call for layer in chosen for call in layout.calls[layer]} | set(pooling[:1] if pooling else ())
+        layout, readout = self._layout, self._model.structure.readout
+        wanted = {call for layer in chosen for call in layout.calls[layer]}
+        wanted.update(readout.pooling[:1] if readout.pooling else ())
         kept, norms = dict[int, Attention](), dict[int, Tensor | None]()
 
         def keep(call: Call) -> None:
@@ -83,8 +77,7 @@ class FrameTracer:
 
         parts: list[Observer | Intervention] = [EachCall(keep), EndsAfter(max(wanted) + 1)]
         if len(pixels) == 1 and len(chosen) > 1:
-            pairs = zip(layout.calls, layout.layers, strict=True)
-            parts.append(RolloutShortcuts({calls[0] for calls, layer in pairs if layer.windows}))
+            parts.append(RolloutShortcuts(layout.windowed_calls))
         self._model.run(pixels, *parts)
 
         def norms_of(calls: Sequence[int], frame: int) -> Tensor | None:
@@ -93,14 +86,12 @@ class FrameTracer:
 
         traces = []
         for frame in range(len(pixels)):
-            own = {call: _of_frame(attention, frame, len(pixels)) for call, attention in kept.items()}
+            own = {call: attention.of_picture(frame, len(pixels)) for call, attention in kept.items()}.__getitem__
             layers = tuple(
-                Layer(layer, layer.placed(join_heads([own[call] for call in calls])), norms_of(calls, frame))
-                if at in chosen
-                else Layer(layer, NOT_KEPT, NO_NORMS)
+                layout.layer(at, own, norms_of(calls, frame)) if at in chosen else Layer(layer, LEFT_OUT, NO_NORMS)
                 for at, (calls, layer) in enumerate(zip(layout.calls, layout.layers, strict=True))
             )
-            traces.append(Trace(self._model.name, self._scene, layers, self._model.readout(layout, own.__getitem__)))
+            traces.append(Trace(self._model.name, self._scene, layers, readout.of(layout, own)))
         return traces
 
     def _with_features(self, pixels: Tensor, output: Output) -> list[Trace]:
@@ -115,12 +106,6 @@ class FrameTracer:
 
         if self._model.run(pixels, AtMoments({output.moment: keep})).output is not None:
             raise VitvizError(UNKNOWN.format(self._model.name))
-        layers = tuple(Layer(layer, NOT_KEPT) for layer in self._layout.layers)
+        layers = tuple(Layer(layer, LEFT_OUT) for layer in self._layout.layers)
         unread = Readout("", output.tokens, np.zeros(output.tokens.count, np.float32))
         return [Trace(self._model.name, self._scene, layers, unread, outputs=(own,)) for own in kept]
-
-
-def _of_frame(attention: Attention, frame: int, count: int) -> Attention:
-    """The pictures of a batch come first in the folded axis."""
-    tensors = {field.name: getattr(attention, field.name) for field in fields(attention)}
-    return replace(attention, **{name: own.chunk(count)[frame] for name, own in tensors.items() if own is not None})

@@ -1,7 +1,6 @@
 """Which heads decide a class: estimated from one backward pass, or found by switching each off."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Unpack
+from typing import Unpack
 
 import pandas as pd
 import torch
@@ -16,9 +15,7 @@ from vitviz.experiments.run_columns import run_columns
 from vitviz.images import Box, PictureSource, ReadingKeywords
 from vitviz.models.labels import class_index, short_label
 from vitviz.models.model import Model, uses_device
-from vitviz.vocabulary import Size
-
-Progress = Callable[[Sequence[Any]], Iterable[Any]]
+from vitviz.vocabulary import Progress, Size
 
 
 @uses_device
@@ -60,7 +57,7 @@ def _exact(model: Model, pixels: Tensor, target: Class, progress: Progress) -> t
     logits, layout = model.output(pixels)[0], model.layout_at(tuple(pixels.shape[2:]))
     index = target_index(model, logits, target)
     heads = [(layer, head) for layer, count in enumerate(model.heads) for head in range(count)]
-    without = [model.output(pixels, model.switched_off(layout, [head]))[0, index] for head in progress(heads)]
+    without = [model.output(pixels, layout.switched_off([head]))[0, index] for head in progress(heads)]
     return index, logits[index] - torch.stack(without)
 
 

@@ -15,15 +15,15 @@ from vitviz.capture.calls import Call
 from vitviz.capture.interventions import EndsAfter
 from vitviz.capture.observers import EachCall
 from vitviz.datasets import Images, examples_of
-from vitviz.errors import OutOfMemoryError, VitvizError
-from vitviz.experiments.batched import each_batch
-from vitviz.experiments.survey_feed import Feeder, Progress, reported
+from vitviz.errors import VitvizError
+from vitviz.experiments.batched import Parts, each_batch
+from vitviz.experiments.survey_feed import Feeder, reported
 from vitviz.images import ReadingKeywords
 from vitviz.models.devices import working_on
 from vitviz.models.feed import Feed, stacked
 from vitviz.models.model import Model
 from vitviz.models.probe import not_finite
-from vitviz.vocabulary import Size
+from vitviz.vocabulary import Progress, Size
 
 
 def patterns(
@@ -44,13 +44,13 @@ def patterns(
     if not isinstance(model, Model):
         raise VitvizError(f"Patterns are of one result of vitviz.load; got {type(model).__name__}.")
     sources = examples_of(images, slices=model.slices, limit=limit, seed=seed)
-    feeder, sums = Feeder(reading=reading, shows=False), _Sums(model)
+    feeder, sums, parts = Feeder(reading=reading, shows=False), _Sums(model), Parts()
     with contextlib.closing(each_batch([model], [size], sources, feeder)) as batches:
         for batch in reported(batches, sources, progress):
             with working_on(model.network.device):
-                sums.add([one.feeds[0] for one in batch])
+                parts.run([one.feeds[0] for one in batch], sums.add, together=model.structure.batches)
     if not sums.pictures:
-        raise VitvizError(feeder.skipped[0] if feeder.skipped else "There are no pictures; give at least one.")
+        raise feeder.nothing_read()
     table = sums.table()
     table.attrs["skipped"] = feeder.skipped
     return table
@@ -65,24 +65,13 @@ class _Sums:
     """Kept for each shape of input, since each has its own offsets."""
 
     def __init__(self, model: Model) -> None:
-        self._model, self._most = model, 2**16
+        self._model = model
         self._meter = cache(lambda placement, filled: OffsetMeter(placement, filled, model.network.device))
         self._sums: dict[tuple[int, OffsetMeter], Tensor] = {}
         self._counts: Counter[tuple[int, OffsetMeter]] = Counter()
         self.pictures = 0
 
     def add(self, feeds: list[Feed]) -> None:
-        while feeds:
-            some = feeds[: self._most if self._model.structure.batches else 1]
-            try:
-                self._pass(some)
-                feeds = feeds[len(some) :]
-            except OutOfMemoryError:
-                if len(some) == 1:
-                    raise
-                self._most = len(some) // 2
-
-    def _pass(self, feeds: list[Feed]) -> None:
         model, layout = self._model, self._model.layout_at(feeds[0].size)
         meters = [self._meter(layer, feeds[0].filled) for layer in layout.layers]
         layer_of = {call: layer for layer, calls in enumerate(layout.calls) for call in calls}
@@ -94,7 +83,7 @@ class _Sums:
                 found[layer].append(meters[layer].sums(call.attention, heads))
 
         pixels = stacked(feeds, model.network.device)
-        model.run(pixels, EachCall(measure), EndsAfter(layout.calls[-1][-1] + 1))
+        model.run(pixels, EachCall(measure), EndsAfter(layout.own_calls))
         for key, parts in zip(enumerate(meters), found, strict=True):
             if not (sums := torch.cat(parts)).isfinite().all():
                 raise not_finite(model.network.module)

@@ -99,7 +99,7 @@ class Survey(Batched[Rows]):
             feeds = [one.feeds[at] for one in batch]
             with working_on(model.network.device):
                 measured = partial(self._measured, model)
-                values = torch.cat(self.in_parts(feeds, measured, together=model.structure.batches)).double()
+                values = torch.cat(self.parts.run(feeds, measured, together=model.structure.batches)).double()
                 layers = model.layout_at(feeds[0].size).layers
             if self.statistics:
                 values = torch.cat([values, torch.stack([self._own(model, size, one) for one in batch])], 2)
@@ -119,7 +119,7 @@ class Survey(Batched[Rows]):
         """[picture, head, statistic]"""
         device, layout = model.network.device, model.layout_at(feeds[0].size)
         measures = _Measures(layout, feeds[0].filled, device, _axes_of(model).values())
-        parts: list[Intervention] = [measures, EndsAfter(layout.calls[-1][-1] + 1)]
+        parts: list[Intervention] = [measures, EndsAfter(layout.own_calls)]
         if self.precision == "bfloat16" and has_bfloat16(device):
             parts.append(LinearLayers(self._rounded[model.name], after_calls=1))  # the first is the most sensitive
         model.run(stacked(feeds, device), *parts)

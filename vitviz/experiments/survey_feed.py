@@ -3,16 +3,16 @@
 import pickle
 import tempfile
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
+from collections.abc import Generator, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from vitviz.datasets import Example
-from vitviz.errors import PictureError, UnstatedError, tell
+from vitviz.errors import PictureError, UnstatedError, VitvizError, tell
 from vitviz.files import InputFile, cannot_write
 from vitviz.images import (
     Picture,
@@ -26,9 +26,8 @@ from vitviz.images import (
 from vitviz.images.arrays import Array, arranged, unshown_input
 from vitviz.images.brightness import ranges_of
 from vitviz.models.feed import Feed
-from vitviz.vocabulary import Ranges
-
-Progress = Callable[[Any], Iterable[Any]]
+from vitviz.models.model import Model
+from vitviz.vocabulary import Progress, Ranges, Size
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,15 +59,19 @@ class Feeder:
     def open(self, example: Example, ranges: Ranges, slices: int | None) -> Picture:
         return open_picture(example.source, ranges, with_digest=True, slices=slices, **self.reading)
 
+    def nothing_read(self) -> VitvizError:
+        return VitvizError(self.skipped[0] if self.skipped else "There are no pictures; give at least one.")
+
     def each_ready(
         self,
         sources: Iterable[PictureSource | Example],
-        feed: Callable[[Picture], list[Feed]],
+        models: Sequence[Model],
+        sizes: Sequence[Size],
         workers: int,
         ahead: int,
-        slices: int | None = None,
     ) -> Generator[Ready]:
-        """`slices` is the models'."""
+        """With a feed for each model at its size."""
+        slices = models[0].slices
 
         def ready(example: Example, ranges: Ranges) -> Ready:
             if not self.shows and self.reading == {"normalized": True} and isinstance(example.source, Array):
@@ -77,7 +80,8 @@ class Feeder:
                 picture = self.open(example, ranges, slices)
             told = tuple(map(range_note, ranges.values()))  # once, for the whole set
             notes = tuple(note for note in picture.notes if not note.endswith(told))
-            return Ready(example, example.name or picture.name, feed(picture), notes, picture.image.size)
+            feeds = [model.feed(picture, size) for model, size in zip(models, sizes, strict=True)]
+            return Ready(example, example.name or picture.name, feeds, notes, picture.image.size)
 
         is_stream = not isinstance(sources, Sequence)
         coming: Iterator[Example] = map(Example.of, sources)

@@ -3,20 +3,18 @@
 import copy
 import hashlib
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
 
-import numpy as np
 from torch import Tensor, nn
 
-from vitviz.capture.interventions import HeadsOff, RolloutShortcuts
+from vitviz.capture.interventions import RolloutShortcuts
 from vitviz.capture.mode import Intervention, Observer
 from vitviz.capture.observers import EachCall, ValueNorms
-from vitviz.core.attention import Attention, join_heads
-from vitviz.core.layer import CrossLayer, Layer
-from vitviz.core.trace import NOT_KEPT, Readout, Request, Trace, checked_index
+from vitviz.core.attention import Attention
+from vitviz.core.layer import CrossLayer
+from vitviz.core.trace import NOT_KEPT, Request, Trace
 from vitviz.errors import VitvizError, tell
 from vitviz.fast.shortcuts import linear_for
 from vitviz.images import Box, Picture, PictureSource, ReadingKeywords, open_picture
@@ -41,8 +39,8 @@ def uses_device(function: Callable[Concatenate["Model", Rest], Item]) -> Callabl
 
     @wraps(function)
     def guarded(model: "Model", *args: Rest.args, **kwargs: Rest.kwargs) -> Item:
+        model.follow_changes()
         with working_on(model.network.device):
-            model.follow_changes()
             return function(model, *args, **kwargs)
 
     return guarded
@@ -86,14 +84,16 @@ class Model:
     def follow_changes(self) -> None:
         """Probe `module` again if its parts or settings were edited, and warn if its source has changed."""
         network = self.network
-        if network.source_has_changed and network.source_has_changed():
+        with working_on(network.device):
+            is_stale = network.source_has_changed and network.source_has_changed()
+        if is_stale:
             tell(
                 f"Your module has changed since it was loaded, and {self.name} is a snapshot from then; "
                 "load it again to see it as it is now."
             )
         if not network.is_editable:
             return
-        with self._lock:
+        with working_on(network.device), self._lock:
             network.module.requires_grad_(False).eval()
             self._sizes.forget_copies()
             self._digest = ""
@@ -176,12 +176,13 @@ class Model:
         """
         picture = self.open(image, **reading)
         feed = self.feed(picture, size, crop)
-        layout, off = self.layout_at(feed.size), frozenset(map(self._checked_head, heads_off))
-        windowed = {calls[0] for calls, layer in zip(layout.calls, layout.layers, strict=True) if layer.windows}
+        layout = self.layout_at(feed.size)
+        off = frozenset(map(layout.checked_head, heads_off))
         attentions: list[Attention] = []
         keeps = EachCall(lambda call: attentions.append(call.attention.cpu()))
         norms, outputs = ValueNorms(), KeepsFeatures(layout.outputs if features else ())
-        passed = self.run(feed.batch, keeps, norms, outputs, RolloutShortcuts(windowed), self.switched_off(layout, off))
+        changes = RolloutShortcuts(layout.windowed_calls), layout.switched_off(off)
+        passed = self.run(feed.batch, keeps, norms, outputs, *changes)
         notes = (*picture.notes, *feed.notes)
         for note in notes:
             tell(note)
@@ -190,10 +191,9 @@ class Model:
             model_name=self.name,
             scene=scene,
             layers=tuple(
-                Layer(layer, layer.placed(join_heads([attentions[call] for call in calls])), norms.of(*calls))
-                for calls, layer in zip(layout.calls, layout.layers, strict=True)
+                layout.layer(at, attentions.__getitem__, norms.of(*calls)) for at, calls in enumerate(layout.calls)
             ),
-            readout=self.readout(layout, attentions.__getitem__),
+            readout=self.structure.readout.of(layout, attentions.__getitem__),
             cross_layers=tuple(
                 CrossLayer(keys, attentions[call], norms.of(call)) for call, keys in layout.cross.items()
             ),
@@ -255,11 +255,7 @@ class Model:
         with self._lock, self._sizes.blamed(size):
             network, layout = self._sizes.network(size), self._sizes.layout(size)
             passed = network.run(pixels, *parts, head=self._phrases)
-        shapes = tuple(shape[1:] for shape in passed.shapes)
-        expected = layout.shapes if passed.output is not None else layout.shapes[: len(shapes)]
-        if len(shapes) != len(expected) or any(
-            shapes[calls[0]] != expected[calls[0]] for calls in layout.calls if calls[0] < len(shapes)
-        ):
+        if not layout.was_followed(passed):
             raise VitvizError(
                 f"{self.name} attends over other tokens on this picture than when it was probed, so no map would "
                 "lie in place; switch off whatever prunes its tokens or skips its layers."
@@ -274,40 +270,12 @@ class Model:
         assert output is not None
         return output
 
-    def readout(self, layout: Layout, attention_of: Callable[[int], Attention]) -> Readout:
-        """Attention pooling reads other tokens in each picture."""
-        rule = self.structure.readout
-        if rule.pooling is None:
-            tokens = next(
-                layer.queries for layer in layout.layers[::-1] if layer.queries.extras.keys() >= set(rule.extras)
-            )
-            return Readout(rule.name, tokens, rule.weights(tokens))
-        call, queries = rule.pooling
-        return Readout(
-            rule.name, layout.cross[call], attention_of(call).weights()[:, queries].mean((0, 1)).cpu().numpy()
-        )
-
-    def switched_off(self, layout: Layout, heads: Iterable[tuple[int, int]]) -> HeadsOff:
-        off: dict[int, list[int]] = defaultdict(list)
-        for layer, head in map(self._checked_head, heads):
-            if len(calls := layout.calls[layer]) > 1:
-                off[calls[head]] = [0]
-            else:
-                off[calls[0]] += layout.layers[layer].folded[head].tolist()
-        return HeadsOff(off)
-
     def with_zeros(self, names: Iterable[str]) -> "Model":
         """The same model with those weights zeroed."""
         network = self.network.copy()
         network.source_has_changed, network.is_editable = None, False
         zero_weights(network.module, set(names))
         return Model(self.name, network, self.structure)._with_phrases(self._phrases)
-
-    def _checked_head(self, head: tuple[int, int]) -> tuple[int, int]:
-        if np.shape(head) != (2,):
-            raise VitvizError(f"Heads are a list of (layer, head) pairs, as in [(11, 3)]; got {head!r} in it.")
-        layer = checked_index(head[0], len(self.heads), "Layer")
-        return layer, checked_index(head[1], self.heads[layer], "Head")
 
 
 def _outline(module: nn.Module) -> list[Any]:

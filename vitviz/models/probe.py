@@ -16,7 +16,8 @@ from vitviz.capture.interventions import LinearLayers
 from vitviz.capture.mode import Observer, Operation
 from vitviz.capture.observers import SIGMOIDS
 from vitviz.errors import UnsupportedModelError, VitvizError
-from vitviz.models.layout import Layout, Locations, side_by_side
+from vitviz.models.arranging import Locations, side_by_side
+from vitviz.models.layout import Layout
 from vitviz.models.network import Network
 from vitviz.models.readout import AVERAGES, ReadoutRule, Reductions, extra_names, rows_read, rule_for
 from vitviz.vocabulary import Task

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,9 @@ from torch import Tensor, nn
 
 from vitviz.capture.calls import Call, fold
 from vitviz.capture.mode import Intervention, Observer, Operation
+from vitviz.core.attention import Attention
 from vitviz.core.tokens import CLS, DISTILLATION, Tokens
+from vitviz.core.trace import Readout
 from vitviz.models.layout import Layout
 from vitviz.models.network import Network
 
@@ -50,6 +53,16 @@ class ReadoutRule:
         weights[tokens.patches] = share / patches
         weights[[tokens.extras[name] for name in self.extras]] = (1 - share) / max(len(self.extras), 1)
         return weights
+
+    def of(self, layout: Layout, attention_of: Callable[[int], Attention]) -> Readout:
+        """Attention pooling reads other tokens in each picture."""
+        if self.pooling is None:
+            each = (layer.queries for layer in reversed(layout.layers))
+            tokens = next(tokens for tokens in each if tokens.extras.keys() >= set(self.extras))
+            return Readout(self.name, tokens, self.weights(tokens))
+        call, queries = self.pooling
+        weights = attention_of(call).weights()[:, queries].mean((0, 1))
+        return Readout(self.name, layout.cross[call], weights.cpu().numpy())
 
 
 class Reductions(Observer):

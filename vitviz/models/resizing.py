@@ -16,7 +16,8 @@ from vitviz.capture.mode import Observer, Operation
 from vitviz.capture.observers import summands
 from vitviz.core.tokens import MAX_TOKENS, too_many_tokens
 from vitviz.errors import VitvizError, first_line
-from vitviz.models.layout import Layout, Locations
+from vitviz.models.arranging import Locations
+from vitviz.models.layout import Layout
 from vitviz.models.network import Network
 from vitviz.models.positions import tables_of
 from vitviz.models.preprocessing import shape_words

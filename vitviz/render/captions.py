@@ -6,7 +6,7 @@ from vitviz.analysis.masks import DINO_MASS
 from vitviz.core.grid import Scene
 from vitviz.render.cut_sheets import CutSheet
 from vitviz.render.file_words import how_read
-from vitviz.render.panels import READING, Naming, Panel, Quantity
+from vitviz.render.panels import Naming, Panel, Quantity
 from vitviz.render.plot_words import in_a_list, noun_of, own_size
 from vitviz.render.scales import LOG_DECADES, Scale, short_number
 from vitviz.render.sheets import Sheet, counted
@@ -21,7 +21,7 @@ LOOKS = {
 
 def caption_of(drawn: Sheet, name: Naming) -> str:
     sheet = drawn.whole if isinstance(drawn, CutSheet) else drawn
-    looks = {panel.look for panel in sheet.maps if panel.quantity != READING}  # its colours are classes, not heads
+    looks = {panel.look for panel in sheet.maps if not panel.quantity.is_opacity}
     parts = [
         sheet.description,
         *_columns(sheet, name),
@@ -78,7 +78,7 @@ def _sizes(scenes: Sequence[Scene]) -> str:
 def _scale(sheet: Sheet, quantity: Quantity, scales: list[Scale]) -> str:
     scale = scales[0]
     subject = sheet.label_of(quantity) if len(sheet.scales_by_quantity()) > 1 else "Colour"
-    subject = "Opacity" if quantity == READING else subject
+    subject = "Opacity" if quantity.is_opacity else subject
     kind = "log scale" if scale.log else "linear scale"
     if (scene := sheet.panels[0].scene).stack:
         kind += f" for the whole {noun_of(scene)}" if len(scales) > 1 or len(sheet.rows) == 1 else ""

@@ -8,9 +8,10 @@ import numpy as np
 from vitviz.analysis.features import similarity
 from vitviz.core.grid import Map
 from vitviz.core.trace import Trace
-from vitviz.render.panels import QUERY_COLOUR, READING, WHITE, Cells, Panel, Quantity
+from vitviz.render.panels import QUERY_COLOUR, WHITE, Cells, Panel, Quantity
 from vitviz.vocabulary import Query
 
+READING = Quantity("Probability", is_opacity=True)
 COSINE = Quantity("Cosine similarity", from_minimum=True)
 NORM = Quantity("Norm")
 

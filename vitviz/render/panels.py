@@ -46,10 +46,11 @@ class Quantity:
     """Rollout gives every patch a large share; a scale from zero would spend half its colours on that."""
     own_display: tuple[tuple[str, Any], ...] = ()
     """Options of `Display` in which its column differs from the sheet."""
+    is_opacity: bool = False
+    """Its values are drawn as opacity, since its colours stand for classes."""
 
 
 ATTENTION = Quantity("Attention")
-READING = Quantity("Probability")
 
 
 @dataclass(frozen=True, eq=False)

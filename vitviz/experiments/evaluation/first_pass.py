@@ -1,15 +1,13 @@
 """One pass over a batch gives each picture's trace, and with one block's gradient its Grad-CAM too."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
 
 import numpy as np
 import torch
 
 from vitviz.capture.observers import EachCall
-from vitviz.core.attention import Attention, join_heads
+from vitviz.core.attention import Attention
 from vitviz.core.grid import Scene
-from vitviz.core.layer import Layer
 from vitviz.core.trace import Trace
 from vitviz.experiments.evidence.gradcam import Norms, cam
 from vitviz.experiments.evidence.gradients import GradientPass, gradients_of
@@ -35,17 +33,12 @@ class FirstPass:
 
     def _trace(self, at: int, scene: Scene) -> Trace:
         def attention_of(call: int) -> Attention:
-            whole = self._attentions[call]
-            tensors = {field.name: own for field in fields(whole) if (own := getattr(whole, field.name)) is not None}
-            return replace(whole, **{name: tensor.chunk(self._count)[at] for name, tensor in tensors.items()})
+            return self._attentions[call].of_picture(at, self._count)
 
         model, layout = self._model, self._layout
-        layers = tuple(
-            Layer(layer, layer.placed(join_heads([attention_of(call) for call in calls])))
-            for calls, layer in zip(layout.calls, layout.layers, strict=True)
-        )
+        layers = tuple(layout.layer(index, attention_of) for index in range(len(layout.layers)))
         logits = self._output[at].detach().float().cpu().numpy() if model.labels and self._output is not None else None
-        readout = model.readout(layout, attention_of)
+        readout = model.structure.readout.of(layout, attention_of)
         return Trace(model.name, scene, layers, readout, logits=logits, labels=model.labels, task=model.task)
 
     def gradcam(self, targets: Sequence[int]) -> list[np.ndarray]:

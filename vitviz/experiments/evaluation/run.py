@@ -97,8 +97,7 @@ class Evaluation(Batched[Records]):
         if target not in (None, "prediction", "label") or on not in (None, "input", "picture"):
             raise VitvizError(f"The target is prediction or label, and on is input or picture; got {target!r}, {on!r}.")
         for one in models:
-            if one.slices:
-                raise VitvizError(f"{one.name} takes clips or volumes, and an evaluation is of pictures alone.")
+            one.require_pictures("An evaluation")
             if deletion:
                 one.require_labels("Leave deletion out.")
         self.methods = methods_of(methods, models)
@@ -203,7 +202,7 @@ class Evaluation(Batched[Records]):
         for model, subjects in zip(self.models, by_model, strict=True):
             with working_on(model.network.device):
                 together = can_share_a_pass(model, model.layout_at(subjects[0].scene.input.shape[1:]))
-                self.in_parts(list(subjects), partial(scoring.fill, model), together=together)
+                self.parts.run(list(subjects), partial(scoring.fill, model), together=together)
         return numbers
 
     def _subjects(self, one: Ready, numbers: np.ndarray) -> list[Subject]:

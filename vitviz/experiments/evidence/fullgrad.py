@@ -55,7 +55,7 @@ class _BiasProbes(LibraRules, Observer):
 def libra_fullgrad(request: Request) -> Explanation:
     model, layers = request.model, request.layers or range(request.depth)
     require_sum_rule(model)
-    biases = _BiasProbes(model.network.linear, model.structure.layout.calls[-1][-1] + 1)
+    biases = _BiasProbes(model.network.linear, model.structure.layout.own_calls)
     run = request.run(biases)
     inputs = [run.block(layer).input for layer in range(request.depth)]
     spans = list(pairwise([*(biases.probes_before[x] for x in inputs), len(biases.probes)]))

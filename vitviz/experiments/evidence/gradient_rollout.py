@@ -14,7 +14,7 @@ from vitviz.experiments.evidence.request import Explanation, Request
 def gradient_rollout(request: Request) -> Explanation:
     run = request.run()
     layers = request.layers or range(request.depth)
-    readout = request.model.readout(run.layout, lambda call: run.calls[call].attention)
+    readout = request.model.structure.readout.of(run.layout, lambda call: run.calls[call].attention)
     maps = [_rolled_out(run, one.score(run.passed), readout, layers) for one in request.settled(run)]
     return Explanation(np.stack(maps), layers)
 

@@ -16,14 +16,13 @@ from vitviz.cli.shared import (
     TraceSettings,
     progress_bar,
 )
-from vitviz.cli.writing import Job, make, make_distance, make_from_tables, make_paper, make_streamed
+from vitviz.cli.writing import Job, make, make_distance, make_from_tables, make_paper
 from vitviz.errors import VitvizError
 from vitviz.files import InputFile
 from vitviz.options import Page
 from vitviz.views.ablation import Ablation
 from vitviz.views.catalog import view_of_kind
 from vitviz.views.chosen_heads import ChosenHeads
-from vitviz.views.cka import Cka
 from vitviz.views.deletion import Deletion
 from vitviz.views.depth import Depth
 from vitviz.views.effects import Effects
@@ -31,8 +30,8 @@ from vitviz.views.embeddings import Embeddings
 from vitviz.views.evidence import Evidence
 from vitviz.views.grid import Column, Grid
 from vitviz.views.heads import Heads
-from vitviz.views.patterns import Patterns
 from vitviz.views.rollout import Rollout
+from vitviz.views.streamed import Streamed
 from vitviz.views.view import View
 from vitviz.vocabulary import COMPARED
 
@@ -62,6 +61,8 @@ def command_of(kind: str) -> Callable[..., None]:
         make(Job.of(view, page, output, f"{kind}.pdf"), files_in(images, limit, seed), models, settings)
 
     command.__name__, command.__doc__, command.__annotations__["view"] = kind, declared.__doc__, declared
+    if issubclass(declared, Streamed):
+        command.__annotations__["settings"] = SizeAndReading
     return with_groups(command)
 
 
@@ -114,38 +115,6 @@ def distance(
         )
     else:
         make_from_tables(job, tables)
-
-
-@with_groups
-def cka(
-    images: Pictures,
-    view: Cka,
-    models: ModelOptions,
-    settings: SizeAndReading,
-    page: Page,
-    output: Output = None,
-    limit: Limit = None,
-    seed: Seed = 0,
-) -> None:
-    """CKA between the layers of two models, or of one with itself, over many pictures."""
-    job = Job.of(view, page, output, "cka.pdf")
-    make_streamed(job, view, files_in(images, limit, seed), models, settings)
-
-
-@with_groups
-def patterns(
-    images: Pictures,
-    view: Patterns,
-    models: ModelOptions,
-    settings: SizeAndReading,
-    page: Page,
-    output: Output = None,
-    limit: Limit = None,
-    seed: Seed = 0,
-) -> None:
-    """Each head's average pattern around its query, over many pictures."""
-    job = Job.of(view, page, output, "patterns.pdf")
-    make_streamed(job, view, files_in(images, limit, seed), models, settings)
 
 
 @with_groups

@@ -16,7 +16,8 @@ from vitviz.models.catalog import DEFAULT_MODEL
 from vitviz.models.choice import ModelChoice, load_options
 from vitviz.options import Reading
 from vitviz.views.settings import RunSettings
-from vitviz.vocabulary import Task
+from vitviz.views.view import View
+from vitviz.vocabulary import Progress, Task
 
 if TYPE_CHECKING:
     from vitviz.models.model import Model
@@ -30,7 +31,10 @@ SizeAndReading = Annotated[
 ]
 SizeAlone = Annotated[RunSettings, Without(tuple(name for name in RunSettings.offered() if name != "size"))]
 HUB_ID, REVISION = r"[\w.-]+/[\w.-]+", r"(refs/pr/\d+|[\w-]+(\.\d+)*)"  # a file ends in letters, and v1.2 does not
-progress_bar = functools.partial(tqdm, unit=" pictures", leave=False, delay=1, disable=None)
+
+
+def progress_bar(view: View) -> Progress:
+    return functools.partial(tqdm, unit=f" {view.counted}", leave=False, delay=1, disable=None)
 
 
 @dataclass
@@ -88,7 +92,7 @@ class ModelOptions:
         models = [(choice, _loaded(choice, self.device)) for choice in self.choices()]
         for number, (_, model) in enumerate(models):
             model.name = unused_name(model.name, [earlier.name for _, earlier in models[:number]])
-        return Sources(models, [ChosenPicture(file) for file in pictures], settings, progress=progress_bar)
+        return Sources(models, [ChosenPicture(file) for file in pictures], settings)
 
 
 def _loaded(choice: ModelChoice, device: str | None) -> "Model":

@@ -9,13 +9,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from vitviz.cli.shared import ModelOptions
+from vitviz.cli.shared import ModelOptions, progress_bar
 from vitviz.errors import PictureError, tell
 from vitviz.files import InputFile, as_text, check_writable
 from vitviz.options import Page
-from vitviz.views.cka import Cka
-from vitviz.views.patterns import Patterns
 from vitviz.views.settings import RunSettings
+from vitviz.views.streamed import Streamed
 from vitviz.views.view import View
 
 if TYPE_CHECKING:
@@ -73,7 +72,14 @@ class Job:
 
 
 def make(job: Job, pictures: list[InputFile], models: ModelOptions, settings: RunSettings) -> None:
-    job.write(checked_sources([job], pictures, models, settings))
+    from vitviz.render.lettering import check_replacements
+
+    sources = checked_sources([job], pictures, models, settings)
+    if isinstance(job.view, Streamed):
+        rehearsal = replace(sources, pictures=[], surveyed=job.view.blank_table(sources))
+        job.rehearse(rehearsal)
+        check_replacements(job.page, list(job.view.draw(rehearsal, job.page).words))
+    job.write(sources)
 
 
 def make_from_tables(job: Job, tables: list[InputFile]) -> None:
@@ -88,18 +94,6 @@ def make_distance(job: Job, pictures: list[InputFile], models: ModelOptions, set
     job.rehearse(sources.rehearsal())
     with _surveyed(sources, job.output):
         job.write(sources)
-
-
-def make_streamed(
-    job: Job, view: Cka | Patterns, pictures: list[InputFile], models: ModelOptions, settings: RunSettings
-) -> None:
-    from vitviz.render.lettering import check_replacements
-
-    sources = checked_sources([job], pictures, models, settings)
-    rehearsal = replace(sources, pictures=[], surveyed=view.blank_table(sources))
-    job.rehearse(rehearsal)
-    check_replacements(job.page, list(view.draw(rehearsal, job.page).words))
-    job.write(sources)
 
 
 def make_paper(
@@ -135,7 +129,7 @@ def checked_sources(
 ) -> "Sources":
     for job in jobs:
         job.check_place(pictures)
-    sources = models.sources(pictures, settings)
+    sources = replace(models.sources(pictures, settings), progress=progress_bar(jobs[0].view))
     for _, model in sources.models:
         model.name = as_text(model.name)  # it may be a file's name
     return sources

@@ -38,35 +38,43 @@ def zip_of(name: PurePosixPath, files: Mapping[str, Content], inputs: Mapping[st
     return stream.getvalue()
 
 
-def recipe_in(path: Path) -> Path:
-    """Where the recipe is in a ZIP, which may have been unpacked and packed again with its folder."""
-    with _opened(path) as archive:
-        names = [PurePosixPath(name) for name in archive.namelist() if name.endswith(".json")]
-    recipes = [name for name in names if not name.name.startswith(".") and "inputs" not in name.parts]
-    if len(recipes) != 1:
-        raise VitvizError(f"{path.name} holds {len(recipes)} .json files, not one recipe; unpack it, and name one.")
-    return path / recipes[0]
+class Archives(contextlib.ExitStack):
+    """Each ZIP is opened once, since that reads the list of all its members."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._open: dict[Path, zipfile.ZipFile] = {}
 
-def file_at(path: Path, name: str) -> InputFile | None:
-    """A file on the disk, or one that the path reaches through a ZIP."""
-    holder = next((place for place in (path, *path.parents) if os.path.isfile(place)), None)  # noqa: PTH113
-    if holder == path:
-        return InputFile(name, path)
-    if holder is None or holder.suffix.lower() != ".zip":
-        return None
-    with _opened(holder) as archive:
-        if (member := archive.NameToInfo.get(path.relative_to(holder).as_posix())) is None:
+    def recipe_in(self, path: Path) -> Path:
+        """Where the recipe is in a ZIP, which may have been unpacked and packed again with its folder."""
+        with self._reading(path) as archive:
+            names = [PurePosixPath(name) for name in archive.namelist() if name.endswith(".json")]
+        recipes = [name for name in names if not name.name.startswith(".") and "inputs" not in name.parts]
+        if len(recipes) != 1:
+            raise VitvizError(f"{path.name} holds {len(recipes)} .json files, not one recipe; unpack it, and name one.")
+        return path / recipes[0]
+
+    def file_at(self, path: Path, name: str) -> InputFile | None:
+        """A file on the disk, or one that the path reaches through a ZIP."""
+        holder = next((place for place in (path, *path.parents) if os.path.isfile(place)), None)  # noqa: PTH113
+        if holder == path:
+            return InputFile(name, path)
+        if holder is None or holder.suffix.lower() != ".zip":
             return None
-        if member.file_size > LARGEST_MEMBER:
-            raise VitvizError(f"{member.filename} is over {LARGEST_MEMBER >> 30} GB; unpack {holder.name} first.")
-        return HeldFile(name, archive.read(member), path)
+        with self._reading(holder) as archive:
+            if (member := archive.NameToInfo.get(path.relative_to(holder).as_posix())) is None:
+                return None
+            if member.file_size > LARGEST_MEMBER:
+                raise VitvizError(f"{member.filename} is over {LARGEST_MEMBER >> 30} GB; unpack {holder.name} first.")
+            return HeldFile(name, archive.read(member), path)
 
-
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
-    try:
-        with InputFile.of(path).open() as stream, zipfile.ZipFile(stream) as archive:
-            yield archive
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise VitvizError(f"{path.name} cannot be read as a ZIP ({first_line(error)}); download it again.") from error
+    @contextlib.contextmanager
+    def _reading(self, path: Path) -> Iterator[zipfile.ZipFile]:
+        try:
+            if path not in self._open:
+                self._open[path] = zipfile.ZipFile(self.enter_context(InputFile.of(path).open()))
+            yield self._open[path]
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+            raise VitvizError(
+                f"{path.name} cannot be read as a ZIP ({first_line(error)}); download it again."
+            ) from error

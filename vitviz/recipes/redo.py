@@ -1,7 +1,7 @@
 """From a recipe back to its figure. A recipe names files and options; it never runs code."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -16,7 +16,7 @@ from vitviz.images.listing import series_in
 from vitviz.models.catalog import HUB_PREFIX
 from vitviz.models.choice import ModelChoice
 from vitviz.models.model import Model
-from vitviz.recipes.archive import file_at, recipe_in
+from vitviz.recipes.archive import Archives
 from vitviz.recipes.export import Export
 from vitviz.recipes.format2 import FileEntry, ModelEntry
 from vitviz.recipes.recipe import FORMAT_VERSION, options_of, read_recipe
@@ -24,6 +24,8 @@ from vitviz.recipes.side_files import format_of
 from vitviz.render.canvas import PrintFigure
 from vitviz.render.lettering import check_replacements
 from vitviz.views.sources import ChosenPicture, Sources
+from vitviz.views.view import View
+from vitviz.vocabulary import Progress
 
 Place = str | os.PathLike[str]
 
@@ -56,19 +58,18 @@ def rebuilt(
     weights: Sequence[Place],
     code: Sequence[str],
     device: str | None,
-    progress: Callable[[Sequence[Any]], Iterable[Any]] = iter,
+    progress_of: Callable[[View], Progress] = lambda _: iter,
 ) -> Export:
-    folder = path.resolve().parent
-    own = recipe_in(path.resolve()) if path.suffix.lower() == ".zip" else path.resolve()
-    recipe = read_recipe(file_at(own, own.name) or path)
-    view, page, settings = options_of(recipe)
-    inputs, checkpoints = _Finder(own.parent, images, "--images"), _Finder(folder, weights, "--weights")
-    pictures = [ChosenPicture(inputs.find(entry), entry.crop) for entry in recipe.pictures]
-    tables = [inputs.find(entry) for entry in recipe.tables]
-    models = [_model(entry, checkpoints, code, device, recipe.vitviz_version) for entry in recipe.models]
-    sources = Sources(
-        models, pictures, settings, tables, progress=progress, map_files=list(map(inputs.find, recipe.maps))
-    )
+    with Archives() as archives:
+        own = archives.recipe_in(path.resolve()) if path.suffix.lower() == ".zip" else path.resolve()
+        recipe = read_recipe(archives.file_at(own, own.name) or path)
+        view, page, settings = options_of(recipe)
+        inputs = _Finder(archives, own.parent, images, "--images")
+        checkpoints = _Finder(archives, path.resolve().parent, weights, "--weights")
+        pictures = [ChosenPicture(inputs.find(entry), entry.crop) for entry in recipe.pictures]
+        tables, maps = (list(map(inputs.find, entries)) for entries in (recipe.tables, recipe.maps))
+        models = [_model(entry, checkpoints, code, device, recipe.vitviz_version) for entry in recipe.models]
+    sources = Sources(models, pictures, settings, tables, progress=progress_of(view), map_files=maps)
     export = Export(view, sources, page, format or recipe.format)
     if recipe.vitviz_recipe < FORMAT_VERSION:
         tell(f"{path.name} is from an earlier vitviz; its numbers are drawn in the present look.")
@@ -91,8 +92,9 @@ def _listed(places: Any) -> list[Any]:
 class _Finder:
     """Finds a file by its digest: where the recipe says, or in the places that the user names."""
 
-    def __init__(self, folder: Path, places: Sequence[Place], option: str) -> None:
+    def __init__(self, archives: Archives, folder: Path, places: Sequence[Place], option: str) -> None:
         self.folder, self.places, self.option = folder, [Path(place).expanduser() for place in places], option
+        self._archives = archives
 
     @cached_property
     def _elsewhere(self) -> list[InputFile]:
@@ -102,7 +104,7 @@ class _Finder:
 
     def find(self, entry: FileEntry) -> InputFile:
         usual = self.folder / entry.path
-        if (there := file_at(usual, entry.name)) and there.digest == entry.sha256:
+        if (there := self._archives.file_at(usual, entry.name)) and there.digest == entry.sha256:
             return there
         likely = [file for file in self._elsewhere if file.name == usual.name]
         for file in chain(series_in(usual), likely, self._elsewhere):

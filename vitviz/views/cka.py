@@ -2,43 +2,37 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from pydantic import Field
 
 from vitviz.errors import VitvizError
 from vitviz.options import Page, PageKeywords
 from vitviz.views.plot import OwnAxes, plotted
-from vitviz.views.view import Origin, View
+from vitviz.views.streamed import Streamed
+from vitviz.views.view import Origin
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from vitviz.files import InputFile
     from vitviz.models.model import Model
     from vitviz.render.canvas import PrintFigure
     from vitviz.views.sources import Sources
 
 
-class Cka(View):
-    """CKA between the layers of two models, or of one with itself."""
+class Cka(Streamed):
+    """CKA between the layers of two models, or of one with itself, over many pictures."""
 
     kind: Literal["cka"] = "cka"
-    numbers_suffix: ClassVar[str] = ".csv"
     batch: int = Field(16, ge=4, description="Pictures whose features are held at a time.")
 
-    def table(self, sources: Sources) -> pd.DataFrame:
-        from vitviz.analysis.own_tables import read_own_table
+    def measured(self, sources: Sources, files: list[InputFile], **options: Any) -> pd.DataFrame:
         from vitviz.experiments.cka import cka
 
-        if sources.surveyed is not None:
-            return sources.surveyed
-        if sources.table_files:
-            return read_own_table(sources.table_files[0])
-        files = [picture.file for picture in sources.pictures]
-        return cka(*_pair(sources), files, batch=self.batch, progress=sources.progress, **sources.settings.of_a_set())
+        return cka(*_pair(sources), files, batch=self.batch, **options)
 
     def blank_table(self, sources: Sources) -> pd.DataFrame:
-        """To try the figure's options on, before the work."""
         from vitviz.experiments.cka import cka_table
 
         return cka_table(*_pair(sources), 0, len(sources.pictures), self.batch)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 class Effects(View):
     kind: Literal["effects"] = "effects"
     numbers_suffix: ClassVar[str] = ".csv"
+    counted: ClassVar[str] = "heads"
     target: int | str | None = None
     """None is the predicted class."""
     exact: bool = False

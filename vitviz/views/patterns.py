@@ -2,42 +2,35 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from pydantic import Field
 
 from vitviz.options import Page, PageKeywords
 from vitviz.views.plot import OwnAxes, plotted
-from vitviz.views.view import Origin, View, with_page
+from vitviz.views.streamed import Streamed
+from vitviz.views.view import Origin, with_page
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from vitviz.files import InputFile
     from vitviz.render.canvas import PrintFigure
     from vitviz.views.sources import Sources
 
 
-class Patterns(View):
+class Patterns(Streamed):
     """Each head's average pattern around its query, over many pictures: local, strided or at a fixed offset."""
 
     kind: Literal["patterns"] = "patterns"
-    numbers_suffix: ClassVar[str] = ".csv"
     reach: int = Field(7, ge=1, title="Reach", description="Patches that a tile shows each way from the query.")
 
-    def table(self, sources: Sources) -> pd.DataFrame:
-        """A page keeps it as `sources.surveyed`, and watches it through `sources.progress`."""
-        from vitviz.analysis.own_tables import read_own_table
+    def measured(self, sources: Sources, files: list[InputFile], **options: Any) -> pd.DataFrame:
         from vitviz.experiments.patterns import patterns
 
-        if sources.surveyed is not None:
-            return sources.surveyed
-        if sources.table_files:
-            return read_own_table(sources.table_files[0])
-        files = [picture.file for picture in sources.pictures]
-        return patterns(sources.model, files, progress=sources.progress, **sources.settings.of_a_set())
+        return patterns(sources.model, files, **options)
 
     def blank_table(self, sources: Sources) -> pd.DataFrame:
-        """To try the figure's options on, before the work."""
         from vitviz.experiments.patterns import blank_patterns
 
         return blank_patterns(sources.model, len(sources.pictures))

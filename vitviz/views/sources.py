@@ -1,7 +1,7 @@
 """What a figure is made from: models as the user named them, and pictures."""
 
 import contextlib
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -25,7 +25,7 @@ from vitviz.models.model import Model, same_view
 from vitviz.options import Reading
 from vitviz.render.overlays import reduced
 from vitviz.views.settings import RunSettings
-from vitviz.vocabulary import Ranges, Size
+from vitviz.vocabulary import Progress, Ranges, Size
 
 MOST_TRACES = 64
 MOST_WHOLE_PHOTOS = 4
@@ -55,8 +55,7 @@ class Sources:
     table_files: list[InputFile] = field(default_factory=list)
     """Saved tables, plotted in place of a survey."""
     surveyed: pd.DataFrame | None = None
-    progress: Callable[[Sequence[Any]], Iterable[Any]] = iter
-    """Wraps a list of pictures, as tqdm does."""
+    progress: Progress = iter
     map_files: list[InputFile] = field(default_factory=list)
     """The user's own maps and masks, for a grid."""
 

@@ -28,6 +28,8 @@ class View(Options):
     """Its name in recipes and links, and the name of its file. A view fixes it as a `Literal`."""
     numbers_suffix: ClassVar[str] = ".npz"
     """Of the side file with its numbers: .csv if they are a table."""
+    counted: ClassVar[str] = "pictures"
+    """What its progress is measured in."""
 
     def draw(self, sources: Sources, page: Page) -> PrintFigure:
         raise NotImplementedError

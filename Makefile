@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 OLDEST ?= build/oldest
+WORKERS ?= 2
+# A file's tests share their models, and the browser's files come first, so that each worker starts one app.
+SPREAD := --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 
 .PHONY: run install test test-oldest lint bench pictures
 
@@ -10,7 +13,7 @@ run: install
 install: .venv/installed
 
 test: .venv/has-test
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(SPREAD)
 
 # The same tests in an environment of their own, with each requirement at its lower bound.
 test-oldest:
@@ -18,7 +21,7 @@ test-oldest:
 	sed 's/>=/==/' requirements.txt > $(OLDEST)/bounds.txt
 	$(OLDEST)/bin/python -m pip install --quiet "pip>=25.1"
 	$(OLDEST)/bin/pip install --quiet --requirement $(OLDEST)/bounds.txt --group test
-	$(OLDEST)/bin/pytest $(TESTS)
+	OMP_NUM_THREADS=1 $(OLDEST)/bin/pytest $(SPREAD) $(TESTS)
 
 lint: .venv/has-lint .venv/has-test
 	$(BIN)/ruff check .

@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 import torch
@@ -7,10 +9,21 @@ from trained import ARCH, NAME
 
 import vitviz
 from vitviz.cli import main
-from vitviz.fast import fast_linear
+from vitviz.fast import fast_linear, fastest
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """Timed before the workers start, so that they and their subprocesses all round by the same kernels."""
+    fastest.ranking(), fastest.head_by_head(), fastest.bfloat16_pays()
+
+
+def pytest_collection_finish():
+    """Or each collection of garbage would walk the million objects of torch and transformers."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

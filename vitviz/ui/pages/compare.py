@@ -41,7 +41,9 @@ def show(sources: Sources) -> None:
     visit = session.current()
     link.follow(ComparePage)
     page = visit.chosen(ComparePage)
-    first = list(dict.fromkeys([visit.picture, *reversed(visit.own.pictures)]))[: 1 if sources.model.slices else 4]
+    fed = sources.model.network.preprocessing
+    takes_photos = fed.takes_light and fed.knows_mean and not fed.slices  # or the samples would not fit
+    first = list(dict.fromkeys([visit.picture, *reversed(visit.own.pictures)]))[: 4 if takes_photos else 1]
     pictures = controls.pictures(page, "pictures", first, MOST_PICTURES)
     columns = [listed for listed in page.columns or () if listed.model in visit.own.models] or [
         ListedColumn(model=name, column=Column(show="rollout")) for name in visit.models_to_compare() or [visit.model]

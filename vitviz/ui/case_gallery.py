@@ -42,11 +42,11 @@ def show(result: Result) -> None:
         """A choice that this evaluation lacks gives way to the first."""
         value = getattr(form, name) if getattr(form, name) in names else next(iter(names))
         if len(names) > 1:
-            keep = {"keep": lambda one: visit.choose(CaseForm, **{"start": None, name: one})}
+            keep: dict[str, Any] = {"keep": lambda one: visit.choose(CaseForm, **{"start": None, name: one})}
             widgets.menu(names=names, value=value, width=width, **controls.binding(form, name) | keep)
         return value
 
-    orders = {None: "Worth a look"} | {score: SCORE_NAMES[score] for score in scores_in(table)}
+    orders: dict[str | None, str] = {None: "Worth a look", **{one: SCORE_NAMES[one] for one in scores_in(table)}}
     orders |= {"probability": "Probability"} if table["probability"].notna().any() else {}
     labels = sorted(set(table["label"]) - {""})
     with controls.toolbar():

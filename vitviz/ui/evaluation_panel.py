@@ -91,7 +91,7 @@ def _form(sources: Sources, request: Request) -> None:
 def _settings(request: Request, sources: Sources) -> None:
     visit, protocol = session.current(), request.protocol
     usual = ", ".join(map(method_name, usual_methods([model for _, model in sources.models])))
-    methods = controls.binding(protocol, "methods") | {"help": f"By default: {usual}."}
+    methods: dict[str, Any] = controls.binding(protocol, "methods") | {"help": f"By default: {usual}."}
     names = {name: method_name(name) for name in MAP_NAMES}
     widgets.several(names=names, values=protocol.methods, placeholder="The usual ones", **methods)
     controls.option(protocol, "target", TARGETS)

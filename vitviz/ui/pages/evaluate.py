@@ -154,7 +154,8 @@ def _averages(result: Result) -> None:
     view = view.changed(labels=[label for label in view.labels if label in labels])
     with controls.toolbar():
         if labels:
-            settings = controls.binding(view, "labels") | {"max_selections": MOST_CLASSES}
+            settings = controls.binding(view, "labels")
+            settings["max_selections"] = MOST_CLASSES
             settings["placeholder"] = "All" if len(labels) <= MOST_CLASSES else f"The {MOST_CLASSES} largest"
             widgets.several(names={label: label for label in labels}, values=view.labels, width=320, **settings)
         st.caption("A shortcut that always sits in one place shows as a bright spot in the average of its class.")

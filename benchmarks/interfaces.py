@@ -134,7 +134,7 @@ def pointer(tab: Any, shown: str) -> None:
 def clips(browser: Any, photo: Path, scratch: Path) -> None:
     """The base models' tokens, layers and heads. The browser's work does not depend on their width or weights."""
     still = Image.open(photo).convert("RGB").resize((1400, 720))
-    frames = np.stack([still.crop((at, 0, at + 1280, 720)) for at in range(0, 96, 3)])
+    frames = np.stack([np.asarray(still)[:, at : at + 1280] for at in range(0, 96, 3)])
     for family in ("VideoMAE", "Vivit", "Timesformer"):
         config = getattr(transformers, f"{family}Config")(hidden_size=96, intermediate_size=96)
         with warnings.catch_warnings(action="ignore"):

@@ -58,7 +58,7 @@ class HeadMeter:
         self._queries, is_query = _slots(placement.queries, windows.queries if windows else None, filled, device)
         self._keys, self._is_key = _slots(placement.keys, windows.keys if windows else None, filled, device)
         # Indices, found once: at each use of a mask, Python would wait for the GPU.
-        self._query_slots = torch.nonzero(is_query, as_tuple=True)
+        self._query_windows, self._query_slots = torch.nonzero(is_query, as_tuple=True)
         self._extras = torch.nonzero(~self._is_key[0])[:, 0]
         self._rows, self._distances = slice(0), list[Tensor]()
 
@@ -92,7 +92,8 @@ class HeadMeter:
         entropy = total.log() - weighted_logs / total / LOG2_E
         usual = distance / total, distance / on_patches, entropy, on_extras / total
         each = torch.stack([*usual, *(own / total for own in along), total], -1)
-        each = (each[:, None] if self._windows is None else each[self._windows.folded])[:, *self._query_slots]
+        each = each[:, None] if self._windows is None else each[self._windows.folded]
+        each = each[:, self._query_windows, self._query_slots]
         each, counts = each[..., :-1], each[..., -1:] != 0  # a fully masked query attends to nothing
         means = each.where(counts, 0).sum(1) / counts.sum(1)
         # A query with no weight at all on patches has no renormalised distance; any other NaN must show.

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from html import escape
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -60,7 +61,7 @@ def show_sheet(sheet: Sheet, *, flow: int | None = None, tallest: int = 52) -> N
         for jpeg in dict.fromkeys(jpegs.values())
     )
     greyed = f".photo.greyed::before{{filter:grayscale(1) brightness({overlays.DIMMED})}}"
-    st.html(f"<style>{greyed}{''.join(photos)}</style>")
+    _show_long(f"<style>{greyed}{''.join(photos)}</style>")
     tiles = {panel: _tile(sheet, panel, jpegs[panel], 3 * tallest) for panel in sheet.panels}
     widest = f"{tallest / sheet.tiles.shape:.4g}vh"
     if flow:
@@ -76,7 +77,12 @@ def show_sheet(sheet: Sheet, *, flow: int | None = None, tallest: int = 52) -> N
     keys += [_key(words, colour) for words, colour in sheet.keys().items()]
     keys += [f"<div>{escape(footnote)}</div>"] if (footnote := sheet.footnote()) else []
     keys += [f"<div>{escape(sheet.description)}</div>"] if is_cut else []
-    st.html(f'<div class="sheet" style="{style}">{"".join(cells)}</div><div class="keys">{"".join(keys)}</div>')
+    _show_long(f'<div class="sheet" style="{style}">{"".join(cells)}</div><div class="keys">{"".join(keys)}</div>')
+
+
+def _show_long(html: str) -> None:
+    """Given a plain string, Streamlit would first search all of its pictures' letters for indentation."""
+    st.html(SimpleNamespace(_repr_html_=lambda: html))
 
 
 def _table(sheet: Sheet, tiles: dict[Panel, str], widest: str, most: int) -> tuple[list[str], str]:

@@ -58,20 +58,18 @@ def show(result: Result) -> None:
         starts = range(0, len(rows), AT_A_TIME)
         start = menu("start", {at: f"{at + 1:,}–{min(at + AT_A_TIME, len(rows)):,}" for at in starts}, 110)
         controls.option(form, "highest_first")
-        shown = rows[start : start + AT_A_TIME]
-        ticked = [name for name in form.ticked if name in result.pictures]
-        with controls.toolbar_end():
-            if ticked:
-                st.button("Untick all", type="tertiary", on_click=partial(visit.choose, CaseForm, ticked=None))
-            subject = partial(result.subject, view, ticked or shown["image"][:USUAL_COUNT].tolist())
-            export_button("cases", subject, f"Export {len(ticked)} ticked" if ticked else "Export")
-    is_in_order = by is None and not form.highest_first and rows["correct"].notna().any()
-    order = "Right answers from the wrong place come first. " if is_in_order else ""
-    has_places = rows["pointing"].notna().any()
-    st.caption(
-        (f"{order}The place is wrong where the map's peak is off the mask. " if has_places else "")
-        + "Click a picture to open it, or tick some for a sheet."
-    )
+    shown, ticked = rows[start : start + AT_A_TIME], [name for name in form.ticked if name in result.pictures]
+    words = ["Click a picture to open it, or tick some for a sheet."]
+    if rows["pointing"].notna().any():
+        if by is None and not form.highest_first and rows["correct"].notna().any():
+            words.append("Right answers from the wrong place come first.")
+        words.append("The place is wrong where the map's peak is off the mask.")
+    with controls.toolbar():
+        st.caption(" ".join(words))
+        if ticked:
+            st.button("Untick all", type="tertiary", on_click=partial(visit.choose, CaseForm, ticked=None))
+        subject = partial(result.subject, view, ticked or shown["image"][:USUAL_COUNT].tolist())
+        export_button("cases", subject, f"Export {len(ticked)} ticked" if ticked else "Export")
     score = by or next(iter(scores_in(table)), "probability")
     with st.container(key="cases"):
         for row in shown.to_dict("records"):

@@ -95,6 +95,7 @@ def run(photos: list[Path], parts: list[str]) -> None:
     rate = best_rate()
     print(f"Best float32 rate: {rate / 1e9:.0f} GFLOP/s; kernels, fastest first: {', '.join(fastest.ranking())}")
     base = forward_flops(197, 768, 16) / rate
+    contenders: dict[str, Callable[[], Any]]
 
     def rollouts(name: str, size: int | None) -> dict[str, Callable[[], Any]]:
         makers = {

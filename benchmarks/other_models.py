@@ -42,7 +42,7 @@ def recipe_swin_survey(batch: int) -> Work:
 
 def our_sam() -> Work:
     model = vitviz.load(SAM, device="cpu")
-    return lambda path: model.trace(path).maps(-1, SAM_QUERY)
+    return lambda path: model.trace(path, features=False).maps(-1, SAM_QUERY)
 
 
 def recipe_sam() -> Work:

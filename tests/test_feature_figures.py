@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from PIL import Image
+from support import as_bytes
 
 import vitviz
 from vitviz import figures
@@ -80,3 +82,10 @@ def test_the_page(site):
     table = page.set("Part", "CKA").set("Against", "Two").click("Run on 6 pictures").export().figure.numbers
     assert len(table) == 6 and set(table["model_b"]) == {"Two"}
     assert site.open("embeddings", tab="other").export().view.kind == "embeddings"
+
+
+def test_cka_is_not_shown_for_another_window(site):
+    deep = Image.fromarray(np.random.default_rng(0).integers(0, 4000, (40, 40), np.uint16))
+    page = site.open("features").upload("Upload pictures", {"deep.png": as_bytes(deep)}).set("Part", "CKA")
+    assert "Over 7 pictures" in page.click("Run on 7 pictures").words
+    assert "Over 7 pictures" not in page.set("Window", "0, 100").words

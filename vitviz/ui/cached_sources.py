@@ -16,6 +16,7 @@ from vitviz.ui.model_loader import loaded
 from vitviz.ui.phrase_box import with_phrases
 from vitviz.ui.survey_run import SurveyRun
 from vitviz.views.sources import ChosenPicture, Sources
+from vitviz.views.streamed import Streamed
 
 WAITING = {
     "trace": "Running the model…",
@@ -64,13 +65,19 @@ def with_models(sources: Sources, names: Sequence[str]) -> Sources:
     return replace(sources, models=[(choices[name], with_phrases(name, loaded(choices[name]))) for name in names])
 
 
-def on_request(table_of: Callable[[Sources], Any], sources: Sources, key: Hashable, place: Any) -> Any:
+def key_of_table(view: Streamed, sources: Sources) -> Hashable:
+    files = [picture.file.digest for picture in sources.pictures]
+    return view.kind, repr(([choice.key for choice, _ in sources.models], files, sources.settings))
+
+
+def on_request(view: Streamed, sources: Sources, place: Any) -> Any:
     """A table over many pictures, once the visitor has asked for it with the button that this puts in `place`."""
+    key = key_of_table(view, sources)
     count, is_done = len(sources.pictures), key in caches.results or key in session.page().held
     if not is_done and not place.button(f"Run on {counted(count, 'picture')}", type="primary", disabled=not count):
         return None
     progress = partial(controls.with_a_bar, words=lambda done, total: f"{done:,} of {total:,} pictures")
-    make = partial(table_of, replace(sources, progress=progress))
+    make = partial(view.table, replace(sources, progress=progress))
     table = session.page().recall(caches.results, key, make, lambda work: work())
     if not is_done:
         st.rerun()

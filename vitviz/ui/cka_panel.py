@@ -43,9 +43,7 @@ def show(sources: Sources) -> None:
     files = list(sample(_files(over), PAPER_PICTURES, seed=0))
     sources = with_models(sources, list(dict.fromkeys([visit.model, against])))
     sources = replace(sources, pictures=list(map(ChosenPicture, files)))
-    models = [choice.key for choice, _ in sources.models]
-    key = ("cka", repr((models, [file.digest for file in files], sources.settings.size)))
-    if (table := on_request(Cka().table, sources, key, actions)) is None:
+    if (table := on_request(Cka(), sources, actions)) is None:
         return
     sources = replace(sources, surveyed=table)
     with actions:

@@ -20,7 +20,7 @@ from vitviz.render.score_plots import ObjectHeadsPlot
 from vitviz.render.score_words import method_name
 from vitviz.render.sheets import counted
 from vitviz.ui import case_gallery, controls, evaluation_panel, gallery, session, widgets
-from vitviz.ui.cached_sources import on_request, with_models
+from vitviz.ui.cached_sources import key_of_table, on_request, with_models
 from vitviz.ui.evaluation_result import Result
 from vitviz.ui.export_dialog import export_button
 from vitviz.ui.opening import open_head
@@ -179,11 +179,9 @@ def _patterns(result: Result) -> None:
         actions = controls.toolbar_end()
     st.caption("Each head's average pattern around its query: local, strided, or at a fixed offset.")
     sources = result.of_model(models.index(name))
-    digests = [picture.file.digest for picture in sources.pictures]
-    key = ("patterns", repr((name, sources.models[0][0].key, digests, sources.settings)))
-    table = on_request(view.table, sources, key, actions)
+    table = on_request(view, sources, actions)
     if table is not None:
         sources = replace(sources, surveyed=table)
         with actions:
             export_button("patterns", lambda: (view, sources))
-        _show_figure((key, view.reach), partial(view.draw, sources, ON_THE_PAGE))
+        _show_figure((key_of_table(view, sources), view.reach), partial(view.draw, sources, ON_THE_PAGE))

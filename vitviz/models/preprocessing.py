@@ -64,6 +64,10 @@ class Preprocessing:
         return len(self.mean) in (1, 3) and max(self.std) <= 1
 
     @property
+    def takes_photos(self) -> bool:
+        return self.takes_light and self.knows_mean and not self.slices
+
+    @property
     def keeps_all(self) -> bool:
         """Whether the model sees all of every picture."""
         return (

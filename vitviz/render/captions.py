@@ -7,7 +7,7 @@ from vitviz.core.grid import Scene
 from vitviz.render.cut_sheets import CutSheet
 from vitviz.render.file_words import how_read
 from vitviz.render.panels import Naming, Panel, Quantity
-from vitviz.render.plot_words import in_a_list, noun_of, own_size
+from vitviz.render.plot_words import in_a_list, noun_of, size_of
 from vitviz.render.scales import LOG_DECADES, Scale, short_number
 from vitviz.render.sheets import Sheet, counted
 
@@ -61,18 +61,9 @@ def _models(sheet: Sheet, name: Naming) -> str:
         scenes.setdefault(trace.model_name, []).append(trace.scene)
     alike: dict[str, list[str]] = {}
     for model, own in scenes.items():
-        alike.setdefault(_sizes(own), []).append(name(model))
+        alike.setdefault(size_of(own), []).append(name(model))
     models = (f"{in_a_list(names)} at {size}" for size, names in alike.items())
     return "; ".join([*models, counted(len(sheet.rows), noun_of(sheet.panels[0].scene))]) + "."
-
-
-def _sizes(scenes: Sequence[Scene]) -> str:
-    if own_size(scenes[0]):
-        return " or ".join(dict.fromkeys(map(own_size, scenes)))
-    sizes = {scene.input.shape[1:] for scene in scenes}
-    if len(sizes) > 1 and len(longer := set(map(max, sizes))) == 1:
-        return f"a longer side of {longer.pop()} px"
-    return " or ".join(f"{height}×{width}" for height, width in sorted(sizes)) + " px"
 
 
 def _scale(sheet: Sheet, quantity: Quantity, scales: list[Scale]) -> str:

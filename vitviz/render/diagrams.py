@@ -45,7 +45,7 @@ def matrix_picture(trace: Trace, layer: int, head: int, token: int) -> tuple[np.
 
 def input_picture(scene: Scene, preprocessing: Preprocessing) -> np.ndarray:
     """The model's input as RGB. One that is not grey or colour is drawn as its picture is shown."""
-    if preprocessing.takes_light and preprocessing.knows_mean and not scene.is_spectrogram:
+    if preprocessing.takes_photos:
         light = scene.input.transpose(1, 2, 0)[..., :: -1 if preprocessing.bgr else 1]
         colours = np.broadcast_to(light * preprocessing.std + preprocessing.mean, (*light.shape[:2], 3))
         return np.rint(255 * colours.clip(0, 1)).astype(np.uint8)

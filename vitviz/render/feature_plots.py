@@ -17,8 +17,8 @@ from vitviz.errors import VitvizError
 from vitviz.experiments.cka import FEWEST
 from vitviz.render.canvas import PrintFigure
 from vitviz.render.lettering import Lettering
-from vitviz.render.plot_words import in_a_list, input_size, noun_of, own_size
-from vitviz.render.print_axes import LABELS, MARKERS, Frame, Legend, Plot, own_colour, set_titles
+from vitviz.render.plot_words import in_a_list, noun_of, size_of
+from vitviz.render.print_axes import LABELS, Frame, Legend, Plot, own_style, set_titles
 from vitviz.render.sheets import counted
 
 NORM_BINS = 64
@@ -45,11 +45,7 @@ class NormsPlot(Plot):
         return numbers
 
     def caption(self, letters: Lettering) -> str:
-        models = [
-            f"{letters.name(own[0].model_name)} at "
-            + (own_size(own[0].scene) or input_size({(t.input.shape[1], t.input.shape[2]) for t in own}))
-            for own in self._models
-        ]
+        models = [f"{letters.name(own[0].model_name)} at {size_of([t.scene for t in own])}" for own in self._models]
         return (
             "The distribution of the patch tokens' L2 norms after each block (Darcet et al., 2023), on log scales. "
             f"{in_a_list(models)}; {counted(len(self._models[0]), noun_of(self._models[0][0].scene))}."
@@ -151,18 +147,17 @@ class ReadingsPlot(Plot):
 
     def caption(self, letters: Lettering) -> str:
         about = self._table.iloc[0]
-        size = own_size(self._scene) or input_size([(about["input_height"], about["input_width"])])
         return (
             "The model's own head, applied to each block's output. These are readings: the head was trained on the "
             f"last block alone, and only that is the model's prediction. {letters.name(about['model'])}; "
-            f"1 {noun_of(self._scene)} at {size}."
+            f"1 {noun_of(self._scene)} at {size_of([self._scene])}."
         )
 
     def draw(self, frames: Sequence[Frame]) -> Legend:
         (frame,), legend = frames, []
         for number, index in enumerate(self._classes):
             own = self._table[self._table["class"] == index].sort_values("layer")
-            style: dict[str, Any] = {"color": own_colour(number), "marker": MARKERS[number % len(MARKERS)]}
+            style = own_style(number)
             frame.axes.plot(own["layer"], own[self._score], clip_on=False, **style)
             legend.append((str(own["label"].iloc[0]), Line2D([], [], **style)))
         if self._score == "probability":

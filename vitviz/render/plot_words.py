@@ -16,14 +16,20 @@ def noun_of(scene: Scene) -> str:
     return "spectrogram" if scene.is_spectrogram else "image"
 
 
-def own_size(scene: Scene) -> str:
-    """Of an input whose axes are not all pixels; nothing for a picture's."""
-    slices, height, width = scene.input.shape[-3:]
-    return {
-        "clip": f"{slices} frames of {height}×{width} px",
-        "volume": f"{slices}×{height}×{width} voxels",
-        "spectrogram": f"{width} time frames (across) by {height} frequency bins (upwards)",
-    }.get(noun_of(scene), "")
+def size_of(scenes: Sequence[Scene]) -> str:
+    """Of the inputs of one model."""
+    shapes = sorted({scene.input.shape[1:] for scene in scenes})
+    words = {
+        "image": "{}×{}",
+        "clip": "{} frames of {}×{} px",
+        "volume": "{}×{}×{} voxels",
+        "spectrogram": "{1} time frames (across) by {0} frequency bins (upwards)",
+    }[noun := noun_of(scenes[0])]
+    each = " or ".join(words.format(*shape) for shape in shapes)
+    if noun != "image":
+        return each
+    is_one_side = len(shapes) > 1 and len(set(map(max, shapes))) == 1
+    return f"a longer side of {max(shapes[0])} px" if is_one_side else f"{each} px"
 
 
 def input_size(shapes: Collection[tuple[int, int]]) -> str:

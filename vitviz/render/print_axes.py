@@ -49,6 +49,10 @@ def own_colour(number: int) -> str:
     return matplotlib.colors.to_hex(f"C{number}")
 
 
+def own_style(number: int) -> dict[str, Any]:
+    return {"color": own_colour(number), "marker": MARKERS[number % len(MARKERS)]}
+
+
 @dataclass(frozen=True)
 class Frame:
     """One plot's axes, and about how large they are, in inches."""

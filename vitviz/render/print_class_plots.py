@@ -1,7 +1,6 @@
 """Deletion curves and head effects, set for print."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import pandas as pd
 from matplotlib.lines import Line2D
@@ -10,7 +9,7 @@ from vitviz.experiments.deletion import ORDERS
 from vitviz.render.class_plots import Curves, HeadEffects
 from vitviz.render.lettering import Lettering
 from vitviz.render.overlays import DIVERGING
-from vitviz.render.print_axes import LABELS, MARKERS, Frame, Legend, Plot, own_colour, set_titles
+from vitviz.render.print_axes import LABELS, Frame, Legend, Plot, own_style, set_titles
 
 BAR_PITCH = 1.3  # per cent
 
@@ -33,7 +32,7 @@ class DeletionPlot(Plot):
         for place, (method, number) in enumerate(curves.methods.items()):
             # Side by side, or the bars would hide each other.
             shift = BAR_PITCH * (place - (len(curves.methods) - 1) / 2) if curves.pictures > 1 else 0
-            style: dict[str, Any] = {"color": own_colour(number), "marker": MARKERS[number % len(MARKERS)]}
+            style = own_style(number)
             legend.append((curves.legend(method, name), Line2D([], [], **style)))
             for frame, order in zip(frames, ORDERS, strict=True):
                 x, y, margin = curves.curve(method, order)[["fraction", "value", "margin"]].to_numpy().T

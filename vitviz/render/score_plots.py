@@ -1,7 +1,6 @@
 """An evaluation's summary and its heads, set for print."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from vitviz.analysis.columns import check_table
 from vitviz.render.canvas import PrintFigure
 from vitviz.render.lettering import Lettering
 from vitviz.render.plot_words import in_a_list
-from vitviz.render.print_axes import LABELS, MARKERS, Frame, Legend, Plot, add_legend, own_colour, set_titles
+from vitviz.render.print_axes import LABELS, Frame, Legend, Plot, add_legend, own_style, set_titles
 from vitviz.render.score_words import Summary, method_name
 from vitviz.render.sheets import counted
 from vitviz.vocabulary import CENTRE, CHANCE, SCORE_NAMES
@@ -65,7 +64,7 @@ class ScoresPlot(Plot):
             for score in scores.names:
                 self._panel(next(each), scores.summary[scores.summary["score"] == score], column)
         set_titles(frames[: len(scores.names)], [SCORE_NAMES[score] for score in scores.names])
-        marks = [(model, Line2D([], [], ls="", **_style(number))) for number, model in enumerate(scores.models)]
+        marks = [(model, Line2D([], [], ls="", **own_style(number))) for number, model in enumerate(scores.models)]
         return marks if len(marks) > 1 else []
 
     def _panel(self, frame: Frame, rows: pd.DataFrame, column: str) -> None:
@@ -74,7 +73,7 @@ class ScoresPlot(Plot):
         for number, model in enumerate(models):
             for row in rows[rows["model"] == model].to_dict("records"):
                 y = methods.index(row["method"]) + 0.7 * ((number + 0.5) / len(models) - 0.5)
-                style: dict[str, Any] = _style(number) | ({"color": GREY} if row["method"] in (CENTRE, CHANCE) else {})
+                style = own_style(number) | ({"color": GREY} if row["method"] in (CENTRE, CHANCE) else {})
                 axes.plot([row[column] - row[margin], row[column] + row[margin]], [y, y], color=style["color"], lw=0.8)
                 axes.plot(row[column], y, **style)
         if column == "difference":
@@ -92,10 +91,6 @@ class ScoresPlot(Plot):
         axes.grid(axis="y", lw=0.3, color="#dddddd")
         axes.xaxis.set_major_locator(MaxNLocator(max(2, int(frame.width / frame.letters.page.em / 3)), steps=[1, 2, 5]))
         axes.xaxis.set_major_formatter(lambda value, _: f"{round(value, 6):g}".replace("-", "−"))
-
-
-def _style(number: int) -> dict[str, Any]:
-    return {"color": own_colour(number), "marker": MARKERS[number % len(MARKERS)]}
 
 
 class ObjectHeadsPlot(Plot):

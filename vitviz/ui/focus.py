@@ -6,6 +6,7 @@ from typing import Any
 
 import streamlit as st
 
+from vitviz.core.grid import Grid
 from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
 from vitviz.ui import session, widgets
@@ -84,7 +85,7 @@ def query_control(trace: Trace) -> None:
         names[shown] = shown if isinstance(shown, str) else _pin_name(shown)
     if len(names) > 1:
         about = "Pin a patch on the Explore page."
-        widgets.buttons("Query", names, shown if shown in names else None, _pin, visit.picture, help=about)
+        widgets.buttons("Query", names, shown if shown in names else None, _choose_query, visit.picture, help=about)
     else:
         note_unseen_pin([trace])
 
@@ -99,5 +100,9 @@ def note_unseen_pin(traces: Sequence[Trace]) -> None:
         st.caption(f"{who} your pin at this input.", width="content")
 
 
-def _pin(query: str | Pin | None) -> None:
+def _choose_query(query: str | Pin | None) -> None:
     session.current().choose(Selection, query=query, wants_readout=query is None)
+
+
+def pin_cell(trace: Trace, grid: Grid, cell: tuple[int, ...]) -> None:
+    _choose_query(place_of(trace, grid, cell))

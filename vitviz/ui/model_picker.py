@@ -90,7 +90,7 @@ def ready(*, for_pictures: bool) -> "Sources":
 
 def show_result(sources: "Sources") -> None:
     from vitviz.models.loading import RAW_OUTPUT
-    from vitviz.render.plot_words import input_size, own_size
+    from vitviz.render.plot_words import size_of
 
     (choice, model), trace = sources.models[0], sources.traces[0][0]
     if len(sets := model.network.weight_sets) > 1:
@@ -102,7 +102,7 @@ def show_result(sources: "Sources") -> None:
             choice.name,
             help="The checkpoint holds several.",
         )
-    size = own_size(trace.scene) or input_size([trace.input.shape[1:]])
+    size = size_of([trace.scene])
     fewest, most = min(trace.heads), max(trace.heads)
     heads = f"{most}" if fewest == most else f"{fewest} to {most}"
     stages = " → ".join(dict.fromkeys(str(layer.queries.grid) for layer in trace.layers))

@@ -12,6 +12,7 @@ import numpy as np
 from vitviz.analysis.head_stats import own_axes
 from vitviz.analysis.masks import sink_patches
 from vitviz.analysis.tables import table_of
+from vitviz.core.grid import Scene
 from vitviz.core.layer import CrossLayer
 from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
@@ -72,7 +73,7 @@ class Side:
             "trace": self.name,
             "model": trace.model_name,
             "readout": trace.readout.name,
-            "scene": {"size": scene.size, "seen": np.asarray(scene.seen).tolist(), "filled": scene.filled},
+            "scene": described_scene(scene),
             "photo": None if scene.stack else body.add_bytes(overlays.photo_jpeg(trace)),
             "stack": described_stack(trace, body),
             "isSpectrogram": scene.is_spectrogram,
@@ -213,3 +214,7 @@ def _cross_choices(trace: Trace) -> list[dict[str, Any]]:
         ]
     names = {0: "the pooling query"} if len(queries) == 1 else {query: f"query {query}" for query in queries}
     return [{"query": query, "name": name, "sure": False, "box": None} for query, name in names.items()]
+
+
+def described_scene(scene: Scene) -> dict[str, Any]:
+    return {"size": scene.size, "seen": np.asarray(scene.seen).tolist(), "filled": scene.filled}

@@ -13,7 +13,7 @@ from vitviz.viewer.body import Body, framed
 from vitviz.viewer.payload import look
 from vitviz.viewer.selection import Selection, centre
 from vitviz.viewer.sent import SentTokens
-from vitviz.viewer.side import ALL_MATRICES_BYTES
+from vitviz.viewer.side import ALL_MATRICES_BYTES, described_scene
 from vitviz.vocabulary import Point
 
 UNIT = 2**15 - 1  # a direction's length, in 16-bit integers
@@ -58,10 +58,9 @@ def pack(traces: Sequence[Trace], selection: Selection, names: Sequence[str] = (
 
 
 def _picture(trace: Trace, body: Body) -> dict[str, Any]:
-    scene = trace.scene
     return {
         "name": trace.name,
-        "scene": {"size": scene.size, "seen": np.asarray(scene.seen).tolist(), "filled": scene.filled},
+        "scene": described_scene(trace.scene),
         "photo": body.add_bytes(overlays.photo_jpeg(trace)),
         "layers": [],
     }

@@ -177,8 +177,7 @@ class Sources:
     def rehearsal(self) -> "Sources":
         """These sources with a survey of a blank picture for each label, to try a figure's options first."""
         own = self.models[0][1].network.preprocessing
-        is_for_photos = own.takes_light and own.knows_mean and not (own.slices or own.medium)
-        if is_for_photos:
+        if own.takes_photos:
             survey, blank = self.with_settings(reading=Reading()).survey(), np.zeros((8, 8), np.uint8)
         else:
             survey = self.with_settings(reading=Reading(normalized=True), size=None).survey()

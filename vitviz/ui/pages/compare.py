@@ -41,8 +41,7 @@ def show(sources: Sources) -> None:
     visit = session.current()
     link.follow(ComparePage)
     page = visit.chosen(ComparePage)
-    fed = sources.model.network.preprocessing
-    takes_photos = fed.takes_light and fed.knows_mean and not fed.slices  # or the samples would not fit
+    takes_photos = sources.model.network.preprocessing.takes_photos  # or the samples would not fit
     first = list(dict.fromkeys([visit.picture, *reversed(visit.own.pictures)]))[: 4 if takes_photos else 1]
     pictures = controls.pictures(page, "pictures", first, MOST_PICTURES)
     columns = [listed for listed in page.columns or () if listed.model in visit.own.models] or [

@@ -7,6 +7,7 @@ from typing import Literal
 import streamlit as st
 from pydantic import Field
 
+from vitviz.core.grid import Grid
 from vitviz.core.trace import Trace
 from vitviz.declaration import Options
 from vitviz.errors import VitvizError
@@ -19,7 +20,7 @@ from vitviz.ui.cached_sources import pictures_of, with_models
 from vitviz.ui.export_dialog import export_button, variant
 from vitviz.ui.pages import embeddings
 from vitviz.ui.patch_grid import patch_grid
-from vitviz.viewer.selection import Pin, Selection, centre, place_of, query_on
+from vitviz.viewer.selection import Pin, centre, query_on
 from vitviz.views.norms import Norms
 from vitviz.views.of_features import BY_DEPTH
 from vitviz.views.patch_classes import PatchClasses
@@ -126,7 +127,7 @@ def _similarity(sources: Sources, page: FeaturesPage) -> None:
             export_button("similarity", lambda: (view, sources))
     if isinstance(query, tuple):
         st.caption("Choose a patch to see which others are like it.")
-        _cell_sliders(trace, page.after, grid.shape, query)
+        _cell_sliders(trace, grid, query)
         _show(view, sources)
         return
     st.caption(
@@ -136,7 +137,7 @@ def _similarity(sources: Sources, page: FeaturesPage) -> None:
     with left:
         cut = cells_of(input_picture(trace.scene, preprocessing), grid)
         (rows, cols), (row, col) = grid.shape, trace.cell_of(query, grid)
-        patch_grid(cut, (rows, cols), (row, col), partial(_pin, trace, page.after))
+        patch_grid(cut, (rows, cols), (row, col), partial(focus.pin_cell, trace, grid))
     with right:
         sheet = view.sheet(sources, bare=True)
         if page.by_depth and len(sheet.rows) > 1:
@@ -147,18 +148,13 @@ def _similarity(sources: Sources, page: FeaturesPage) -> None:
             gallery.show_sheet(one_row, flow=130 if page.by_depth else 220, tallest=26 if page.by_depth else 52)
 
 
-def _cell_sliders(trace: Trace, layer: int | None, shape: tuple[int, ...], cell: tuple[int, ...]) -> None:
+def _cell_sliders(trace: Trace, grid: Grid, cell: tuple[int, ...]) -> None:
     def keep(axis: int, index: int) -> None:
-        _pin(trace, layer, (*cell[:axis], index, *cell[axis + 1 :]))
+        focus.pin_cell(trace, grid, (*cell[:axis], index, *cell[axis + 1 :]))
 
     with st.container(horizontal=True, gap="medium"):
         for axis, label in enumerate(("Patch slice", "Patch row", "Patch column")):
-            widgets.slider(label, shape[axis], cell[axis], partial(keep, axis), session.current().picture)
-
-
-def _pin(trace: Trace, layer: int | None, cell: tuple[int, ...]) -> None:
-    place = place_of(trace, trace.features_of(layer).tokens.grid, cell)
-    session.current().choose(Selection, query=place, wants_readout=False)
+            widgets.slider(label, grid.shape[axis], cell[axis], partial(keep, axis), session.current().picture)
 
 
 def _norms(sources: Sources, page: FeaturesPage) -> None:

@@ -20,7 +20,7 @@ from vitviz.render.sheets import Bar, Sheet
 from vitviz.ui import controls, focus, gallery, session, widgets
 from vitviz.ui.patch_grid import patch_grid
 from vitviz.ui.words import show_predictions
-from vitviz.viewer.selection import Selection, place_of
+from vitviz.viewer.selection import Selection
 from vitviz.views.sources import Sources
 from vitviz.vocabulary import Point
 
@@ -62,9 +62,9 @@ def show(sources: Sources) -> None:
     head = focus.within(visit.chosen(Selection).head or 0, trace.heads[layer])
     with st.container(horizontal=True, gap="medium"):
         if step != "readout":
-            (row, col), (rows, cols) = patch, _grid(trace).shape
-            widgets.slider("Patch row", rows, row, lambda row: _pin(trace, (row, col)), visit.picture)
-            widgets.slider("Patch column", cols, col, lambda col: _pin(trace, (row, col)), visit.picture)
+            (row, col), (rows, cols), pin = patch, _grid(trace).shape, partial(focus.pin_cell, trace, _grid(trace))
+            widgets.slider("Patch row", rows, row, lambda row: pin((row, col)), visit.picture)
+            widgets.slider("Patch column", cols, col, lambda col: pin((row, col)), visit.picture)
         if step == "block":
             focus.layer_slider(trace, layer)
             keep_head = partial(visit.choose, Selection, layer=layer, cross=False)
@@ -93,10 +93,6 @@ def _pinned_patch(trace: Trace) -> tuple[int, int]:
     return row, col
 
 
-def _pin(trace: Trace, patch: tuple[int, int]) -> None:
-    session.current().choose(Selection, query=place_of(trace, trace.tokens.grid, patch))
-
-
 def _at(values: Values, *index: int) -> Values:
     return None if values is None else values[index]
 
@@ -122,11 +118,11 @@ def _patches(walk: Walkthrough, model: Model, at: Place) -> None:
     )
     left, right = st.columns([2, 3], gap="large")
     with left:
-        trace, preprocessing = walk.trace, model.network.preprocessing
-        rows, cols = _grid(trace).shape
+        trace, preprocessing, grid = walk.trace, model.network.preprocessing, _grid(walk.trace)
+        rows, cols = grid.shape
         down, across = map(round, trace.tokens.grid.pitch)
         picture = diagrams.input_picture(trace.scene, preprocessing)
-        patch_grid(diagrams.cells_of(picture, _grid(trace)), (rows, cols), at.patch, partial(_pin, trace))
+        patch_grid(diagrams.cells_of(picture, grid), (rows, cols), at.patch, partial(focus.pin_cell, trace, grid))
         st.caption(f"The model's input, in {rows} × {cols} patches. Click one to follow it.", text_alignment="center")
     with right:
         pixels = walk.patch_pixels(*at.patch)

@@ -19,6 +19,8 @@ class Attention(nn.Module):
         match self.style:
             case "fused":
                 mixed = F.scaled_dot_product_attention(q, k, v, dropout_p=0.5 * self.training)
+            case "scaled":
+                mixed = F.scaled_dot_product_attention(q * 8, k, v, scale=1 / 32)
             case "einsum":
                 mixed = torch.einsum("bhqk,bkhd->bhqd", scores.softmax(-1), v.transpose(1, 2))
             case "bmm":

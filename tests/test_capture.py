@@ -98,6 +98,14 @@ def test_attention_pooling_is_the_readout():
     np.testing.assert_allclose(trace.maps(0), (readout @ trace.attention(0)).reshape(3, 4, 4), atol=1e-5)
 
 
+def test_a_models_own_scale_is_kept():
+    module = lively(Handmade(style="scaled"))
+    trace = vitviz.load(module, **HANDMADE).trace(noise_picture(48, 32))
+    np.testing.assert_allclose(trace.logits, module(torch.tensor(trace.input)[None])[0].detach(), atol=1e-5)
+    last = [part.kept for part in module.modules() if hasattr(part, "kept")][-1]
+    np.testing.assert_allclose(trace.attention(-1), last[0], atol=1e-5)
+
+
 def test_a_final_softmax_is_not_applied_twice():
     module = lively(Handmade(pool="softmax"))
     trace = vitviz.load(module, **HANDMADE).trace(noise_picture(48, 32))

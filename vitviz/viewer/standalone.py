@@ -64,6 +64,7 @@ class SelectionKeywords(ModelKeywords, total=False):
     similar: bool
     after: int | None
     cut: str | None
+    slice: int | None
     beside: ModelKeywords
 
 

@@ -20,6 +20,7 @@ PARTS = [
     "explain",
     "cka",
     "evaluate",
+    "video",
     "scaling",
     "loader",
     "swin",
@@ -51,13 +52,14 @@ def main(
     only: Annotated[list[str] | None, typer.Option(help=", ".join(PARTS))] = None,
 ) -> None:
     sys.path.append(str(HOME / "tests"))
-    from benchmarks import evaluation, interfaces, library, processes
+    from benchmarks import evaluation, interfaces, library, processes, video
 
     print(f"{torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads, torch {torch.__version__}")
     with tempfile.TemporaryDirectory() as scratch:
         photos = [Path(str(file.source)).resolve() for file in pictures_in(folder or made_photos(Path(scratch)))]
         library.run(photos, only or PARTS)
         evaluation.run(photos, only or PARTS)
+        video.run(photos, only or PARTS)
         processes.run(photos, only or PARTS)
         interfaces.run(photos, only or PARTS)
 

@@ -55,6 +55,22 @@ def ours(precision: Precision) -> Work:
     return lambda paths: vitviz.survey(model, paths, precision=precision).groupby(["layer", "head"])["distance"].mean()
 
 
+def loader_of(module: Any, paths: list[Path], batch: int) -> DataLoader[torch.Tensor]:
+    return DataLoader(
+        Photos(module, paths), batch, num_workers=LOADER_PROCESSES, pin_memory=True, multiprocessing_context="fork"
+    )
+
+
+def ours_from_a_loader(batch: int) -> Work:
+    model = vitviz.load(module := random_vit(fused=True))
+
+    def work(paths: list[Path]) -> np.ndarray:
+        table = vitviz.survey(model, loader_of(module, paths, batch), normalized=True)
+        return table.groupby(["layer", "head"])["distance"].mean()
+
+    return work
+
+
 def usual_recipe(batch: int) -> Work:
     """As on the CPU: one loop reads the pictures, and NumPy weighs the distances."""
     module = random_vit(fused=False)
@@ -81,12 +97,7 @@ def tuned_recipe(batch: int) -> Work:
     @torch.inference_mode()
     def work(paths: list[Path]) -> np.ndarray:
         results = []
-        loading: dict[str, Any] = {
-            "num_workers": LOADER_PROCESSES,
-            "pin_memory": True,
-            "multiprocessing_context": "fork",
-        }
-        for pixels in DataLoader(Photos(module, paths), batch, **loading):
+        for pixels in loader_of(module, paths, batch):
             module(pixels.cuda(non_blocking=True))
             results.append(torch.stack([(weights[..., 1:, 1:] * distances).sum(-1).mean(-1) for weights in found], 1))
             found.clear()
@@ -100,6 +111,7 @@ def main(folder: str | None = None) -> None:
     contenders: dict[str, tuple[Callable[[], Work], int]] = {
         "vitviz": (partial(ours, "float32"), 8),
         "vitviz, bfloat16": (partial(ours, "bfloat16"), 8),
+        "vitviz, from a loader": (partial(ours_from_a_loader, 64), 8),
         **{f"usual recipe, batch {batch}": (partial(usual_recipe, batch), 1) for batch in (1, 4, 16)},
         "tuned recipe": (partial(tuned_recipe, 64), 8),
     }

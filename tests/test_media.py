@@ -109,6 +109,12 @@ def test_distance_within_the_frame_and_across_frames(name):
             assert_allclose(table[column], (np.concatenate(matrices) * distances).sum(2).mean(1), atol=1e-4)
 
 
+def test_a_distance_plot_says_what_it_is_of():
+    model, clip = built("vivit")[1], noise((3, 8, 48, 48))
+    caption = vitviz.figures.distance(vitviz.survey(model, [clip, -clip], normalized=True)).caption
+    assert "within the frame" in caption and "2 inputs at 48×48 px a slice" in caption
+
+
 def test_a_spectrogram_has_time_across_and_distance_in_its_own_axes():
     (module, model), values = built("ast"), noise((1, 76, 48))
     values[0, 62:66, 8:12] = 9  # late and low

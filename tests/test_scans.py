@@ -162,6 +162,13 @@ def test_scans_without_a_window_share_one():
     assert dim.window == bright.window and dim.window.white[0] == RAS[:, :, 0].max()
 
 
+def test_a_scan_is_not_widened_to_a_cameras_range():
+    window = open_picture(
+        nifti(np.linspace(-600, 30_400, RAS.size).astype(np.int16).reshape(RAS.shape)), slices=8
+    ).window
+    assert (window.black, window.white) == ((-600,), (30_400,))
+
+
 def test_a_folder_lists_each_series_once(tmp_path):
     axial_series(tmp_path / "first", RAS)
     axial_series(tmp_path / "both", RAS, SeriesInstanceUID="1.1")

@@ -42,7 +42,7 @@ class Extent:
         between the two is gradual, so that pictures with nearly the same values look nearly the same.
         """
         low, high = self.low, self.high
-        if self.declared:
+        if self.declared and low < high:
             return low, high
         if self.promotions:
             return 0, 255 * min(self.promotions)

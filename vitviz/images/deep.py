@@ -35,6 +35,8 @@ class Deep:
     """Gives the brightness from 0 to 1, where a header's is no straight line over `window`."""
     names_colours: bool = True
     """Whether three `colours` are known to be red, green and blue."""
+    is_scan: bool = False
+    """Its values are measurements, so no camera's usual white applies."""
 
     @classmethod
     def of_rgb(cls, values: np.ndarray) -> Self:
@@ -74,7 +76,7 @@ class Deep:
             return Extent(self.numbers, *self.declared, declared=True)
         shown = (self._shown(one.values[rows]) for one in self.each_frame() for rows in one._strips())
         extents = [Extent.of(self.numbers, values) for values in shown if values.size]
-        return reduce(Extent.joined, extents) if extents else None
+        return replace(reduce(Extent.joined, extents), declared=self.is_scan) if extents else None
 
     def image(self, black: float, white: float) -> Image.Image:
         """One frame in 8-bit RGB, on white where it is transparent, and black where it has no data."""

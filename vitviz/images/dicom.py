@@ -149,7 +149,7 @@ def _shown(one: Slice, values: np.ndarray) -> Deep:
     if values.shape[-1] == 3:
         return replace(Deep.of_rgb(values), fixed=stored_range)
     is_inverted = header.get("PhotometricInterpretation") == "MONOCHROME1"
-    deep = Deep(values, inverted=is_inverted, fixed=stored_range if values.dtype == np.uint8 else None)
+    deep = Deep(values, inverted=is_inverted, fixed=stored_range if values.dtype == np.uint8 else None, is_scan=True)
     centre, width = one.number_or("WindowCenter", np.nan), one.number_or("WindowWidth", 0)
     if width > 0 and np.isfinite(centre + width):
         shape, low, high = one.holder("WindowWidth").get("VOILUTFunction"), centre - width / 2, centre + width / 2

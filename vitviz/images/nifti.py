@@ -49,7 +49,7 @@ def read_nifti(stream: BinaryIO, name: str) -> Frames:
             return Deep.of_rgb(structured_to_unstructured(values[..., 0])[..., :3])
         if slope is not None and (slope, intercept) != (1, 0):
             values = stacked((rescaled(one, slope, intercept) for one in values), len(values))
-        deep = Deep(values, declared=(lowest, highest) if 0 < highest - lowest < math.inf else None)
+        deep = Deep(values, declared=(lowest, highest) if 0 < highest - lowest < math.inf else None, is_scan=True)
         return deep if len(values) == len(numbers) else replace(deep, values=values[np.subtract(numbers, min(numbers))])
 
     is_unplaced = not (header["sform_code"] or header["qform_code"])

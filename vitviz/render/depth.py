@@ -44,6 +44,10 @@ class DepthPlot:
     def has_slices(self) -> bool:
         return SLICE_AXES.keys() <= set(self.table)
 
+    @property
+    def is_of_spectrograms(self) -> bool:
+        return SPECTROGRAM_AXES.keys() <= set(self.table)
+
     @cached_property
     def models(self) -> list[Summary]:
         """A model is here once for each training step, input size and label."""

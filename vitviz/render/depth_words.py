@@ -43,7 +43,11 @@ class DepthWords:
     plot: DepthPlot
     name: Callable[[str], str] = str
     """Gives a model's name as the author wants it. A label that is a name alone is left to `Lettering.say`."""
-    noun: str = "image"
+    picture: str = "image"
+
+    @property
+    def noun(self) -> str:
+        return "input" if self.plot.has_slices else "spectrogram" if self.plot.is_of_spectrograms else self.picture
 
     @property
     def quantity(self) -> str:
@@ -137,7 +141,10 @@ class DepthWords:
         """The models with their pictures and sizes. Those that have the same share a sentence."""
         alike: dict[str, list[Summary]] = {}
         for model in self.plot.models:
-            size = f" at {input_size(model.series.shapes)}" if model.series.shapes else ""
+            has_size = model.series.shapes and not self.plot.is_of_spectrograms  # whose patches overlap
+            size = (
+                f" at {input_size(model.series.shapes)}{' a slice' if self.plot.has_slices else ''}" if has_size else ""
+            )
             of = "" if model.series.label is None else f" ({self.name(_class_words(model.series.label))})"
             alike.setdefault(f"{counted(model.pictures, self.noun)}{of}{size}", []).append(model)
         facts_of: dict[str, list[str]] = {}

@@ -32,7 +32,7 @@ Part = dict[str, Any]
 
 def depth_figure(plot: DepthPlot, chart: Chart | None) -> go.Figure:
     """With no chart, heatmaps."""
-    words = DepthWords(plot, noun="picture")
+    words = DepthWords(plot, picture="picture")
     quantity = "<br>".join(filter(None, [html.escape(words.quantity), plot.convention]))
     groups = [panel.models for panel in chart.panels] if chart else [[model] for model in plot.models]
     titles = [html.escape(title) for title in words.panel_titles(groups)]

@@ -81,7 +81,7 @@ def _plot(sources: Sources, *, from_trace: bool) -> None:
         st.download_button("Save table", lambda: to_csv(plot.table), "survey.csv", "text/csv", on_click="ignore")
         export_button("distance", lambda: (view, sources))
     link.carry(view)
-    words = DepthWords(plot, noun="picture").marks(chart) if chart else ["Each cell is a head."]
+    words = DepthWords(plot, picture="picture").marks(chart) if chart else ["Each cell is a head."]
     if chart is None or chart.lines[0].dots is not None:
         words.append("Click a head to open it in the explorer.")
     if plot.statistic in DISTANCES:

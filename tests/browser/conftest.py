@@ -11,6 +11,8 @@ from browser.driving import QUIET, Tab, served
 from browser.exploring import EXACT
 
 LOCAL = ("http://localhost:", "blob:", "data:", "file:")
+# The first has no window around its pages, and opens each in half the time.
+BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 
 expect.set_options(timeout=30_000)
 
@@ -23,11 +25,11 @@ def playwright():
 
 @pytest.fixture(scope="package")
 def chromium(playwright):
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    path = next(filter(None, map(shutil.which, BROWSERS)), None)
     path = path or playwright.chromium.executable_path
     if not Path(path).exists():
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up("needs a browser: apt-get install chromium, or .venv/bin/playwright install chromium")
+        give_up("needs a browser: apt-get install chromium-headless-shell, or .venv/bin/playwright install chromium")
     return path
 
 

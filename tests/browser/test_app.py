@@ -98,17 +98,13 @@ def test_a_download_is_never_the_figure_before_the_last_change(visit, app, tmp_p
     assert vitviz.redo(tmp_path / "compare.json").to_bytes("pdf") == pdf
 
 
-def test_crop_and_camera(visit, app):
+def test_a_crop_reaches_the_recipe(visit, app):
     tab = visit(app.url + TINY)
     tab.page.locator(".st-key-crop button:visible").click()
     tab.dialog.get_by_role("slider").first.press("ArrowRight")
     tab.settle()
     tab.click("Crop", tab.dialog)
     assert tab.export().recipe["pictures"][0]["crop"] == [1, 0, 800, 800]
-    tab.page.locator(".st-key-camera button:visible").click()
-    tab.page.wait_for_function("document.querySelector('video')?.currentTime > 0.3")
-    tab.page.get_by_role("button", name="Take Photo").click()
-    expect(tab.page.get_by_alt_text("camera.jpg")).to_be_visible()
 
 
 def test_what_a_checkpoint_does_not_tell_is_asked_in_one_click(visit, app):

@@ -73,7 +73,9 @@ class ScoresPlot(Plot):
         for number, model in enumerate(models):
             for row in rows[rows["model"] == model].to_dict("records"):
                 y = methods.index(row["method"]) + 0.7 * ((number + 0.5) / len(models) - 0.5)
-                style = own_style(number) | ({"color": GREY} if row["method"] in (CENTRE, CHANCE) else {})
+                style = own_style(number)
+                if row["method"] in (CENTRE, CHANCE):
+                    style["color"] = GREY
                 axes.plot([row[column] - row[margin], row[column] + row[margin]], [y, y], color=style["color"], lw=0.8)
                 axes.plot(row[column], y, **style)
         if column == "difference":

@@ -28,7 +28,7 @@ from vitviz.views.pca import FOREGROUND, Pca
 from vitviz.views.readings import Readings
 from vitviz.views.similarity import Similarity
 from vitviz.views.sources import Sources
-from vitviz.vocabulary import Point, Query, RelativePoint
+from vitviz.vocabulary import Point, RelativePoint
 
 MOST_OTHERS = 7
 PARTS = {
@@ -116,9 +116,8 @@ def _similarity(sources: Sources, page: FeaturesPage) -> None:
     trace, preprocessing = sources.traces[0][0], sources.model.network.preprocessing
     pin, sources = focus.query(trace), _with_others(sources, page)
     grid = trace.features_of(page.after).tokens.grid.within(trace.scene.filled)
-    query: Query = pin if isinstance(pin, Point) else RelativePoint(0.5, 0.5)
-    if trace.scene.stack:
-        query = query_on(trace, pin if isinstance(pin, tuple) else centre(trace), grid)
+    place = pin if isinstance(pin, Point) else RelativePoint(0.5, 0.5)
+    query = query_on(trace, pin if isinstance(pin, tuple) else centre(trace), grid) if trace.scene.stack else place
     view = session.current().chosen(Similarity, query=query, layer=page.after, by_depth=page.by_depth)
     with controls.toolbar():
         _layer_controls(page, range(trace.depth), "The last norm")
@@ -136,7 +135,7 @@ def _similarity(sources: Sources, page: FeaturesPage) -> None:
     left, right = st.columns([1, 2], gap="medium")
     with left:
         cut = cells_of(input_picture(trace.scene, preprocessing), grid)
-        (rows, cols), (row, col) = grid.shape, trace.cell_of(query, grid)
+        (rows, cols), (row, col) = grid.shape, trace.cell_of(place, grid)
         patch_grid(cut, (rows, cols), (row, col), partial(focus.pin_cell, trace, grid))
     with right:
         sheet = view.sheet(sources, bare=True)

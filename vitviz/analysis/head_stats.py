@@ -60,6 +60,7 @@ class HeadMeter:
         # Indices, found once: at each use of a mask, Python would wait for the GPU.
         self._query_windows, self._query_slots = torch.nonzero(is_query, as_tuple=True)
         self._extras = torch.nonzero(~self._is_key[0])[:, 0]
+        self._windows_are_alike = bool((self._is_key == self._is_key[0]).all())
         self._rows, self._distances = slice(0), list[Tensor]()
 
     @full_precision()
@@ -70,12 +71,11 @@ class HeadMeter:
         output = None if values is None else values.new_empty(*attention.shape[:2], values.shape[-1])
         window_of = self._window_of(attention.shape[0])
         for heads, rows in attention.cuts():
-            logs = attention.log2_weights(rows, heads)
-            weights = logs.exp2()  # rows are divided by their totals at the end
+            weights, logs = attention.weights_and_logs(rows, heads)  # rows are divided by their totals at the end
             if output is not None and values is not None:
                 output[heads, rows] = attention.times(weights, values[heads])
             weighted_logs[heads, rows] = logs.mul_(weights).nansum(-1)  # 0 · log 0 is 0
-            if window_of is None:
+            if window_of is None or self._windows_are_alike:
                 on_extras[heads, rows] = weights.index_select(-1, self._extras).sum(-1)
                 weights.index_fill_(-1, self._extras, 0)
             else:

@@ -34,9 +34,10 @@ class Attention(ABC):
     def weights(self, rows: slice = ALL, heads: Heads = ALL) -> Tensor:
         """[head, query, key], a new tensor that the caller may overwrite."""
 
-    def log2_weights(self, rows: slice, heads: slice) -> Tensor:
-        """The same in log₂, but for a constant in each row that makes its largest 0 or just less."""
-        return self.weights(rows, heads).log2_()
+    def weights_and_logs(self, rows: slice, heads: slice) -> tuple[Tensor, Tensor]:
+        """The weights, but for a factor in each row that makes its largest 1 or just less, and their log₂."""
+        weights = self.weights(rows, heads)
+        return weights, weights.clamp(min=torch.finfo(weights.dtype).tiny).log2_()  # a masked one's is very slow
 
     def _tensors(self) -> dict[str, Tensor]:
         return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
@@ -149,9 +150,10 @@ class Factored(Attention):
         scores = self._scores(rows, heads)
         return torch.softmax(scores, -1, out=scores)
 
-    def log2_weights(self, rows: slice, heads: slice) -> Tensor:
+    def weights_and_logs(self, rows: slice, heads: slice) -> tuple[Tensor, Tensor]:
         scores = self._scores(rows, heads)
-        return scores.sub_(scores.amax(-1, keepdim=True)).mul_(LOG2_E)
+        logs = scores.sub_(scores.amax(-1, keepdim=True)).mul_(LOG2_E)
+        return logs.exp2(), logs
 
     def _scores(self, rows: slice, heads: Heads) -> Tensor:
         scores = self.times(self.query[heads, rows], self.key[heads].mT)

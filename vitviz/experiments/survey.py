@@ -1,9 +1,9 @@
 """Head statistics over many pictures, streamed in batches."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import Unpack
 
 import numpy as np
@@ -18,6 +18,7 @@ from vitviz.capture.calls import Call, fold
 from vitviz.capture.interventions import EndsAfter, LinearLayers
 from vitviz.capture.mode import Intervention, Observer
 from vitviz.core.attention import Factored
+from vitviz.core.layer import Placement
 from vitviz.datasets import Images, examples_of
 from vitviz.datasets.items import Label
 from vitviz.datasets.labels import Labels, class_folders
@@ -34,6 +35,8 @@ from vitviz.models.layout import Layout
 from vitviz.models.model import Model
 from vitviz.models.probe import not_finite
 from vitviz.vocabulary import Precision, Size
+
+METERS_KEPT = 8  # each holds the distances of one kind of layer at one size
 
 
 def survey(
@@ -67,6 +70,7 @@ class Survey(Batched[Rows]):
     statistics: Statistics = field(default_factory=dict)
     _labels: dict[str, Label] = field(default_factory=dict)
     _rounded: defaultdict[str, RoundedLinear] = field(default_factory=lambda: defaultdict(RoundedLinear))
+    _meter_for: Callable[..., HeadMeter] = field(default_factory=lambda: lru_cache(METERS_KEPT)(HeadMeter))
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -118,7 +122,8 @@ class Survey(Batched[Rows]):
     def _measured(self, model: Model, feeds: list[Feed]) -> Tensor:
         """[picture, head, statistic]"""
         device, layout = model.network.device, model.layout_at(feeds[0].size)
-        measures = _Measures(layout, feeds[0].filled, device, _axes_of(model).values())
+        axes = tuple(_axes_of(model).values())
+        measures = _Measures(layout, lambda layer: self._meter_for(layer, feeds[0].filled, device, axes))
         parts: list[Intervention] = [measures, EndsAfter(layout.own_calls)]
         if self.precision == "bfloat16" and has_bfloat16(device):
             parts.append(LinearLayers(self._rounded[model.name], after_calls=1))  # the first is the most sensitive
@@ -136,8 +141,7 @@ def _axes_of(model: Model) -> dict[str, int]:
 class _Measures(Observer, Intervention):
     """Measures each layer. Where it can, the same walk over the weights gives the model the layer's output."""
 
-    def __init__(self, layout: Layout, filled: tuple[int, ...], device: torch.device, axes: Iterable[int]) -> None:
-        meter_for = cache(lambda layer: HeadMeter(layer, filled, device, axes))
+    def __init__(self, layout: Layout, meter_for: Callable[[Placement], HeadMeter]) -> None:
         pairs = zip(layout.calls, layout.layers, strict=True)
         self._meters = {call: meter_for(layer) for calls, layer in pairs for call in calls}
         self.statistics: list[Tensor] = []

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 import transformers
 from media import noise
@@ -18,7 +19,7 @@ MEAN, STD = np.linspace(900, 2100, 13), np.linspace(200, 800, 13)
 @pytest.fixture(scope="module")
 def banded():
     module = small_vit(in_chans=13)
-    return module, vitviz.load(module, mean=MEAN.tolist(), std=STD.tolist(), size=64)
+    return module, vitviz.load(module, mean=MEAN, std=torch.tensor(STD), size=64)
 
 
 @pytest.mark.parametrize("shape", [(13, 64, 64), (1, 13, 64, 64)])
@@ -150,3 +151,40 @@ def test_the_mean_of_three_colours_is_not_taken_for_thirteen_bands(banded):
     with pytest.raises(VitvizError, match="does not say how its 13 channels are normalised"):
         model.trace(np.ones((13, 64, 64), np.uint16))
     assert model.trace(noise((13, 64, 64)), normalized=True).grid == (4, 4)
+
+
+@pytest.fixture(scope="module")
+def of_clips():
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2, "num_hidden_layers": 1}
+    config = transformers.VideoMAEConfig(image_size=32, num_frames=4, **sizes)
+    return vitviz.load(transformers.VideoMAEModel(config), mean=0.5, std=0.5)
+
+
+@pytest.mark.filterwarnings("ignore:.*resampled")
+@pytest.mark.parametrize(("count", "taken"), [(12, [1, 4, 7, 10]), (2, [0, 0, 1, 1])])
+def test_a_decoded_clip_of_any_length_keeps_its_frames_and_colours(of_clips, count, taken):
+    levels = 20 * torch.arange(count)[:, None] + torch.tensor([0, 5, 10])
+    clip = levels.to(torch.uint8)[..., None, None].expand(count, 3, 32, 32)
+    assert_allclose(of_clips.trace(clip).input[..., 0, 0], levels[taken].T / 127.5 - 1, atol=1e-5)
+
+
+@pytest.mark.parametrize("reading", [{"frames": (4, 2)}, {"orientation": "LPS"}])
+def test_what_an_array_cannot_follow_is_not_passed_over(of_clips, reading):
+    with pytest.raises(VitvizError, match="index or turn an array yourself"):
+        of_clips.trace(np.zeros((12, 32, 32, 3), np.uint8), **reading)
+
+
+@pytest.mark.parametrize(("shape", "remedy"), [((2, 13, 64, 64), "a batch"), ((64, 64, 13), "channels first")])
+def test_a_wrong_shape_gets_its_remedy(banded, shape, remedy):
+    with pytest.raises(VitvizError, match=remedy):
+        banded[1].trace(torch.zeros(shape), normalized=True)
+
+
+def test_bands_saved_as_pages_get_their_remedy(banded, tmp_path):
+    tifffile.imwrite(tmp_path / "pages.tif", np.zeros((13, 64, 64), np.uint16))
+    with pytest.raises(VitvizError, match="if its pages are bands"):
+        banded[1].trace(tmp_path / "pages.tif")
+
+
+def test_means_in_the_thousands_are_written_out(banded):
+    assert "mean 900 1000 1100 " in repr(banded[1])

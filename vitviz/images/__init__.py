@@ -58,6 +58,8 @@ def open_picture(
     asked = _checked(reading)
     given = _of_array(arranged(source, slices), asked) if isinstance(source, Array) else source
     if isinstance(given, Picture):
+        if isinstance(source, Array) and given.stack and (asked.frames or asked.orientation):
+            raise PictureError("frames and orientation choose from a file; index or turn an array yourself.")
         picture = reshown(given, asked)
     else:
         picture = _decoded(_file_or_image(given), asked, slices, ranges, with_digest)

@@ -32,7 +32,9 @@ def arranged(array: Array, slices: int | None) -> Array:
         array = array[0]
     if slices and array.ndim == 3 and len(array) not in (1, 3) and array.shape[2] != 3:
         return array[None]
-    has_frames_first = array.ndim == 4 and len(array) == slices != array.shape[1] and array.shape[1] in (1, 3)
+    if not slices or array.ndim != 4 or array.shape[1] not in (1, 3) or array.shape[1] == slices:
+        return array
+    has_frames_first = len(array) == slices or len(array) not in (1, 3)
     return array.swapaxes(0, 1) if has_frames_first else array
 
 
@@ -66,8 +68,9 @@ def _values(array: Array, normalized: bool | None, name: str | None) -> tuple[np
         raise PictureError(f"{what} is no picture; give numbers as [channel, y, x] or [channel, slice, y, x].")
     if values.dtype.kind == "f" and normalized is None:
         raise UnstatedError(
-            f"{what} holds floats, which is ambiguous: give normalized=True to feed them exactly as they are, or "
-            "normalized=False if they run from 0 to 1 and need the model's preprocessing."
+            f"{what} holds floats, which is ambiguous: give normalized=True to feed them exactly as they are, "
+            "normalized=False if they run from 0 to 1 and need the model's preprocessing, or window=(black, white) "
+            "if they are in their own units."
         )
     if values.ndim == 5 and len(values) > 1:
         raise PictureError(f"{what} is a batch of {len(values)}; give one of them, or survey them all.")

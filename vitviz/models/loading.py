@@ -160,7 +160,7 @@ def _prepare(network: Network, request: Request, origin: str) -> None:
             "The checkpoint does not record its mean and std, and this architecture was published with several",
             network.doubted,
         )
-    if origin != GIVEN or (mean, std) in NORMALIZATIONS.values():
+    if origin != GIVEN or _is_named(mean, std):
         channels = len(network.preprocessing.mean)
         mean, std = (None if part is None else per_channel(part, channels) for part in (mean, std))
     network.preprocessing = training.framed(network.preprocessing).normalised(mean, std)
@@ -168,6 +168,10 @@ def _prepare(network: Network, request: Request, origin: str) -> None:
     if _is_averaged(network):
         network.preprocessing = replace(network.preprocessing, knows_mean=False)
     network.origins["crop"] = training.origins.get("crop_pct", network.origins["crop"])
+
+
+def _is_named(mean: Any, std: Any) -> bool:
+    return isinstance(mean, tuple) and isinstance(std, tuple) and (mean, std) in NORMALIZATIONS.values()
 
 
 def _is_averaged(network: Network) -> bool:

@@ -33,7 +33,7 @@ def check_fit(picture: Picture, preprocessing: Preprocessing) -> None:
         axes = "channel, slice, y, x" if preprocessing.slices else "channel, y, x"
         raise PictureError(
             f"{picture.name} has the shape {given}, and this model takes [{axes}], as in "
-            f"{[channels, *preprocessing.shape]}; choose an input and a model that fit."
+            f"{[channels, *preprocessing.shape]}; {_remedy(picture, preprocessing)}."
         )
     is_stretched = picture.units == "file" and picture.window is not None and picture.window.is_stretch
     if is_stretched and preprocessing.knows_mean and _gets_light(picture, preprocessing):
@@ -41,10 +41,23 @@ def check_fit(picture: Picture, preprocessing: Preprocessing) -> None:
             f"{picture.name} holds deep integers, and this model takes values from 0 to 1; give window=(black, white)."
         )
     if not is_input and not preprocessing.knows_mean:
+        what = "input is" if channels == 1 else f"{channels} channels are"
         raise VitvizError(
-            f"This model does not say how its {channels} channels are normalised; load it with the mean and std that "
-            "it was trained with, one for each, or give normalized=True to feed values as they are."
+            f"This model does not say how its {what} normalised; load it with the mean and std that it was trained "
+            "with (--mean and --std; in the app, under Your checkpoint → Labels and preprocessing), or feed values "
+            "as they are with normalized=True."
         )
+
+
+def _remedy(picture: Picture, preprocessing: Preprocessing) -> str:
+    given, channels, rank = picture.shape, len(preprocessing.mean), len(preprocessing.shape) + 1
+    if picture.values is not None and len(given) == rank + 1 and given[1] == channels:
+        return "if it is a batch, give one of them, or survey them all"
+    if len(given) == rank and given[-1] == channels:
+        return "put its channels first"
+    if given[0] == 1 and picture.shown.get("frames", "").endswith(f" of {channels}"):
+        return "if its pages are bands, name those to show, as in bands=(4, 3, 2)"
+    return "choose an input and a model that fit"
 
 
 def prepared(picture: Picture, crop: tuple[int, int, int, int], preprocessing: Preprocessing) -> Prepared:

@@ -94,7 +94,7 @@ class Preprocessing:
         """With the mean and std that are given: one number, or one for each channel."""
         try:
             mean, std = (
-                own if given is None else tuple(np.broadcast_to(np.array(given, float), len(own)).tolist())
+                own if given is None else tuple(np.broadcast_to(np.asarray(given, float), len(own)).tolist())
                 for given, own in ((mean, self.mean), (std, self.std))
             )
         except (ValueError, TypeError) as error:
@@ -202,7 +202,8 @@ class Preprocessing:
 
 def normalization_words(mean: Any, std: Any) -> str:
     def numbers(values: Any) -> str:
-        return f"{values[0]:.3g}" if len(set(values)) == 1 else " ".join(f"{value:.3g}" for value in values)
+        shown = values[:1] if len(set(values)) == 1 else values
+        return " ".join(f"{value:.3g}" if abs(value) < 100 else f"{value:.0f}" for value in shown)
 
     return f"mean {numbers(mean)}, std {numbers(std)}"
 

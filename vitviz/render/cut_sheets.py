@@ -157,9 +157,11 @@ def _focus(row: Sequence[Panel], display: Display) -> _Focus:
         if isinstance(mark, Cells) and mark.colour == QUERY_COLOUR:
             return at(mark.map, np.argwhere(mark.map.values)[0], "the query ")
     for panel in (panel for panel in row if panel.is_scalar):
-        peak = max(panel.maps, key=lambda part: part.top(clip=display.clip)).peak_cell(clip=display.clip)
+        highest = max(panel.maps, key=lambda part: part.top(clip=display.clip))
+        peak = highest.peak_cell(clip=display.clip)
         assert panel.map
-        return at(panel.map, peak, f"the {'first ' if len(maps) > 1 else ''}map's peak ")
+        aside = "" if peak == highest.peak_cell(clip=False) else " outside the sinks"
+        return at(panel.map, peak, f"the {'first ' if len(maps) > 1 else ''}map's peak{aside} ")
     for panel in (panel for panel in row if panel.map and panel.look == "region" and panel.values.any()):
         cells = np.argwhere(panel.values)
         assert panel.map

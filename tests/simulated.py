@@ -1,6 +1,7 @@
 """The app without a browser, through Streamlit's AppTest. The browser's script is played by `Page`."""
 
 import json
+import sys
 
 import numpy as np
 import timm
@@ -31,6 +32,8 @@ class Site:
         self.now, self.opening, self.exports, self.explorer = 0, None, [], {}
         self.visitors = Visitors(2**30, lambda _: False, lambda: self.now)
         models = [ModelChoice(str(folder), name) for name, folder in folders.items()]
+        # Streamlit leaves app.py as __main__, which any process that a later test spawns would run.
+        monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
         monkeypatch.setattr(server, "settings", server.Settings(models, device="cpu"))
         monkeypatch.setattr(server, "is_shared", lambda: False)
         monkeypatch.setattr(session, "visitors", lambda: self.visitors)

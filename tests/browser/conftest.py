@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 from support import ROOT
 
 import vitviz
-from browser.driving import QUIET, Tab, served
+from browser.driving import COLD_START, QUIET, Tab, served
 from browser.exploring import EXACT
 
 LOCAL = ("http://localhost:", "blob:", "data:", "file:")
@@ -56,7 +56,7 @@ def visit(browser):
         tabs.append(tab := Tab(page))
         page.goto(url)
         if wait:
-            tab.explorer.wait_for()
+            tab.explorer.wait_for(timeout=COLD_START)
         return tab
 
     yield open_tab

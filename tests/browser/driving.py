@@ -16,6 +16,7 @@ from types import SimpleNamespace
 import numpy as np
 from playwright.sync_api import expect
 
+COLD_START = 180_000  # ms
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",

@@ -9,9 +9,9 @@ from playwright.sync_api import expect
 from support import ASSETS
 
 import vitviz
+from browser.driving import COLD_START
 
 TINY = "?model=ViT-Ti/16&picture=cat.jpg"
-COLD_START = 180_000  # ms
 PHONE = {"has_touch": True, "is_mobile": True, "viewport": {"width": 390, "height": 800}}
 KEEP_TRACKS = """() => {
     const ask = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);

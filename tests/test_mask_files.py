@@ -9,8 +9,8 @@ from pycocotools import mask as coco
 from support import noise_picture
 
 import vitviz
-from vitviz.experiments.evaluation.companions import Companions, masks_among
 from vitviz.files import InputFile
+from vitviz.images.companions import Companions, masks_among
 
 SHAPE = np.zeros((80, 120), bool)
 SHAPE[8:40, 32:64] = True

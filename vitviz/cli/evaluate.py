@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from vitviz.cli.figures import Limit, Seed, files_in
+from vitviz.cli.figures import Limit, Seed, existing
 from vitviz.cli.groups import Without, with_groups
 from vitviz.cli.shared import ModelOptions
 from vitviz.cli.writing import Job, checked_sources, kept_beside
@@ -49,6 +49,7 @@ def evaluate(
     seed: Seed = 0,
 ) -> None:
     """Does the model look at the right thing? Scores against masks, the heads that find them, and average maps."""
+    from vitviz.folders import data_set_files
     from vitviz.models.labels import names_by_number
     from vitviz.views.sources import Sources
 
@@ -62,7 +63,8 @@ def evaluate(
         return
     companions = _companions(masks, maps or [])
     protocol = protocol.changed(mask_classes=names_by_number(mask_classes)) if mask_classes else protocol
-    sources = replace(checked_sources([*jobs.values()], files_in(images), models, settings), map_files=companions)
+    files = data_set_files(existing(images))
+    sources = replace(checked_sources([*jobs.values()], files, models, settings), map_files=companions)
     try:
         run, examples = protocol.evaluation(sources, truth, limit, seed)
     except AmbiguousError as error:
@@ -78,7 +80,7 @@ def evaluate(
 
 
 def _companions(masks: Path | None, maps: list[str]) -> list[InputFile]:
-    from vitviz.experiments.evaluation.companions import files_at
+    from vitviz.images.companions import files_at
 
     if not all("=" in text for text in maps):
         raise VitvizError("--maps is a name and a folder, as in --maps Ours=our-maps.")
@@ -90,6 +92,7 @@ def _write(
     jobs: dict[str, Job], protocol: Protocol, sources: "Sources", run: "Evaluation", examples: list["Example"]
 ) -> None:
     from vitviz.analysis.score_tables import cases, scores_in
+    from vitviz.recipes.side_files import numbers_file
     from vitviz.render.lettering import check_replacements
     from vitviz.views.evaluated import settled
 
@@ -97,11 +100,15 @@ def _write(
     table, words = run.table(), []
     pictures = {one.file.name: one for one in sources.pictures}
     first_cases = replace(sources, pictures=[pictures[name] for name in cases(table)["image"][:USUAL_COUNT]])
+    answers = table.loc[:, "model":"correct"].drop_duplicates(["model", "image"])
     left_out = {"scores": not scores_in(table), "heads": "jaccard" not in scores_in(table)}
     for name, job in jobs.items():
         if not left_out.get(name):
             own, evaluated = settled(protocol, first_cases if name == "cases" else sources, run, examples)
-            words += replace(job, view=job.view.changed(protocol=own)).write(evaluated, alone=False)
+            more = numbers_file(answers) if name == "cases" else {}
+            words += replace(job, view=job.view.changed(protocol=own)).write(evaluated, alone=False, more=more)
+        elif job.output.exists():
+            tell(f"{job.output} and its side files are from an earlier run.")
     if left_out["scores"]:
         tell("No map has a score; give usable --masks, or --deletion.")
     check_replacements(jobs["scores"].page, words)

@@ -207,7 +207,11 @@ def redo(
 def files_in(paths: list[Path], limit: int | None = None, seed: int = 0) -> list[Any]:
     from vitviz.folders import each_picture, sample
 
+    return list(sample(each_picture(existing(paths)), limit, seed))
+
+
+def existing(paths: list[Path]) -> list[Path]:
     for path in paths:
         if not path.exists():
             raise VitvizError(f"There is no file or folder {path}; check the path.")
-    return list(sample(each_picture(paths), limit, seed))
+    return paths

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from vitviz.cli.shared import ModelOptions, progress_bar
 from vitviz.errors import PictureError, tell
-from vitviz.files import InputFile, as_text, check_writable
+from vitviz.files import Content, InputFile, as_text, check_writable
 from vitviz.options import Page
 from vitviz.views.settings import RunSettings
 from vitviz.views.streamed import Streamed
@@ -55,14 +55,14 @@ class Job:
     def rehearse(self, rehearsal: "Sources") -> None:
         self._export(rehearsal).rehearse(self.output)
 
-    def write(self, sources: "Sources", *, alone: bool = True) -> list[str]:
+    def write(self, sources: "Sources", *, alone: bool = True, more: dict[str, Content] | None = None) -> list[str]:
         """Returns the figure's words. Among several figures, a label of --text need not be in this one."""
         from vitviz.render.lettering import check_replacements
 
         export = self._export(sources)
         if alone:
             check_replacements(self.page, list(export.figure.words))
-        print(*export.write(self.output, named=self.named), sep="\n")
+        print(*export.write(self.output, named=self.named, more=more), sep="\n")
         return list(export.figure.words)
 
     def _export(self, sources: "Sources") -> "Export":

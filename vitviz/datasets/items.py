@@ -30,6 +30,8 @@ class Example:
     """The name of its class where that is known, and else whatever was given."""
     number: int | None = None
     """The data set's own number for a class that `label` names. It need not be the model's."""
+    mask: Any = None
+    """What a dict holds under that key."""
 
     @classmethod
     def of(cls, source: "PictureSource | Self") -> Self:
@@ -62,7 +64,12 @@ def examples_in(item: Any, *, rank: int, classes: Sequence[str] = (), is_batch: 
         labels[0] if labels else [None] * (count or 1),
         strict=False,  # a batch may be empty
     )
-    return [_example(picture, str(name), label, classes) for picture, name, label in each]
+    examples = [_example(picture, str(name), label, classes) for picture, name, label in each]
+    if isinstance(item, Mapping) and item.get("mask") is not None:
+        masks = item["mask"] if is_batch else [item["mask"]]
+        if len(masks) == len(examples):
+            return [replace(one, mask=mask) for one, mask in zip(examples, masks, strict=True)]
+    return examples
 
 
 def is_labelled_batch(images: Any) -> bool:

@@ -53,12 +53,12 @@ class Export:
         self.figure.check_pixels()
         check_recipe_is_free(output, self._recipe(_beside(output), {}), {"figure", "models"})
 
-    def write(self, output: Path, *, named: bool = True) -> list[Path]:
-        """`named`: the user chose the name, and so agreed to replace what has it."""
+    def write(self, output: Path, *, named: bool = True, more: Mapping[str, Content] | None = None) -> list[Path]:
+        """`named`: the user chose the name, and so agreed to replace what has it. `more` side files are by suffix."""
         held = {file.path: file.source for file in self.sources.table_files if isinstance(file, HeldFile)}
         table = held.get(output.with_suffix(".csv"))  # a table of the library's, whose recipe names this very file
         own_table = {"csv": table} if isinstance(table, bytes) else {}
-        files, recipe = self._files(output.name, _beside(output), written_with(output), own_table)
+        files, recipe = self._files(output.name, _beside(output), written_with(output), {**own_table, **(more or {})})
         check_recipe_is_free(output, recipe, {"figure", "models", "pictures", "tables", "maps"})
         return write_beside(output, files, self.inputs(), named=named)
 

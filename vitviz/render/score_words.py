@@ -52,7 +52,7 @@ class Summary:
         return f"Scores of the maps of {models}; higher is better. Means and 95% intervals over {images}{left_out}."
 
     def booktabs(self, name: Naming = str) -> str:
-        """Each model's best mean is bold, even a baseline's."""
+        """Each model's best mean is bold, even a baseline's. It is too wide for one column of two, so it is starred."""
         headings = ["Method", *(SCORE_NAMES[score] for score in self.names)]
         caption = f"{self.caption(name)} The lower part has {self.difference_words(name)}."
         lines = [_row([for_latex(heading) for heading in headings])]
@@ -69,13 +69,13 @@ class Summary:
         return "\n".join(
             [
                 r"% Needs \usepackage{booktabs}.",
-                r"\begin{table}[t]",
-                r"  \centering\small",
+                r"\begin{table*}[t]",
+                r"  \centering\small\setlength{\tabcolsep}{4pt}",
                 rf"  \caption{{{for_latex(caption)}}}",
                 rf"  \begin{{tabular}}{{l{'r' * len(self.names)}}}",
                 *(f"    {line}" for line in (r"\toprule", *lines, r"\bottomrule")),
                 r"  \end{tabular}",
-                "\\end{table}\n",
+                "\\end{table*}\n",
             ]
         )
 

@@ -8,8 +8,8 @@ from typing import Any
 import streamlit as st
 
 from vitviz.errors import VitvizError
-from vitviz.experiments.evaluation.companions import SUFFIXES
 from vitviz.files import InputFile, unused_name
+from vitviz.images.companions import SUFFIXES
 from vitviz.render.sheets import counted
 from vitviz.ui import session
 from vitviz.ui.evaluation_run import Annotations

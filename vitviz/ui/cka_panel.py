@@ -7,7 +7,7 @@ from pydantic import Field
 
 from vitviz.declaration import Options
 from vitviz.files import InputFile
-from vitviz.folders import pictures_in, sample
+from vitviz.folders import pictures_in, sample, without_masks
 from vitviz.options import Page
 from vitviz.render.sheets import counted
 from vitviz.ui import controls, gallery, server, session, widgets
@@ -65,5 +65,5 @@ def _places() -> dict[str, str]:
 def _files(place: str) -> list[InputFile]:
     own, folder = session.current().own, server.settings.images
     if place == "server" and folder:
-        return pictures_in(folder)
+        return without_masks(pictures_in(folder))
     return own.to_survey if place == "uploaded" else list(own.pictures.values())

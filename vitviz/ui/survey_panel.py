@@ -9,9 +9,9 @@ from pydantic import Field
 
 from vitviz.declaration import Options
 from vitviz.errors import VitvizError
-from vitviz.experiments.evaluation.companions import masks_among
 from vitviz.files import InputFile
-from vitviz.folders import sample
+from vitviz.folders import sample, without_masks
+from vitviz.images.companions import masks_among
 from vitviz.images.listing import pictures_among, pictures_in
 from vitviz.render.sheets import counted
 from vitviz.ui import controls, server, session, widgets
@@ -95,7 +95,7 @@ def _form(sources: Sources, own: Belongings) -> None:
         controls.option(form, "bfloat16")
     if clicked:
         precise = replace(sources.with_settings(precision="bfloat16" if form.bfloat16 else "float32"), pictures=[])
-        _start(own, SurveyRun(precise, list(sample(files_of(form), form.limit, seed=0))))
+        _start(own, SurveyRun(precise, list(sample(without_masks(files_of(form)), form.limit, seed=0))))
         st.rerun()
 
 

@@ -32,7 +32,7 @@ def _read_classes(texts: list[str]) -> Any:
 
 def companion_files(masks: Iterable[InputFile], saved: Mapping[str, Iterable[InputFile]]) -> list[InputFile]:
     """For `Sources.map_files`: masks and each method's saved maps, told apart by how their names start."""
-    from vitviz.experiments.evaluation.companions import masks_among
+    from vitviz.images.companions import masks_among
 
     masks = masks_among(given := list(masks)) or given
     if odd := [name for name in saved if "/" in name]:

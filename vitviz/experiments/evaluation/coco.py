@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from vitviz.errors import PictureError, VitvizError, first_line
-from vitviz.experiments.evaluation.companions import Companions
 from vitviz.files import InputFile
+from vitviz.images.companions import Companions
 from vitviz.images.limits import check_size
 
 

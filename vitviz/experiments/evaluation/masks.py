@@ -14,9 +14,9 @@ from vitviz.analysis.score_tables import Problem
 from vitviz.core.grid import Scene
 from vitviz.errors import VitvizError, did_you_mean, listed, tell
 from vitviz.experiments.evaluation.coco import Coco
-from vitviz.experiments.evaluation.companions import Companions, Place, files_at, masks_among
 from vitviz.experiments.evaluation.mask_files import mask_values, orientation_of
 from vitviz.files import InputFile
+from vitviz.images.companions import Companions, Place, files_at, masks_among
 from vitviz.images.deep import Deep
 from vitviz.models.labels import Labels, names_by_number
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from vitviz.errors import VitvizError, did_you_mean
-from vitviz.experiments.evaluation.companions import Companions, Place, files_at
 from vitviz.experiments.explain import METHODS
 from vitviz.files import InputFile
+from vitviz.images.companions import Companions, Place, files_at
 from vitviz.models.model import Model
 from vitviz.vocabulary import CENTRE, CHANCE, MAP_NAMES
 

@@ -21,7 +21,6 @@ from vitviz.datasets.labels import Labels
 from vitviz.errors import VitvizError, listed, tell
 from vitviz.experiments.batched import Batched
 from vitviz.experiments.evaluation.classes import Classes, ClassMatcher
-from vitviz.experiments.evaluation.companions import Companions, masks_among
 from vitviz.experiments.evaluation.first_pass import can_share_a_pass
 from vitviz.experiments.evaluation.masks import Mask, Masks, MaskSource, Objects
 from vitviz.experiments.evaluation.methods import Methods, methods_of
@@ -29,8 +28,9 @@ from vitviz.experiments.evaluation.records import Records
 from vitviz.experiments.evaluation.scoring import Scoring, Subject
 from vitviz.experiments.survey_feed import Feeder, Ready
 from vitviz.files import InputFile, digest_of
-from vitviz.folders import each_picture
+from vitviz.folders import data_set_files
 from vitviz.images import Picture, PictureSource, ReadingKeywords, open_picture
+from vitviz.images.companions import Companions, masks_among
 from vitviz.models import labels as class_labels
 from vitviz.models.devices import working_on
 from vitviz.models.feed import snapped
@@ -108,6 +108,8 @@ class Evaluation(Batched[Records]):
         self._on, self._deletion, self._target, self._objects = on, deletion, target, objects
         self._matchers = [ClassMatcher(one, classes) for one in models]
         self._sources: dict[str, PictureSource] = {}
+        self._carried: dict[str, Any] = {}
+        """The masks that came with the batch at hand."""
 
     def run(self, images: Images, *, labels: Labels | None = None, limit: int | None = None, seed: int = 0) -> Self:
         """To the end. After an interruption, the same call goes on from there."""
@@ -129,6 +131,8 @@ class Evaluation(Batched[Records]):
             names = [one.name for one in examples]
             self._learn(examples, names, are_all=True)
             self._sources |= {one.name: one.source for one in examples}
+            if not self.masks and (own := {one.name: one.mask for one in examples if one.mask is not None}):
+                self.masks = self._read_masks(own)
             if self.masks:
                 self.masks.check(names, set(self.labels.values()))
             for name, saved in self.saved.items():
@@ -143,7 +147,7 @@ class Evaluation(Batched[Records]):
         given = [images] if isinstance(images, place) else images
         if not (isinstance(given, Sequence) and given and all(isinstance(one, place) for one in given)):
             return images
-        files: list[Any] = list(each_picture(given))
+        files = data_set_files(given)
         if (among := masks_among(files)) and not self.masks:
             self.masks = self._read_masks(among)
         others = [*among, *(self.masks.files if self.masks else ())]
@@ -195,6 +199,10 @@ class Evaluation(Batched[Records]):
 
     def measure(self, batch: list[Ready]) -> np.ndarray:
         self._learn([one.example for one in batch], [one.name for one in batch], are_all=False)
+        self._carried.clear()
+        self._carried.update((one.name, one.example.mask) for one in batch if one.example.mask is not None)
+        if self._carried and not self.masks:
+            self.masks = self._read_masks(self._carried)
         by_label = self.masks is not None and self.masks.follow_labels
         target = self._target or ("label" if by_label else "prediction")
         scoring, numbers = Scoring(self.methods, target, self._deletion, self._on), self.rows.blank(len(batch))

@@ -15,10 +15,10 @@ from vitviz.core.grid import Grid, Scene
 from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError
 from vitviz.experiments.deletion import deletion_curves, gap_of, ranking
-from vitviz.experiments.evaluation.companions import Companions
 from vitviz.experiments.evaluation.first_pass import FirstPass
 from vitviz.experiments.evaluation.mask_files import stored_values
 from vitviz.experiments.evaluation.records import PROBLEMS
+from vitviz.images.companions import Companions
 from vitviz.models.model import Model
 from vitviz.vocabulary import On, Ranking
 

@@ -8,7 +8,7 @@ from filming import film
 from media import videomae
 from numpy.testing import assert_allclose
 from simulated import Site
-from support import lively
+from support import as_bytes, lively, noise_picture
 
 import vitviz
 
@@ -68,3 +68,10 @@ def test_what_is_for_pictures_says_so(page):
 
 def test_photos_get_no_control_for_slices(site):
     assert "Slices" not in [one.label for one in site.open("heads").app.multiselect]
+
+
+def test_features_leave_out_an_earlier_upload_that_the_model_cannot_take(page, folder):
+    page.upload("Upload pictures", {"photo.png": as_bytes(noise_picture(32, 32))})
+    film(folder / "other.mp4", np.zeros((16, 48, 64, 3), np.uint8))
+    page.upload("Upload pictures", {"other.mp4": (folder / "other.mp4").read_bytes()})
+    assert page.go("features").export().figure.numbers["pictures"].tolist() == ["other.mp4", "clip.mp4"]

@@ -202,3 +202,16 @@ def test_filters_of_many_bands_are_drawn_in_their_strongest():
     figure = figures.embedding_filters(vitviz.load(module, mean=[0] * 13, std=[1] * 13))
     first = figure.axes[0].images[0].get_array()[:16, :16, 0]
     assert_allclose(first, 255 * figure.numbers["filters"][0, ..., 9], atol=1)
+
+
+def test_the_caption_says_when_the_cuts_pass_by_a_sink():
+    from monai.networks.nets import ViT
+
+    module = ViT(1, 16, 4, hidden_size=24, mlp_dim=32, num_layers=1, num_heads=1).requires_grad_(False)
+    patches, qkv = module.patch_embedding.patch_embeddings, module.blocks[0].attn.qkv.weight
+    patches.weight[0], patches.bias[1], qkv[0, 1], qkv[24, 0] = 1 / 64, 1, 3, 3  # every query seeks brightness
+    volume = torch.zeros(1, 16, 16, 16)
+    volume[:, 4:8, 8:12, 12:] = 1
+    trace = vitviz.load(module, size=(16, 16, 16), mean=0, std=1).trace(volume, normalized=True)
+    assert "peak outside the sinks (" in figures.chosen_heads(trace, [(0, 0)]).caption
+    assert "peak (1, 2, 3)" in figures.chosen_heads(trace, [(0, 0)], clip=False).caption

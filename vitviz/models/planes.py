@@ -24,7 +24,8 @@ def check_fit(picture: Picture, preprocessing: Preprocessing) -> None:
         if not is_input or given != [1, frames, bins]:
             raise PictureError(
                 f"{picture.name} has the shape {given}, and this model takes a spectrogram as [1, time, frequency], "
-                f"{[1, frames, bins]}; give its feature extractor's input_values, with normalized=True."
+                f"{[1, frames, bins]}; give its feature extractor's input_values, with normalized=True, "
+                "and a batch of them as a list."
             )
         return
     if len(given) != len(preprocessing.shape) + 1 or not (

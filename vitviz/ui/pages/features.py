@@ -12,6 +12,7 @@ from vitviz.core.trace import Trace
 from vitviz.declaration import Options
 from vitviz.errors import VitvizError
 from vitviz.experiments.readings import readable_layers
+from vitviz.models.planes import check_fit
 from vitviz.options import Display, Page
 from vitviz.render.diagrams import cells_of, input_picture
 from vitviz.ui import cka_panel, controls, focus, gallery, link, session, video_panel, widgets
@@ -70,11 +71,21 @@ def show(sources: Sources) -> None:
 
 
 def _with_others(sources: Sources, page: FeaturesPage) -> Sources:
-    """By default the visitor's latest uploads, which are likely to belong together."""
+    """By default those of the visitor's latest uploads that the model takes, which are likely to belong together."""
     visit = session.current()
     latest = [one for one in reversed(visit.own.uploads) if one != visit.picture][:3]
-    others = controls.pictures(page, "others", latest if visit.picture in visit.own.uploads else [], MOST_OTHERS)
+    default = [one for one in latest if visit.picture in visit.own.uploads and _fits(sources, one)]
+    others = controls.pictures(page, "others", default, MOST_OTHERS)
     return replace(sources, pictures=pictures_of(list(dict.fromkeys([visit.picture, *others]))))
+
+
+def _fits(sources: Sources, digest: str) -> bool:
+    alone, model = replace(sources, pictures=pictures_of([digest])), sources.model
+    try:
+        check_fit(alone.decoded(alone.pictures[0], model.slices), model.network.preprocessing)
+    except VitvizError:
+        return False
+    return True
 
 
 def _layer_controls(page: FeaturesPage, layers: range | list[int], last: str) -> None:

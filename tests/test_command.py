@@ -14,6 +14,7 @@ from support import ROOT, noise_picture, small_vit
 from test_images import FILES
 
 import vitviz
+from vitviz.cli import main
 from vitviz.cli.shared import parse_model
 
 COMMANDS = {
@@ -283,6 +284,17 @@ def test_errors_are_one_line(run, arguments, message):
 def test_the_model_option(text, expected):
     choice = parse_model(text)
     assert (choice.name, choice.source, choice.weights and choice.weights.name) == expected
+
+
+def test_quotation_marks_are_latexs_own_in_the_snippet(run, saved_model):
+    assert run("rollout", "photos/a/0.png", "--model", f"“Ours” ‘B’={saved_model}", "-o", "a.pdf")[0] == 0
+    assert "``Ours'' `B'" in Path("a.tex").read_text()
+
+
+def test_the_version_is_printed(capsys):
+    with pytest.raises(SystemExit) as ended:
+        main(["--version"])
+    assert (ended.value.code, capsys.readouterr().out) == (0, f"vitviz {vitviz.__version__}\n")
 
 
 def test_the_snippet_compiles(run, saved_model):

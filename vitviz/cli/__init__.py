@@ -6,11 +6,12 @@ import io
 import logging
 import sys
 import warnings
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from tqdm import tqdm
 
+from vitviz import __version__
 from vitviz.cli import evaluate, figures, serve, video
 from vitviz.errors import VitvizError, VitvizWarning
 
@@ -37,6 +38,19 @@ for command in (
     figures.redo,
 ):
     app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"vitviz {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _own_options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")] = False,
+) -> None:
+    pass
 
 
 def _as_one_line(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -28,7 +28,10 @@ SPELLED = {
     "–": "--",
     "—": "---",
     "…": r"\ldots{}",
+    "‘": "`",
     "’": "'",
+    "“": "``",
+    "”": "''",
 } | {letter: f"\\{letter}" for letter in "&%$#_{}"}
 # The accents that pdflatex sets with no package: grave to diaeresis, ring to caron, and cedilla.
 ACCENTED = re.compile("[a-zA-Z][\u0300-\u0304\u0306-\u0308\u030a-\u030c]|[cCsS]\u0327|[ßøØæÆœŒłŁ°]")

@@ -94,7 +94,7 @@ def test_the_plot_draws_the_summary(table):
     means, _, differences, _ = figures.scores(table).axes
     for axes, column in ((means, "value"), (differences, "difference")):
         dots = [line.get_xdata()[0] for line in axes.lines if line.get_marker() != "None"]
-        assert dots == pytest.approx(summary[column].tolist(), nan_ok=True)
+        assert dots == pytest.approx(summary[column].dropna().tolist())
 
 
 def test_right_answers_from_the_wrong_place_come_first(table):

@@ -69,6 +69,9 @@ class ScoresPlot(Plot):
 
     def _panel(self, frame: Frame, rows: pd.DataFrame, column: str) -> None:
         axes, methods, models = frame.axes, self.scores.methods, self.scores.models
+        if column == "difference":  # a method has no difference from itself
+            methods = [one for one in methods if one != self.scores.summary["against"].iloc[0]] or methods
+            rows = rows[rows["method"].isin(methods)]
         margin = "margin" if column == "value" else "difference_margin"
         for number, model in enumerate(models):
             for row in rows[rows["model"] == model].to_dict("records"):

@@ -102,6 +102,7 @@ def test_the_photo_and_all_thumbnails_are_on_a_small_screen(visit, app, screen):
     for part, least in ((".stage", 200), (".thumbs canvas", 80)):
         expect(tab.page.locator(part)).to_be_in_viewport(ratio=0.99)
         assert tab.page.locator(part).bounding_box()["height"] > least
+    expect(tab.page.get_by_role("button", name="Export").last).to_be_in_viewport(ratio=0.99)
 
 
 def test_keys_behind_a_dialog_are_the_dialogs(visit, app, tiny):

@@ -215,7 +215,7 @@ def shown_layer_and_pin(walker, trace):
     layer, pin = int(main.get_by_role("slider").last.input_value()), seen_pin(chosen, trace)
     assert layer == chosen.layers.get(chosen.model, layer if chosen.page == "Heads" else trace.depth - 1)
     pressed = main.get_by_role("radio", checked=True).all_inner_texts()
-    assert pressed == ([f"Pin at ({pin.x:g}, {pin.y:g})"] if pin else [])
+    assert pressed == ([f"Pin at ({pin.x:.0f}, {pin.y:.0f})"] if pin else [])
     return layer, pin
 
 

@@ -97,7 +97,9 @@ def pictures(shown: Options, name: str, default: Sequence[str], most: int) -> li
     names = {digest: file.name for digest, file in session.current().own.every_picture().items()}
     chosen = getattr(shown, name)
     digests = [digest for digest in (default if chosen is None else chosen) if digest in names]
-    widgets.several(names=names, values=digests, max_selections=most, **binding(shown, name))
+    widgets.several(
+        names=names, values=digests, max_selections=most, placeholder="Add a picture", **binding(shown, name)
+    )
     return digests
 
 

@@ -77,7 +77,8 @@ def _request(sources: Sources) -> Request:
 
 
 def _form(sources: Sources, request: Request) -> None:
-    form = survey_panel.choose_pictures(with_sidebar=False)
+    with st.container():  # an upload adds a line, which would move the expander and so close it
+        form = survey_panel.choose_pictures(with_sidebar=False)
     with st.expander("Labels, masks and your own maps"):
         annotations_panel.show(request.place)
     with controls.toolbar():

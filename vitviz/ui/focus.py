@@ -91,7 +91,7 @@ def query_control(trace: Trace) -> None:
 
 
 def _pin_name(pin: Pin) -> str:
-    return f"Pin at ({pin.x:g}, {pin.y:g})" if isinstance(pin, Point) else f"Pin at patch {pin}"
+    return f"Pin at ({pin.x:.0f}, {pin.y:.0f})" if isinstance(pin, Point) else f"Pin at patch {pin}"
 
 
 def note_unseen_pin(traces: Sequence[Trace]) -> None:

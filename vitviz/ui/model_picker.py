@@ -106,7 +106,7 @@ def show_result(sources: "Sources") -> None:
     fewest, most = min(trace.heads), max(trace.heads)
     heads = f"{most}" if fewest == most else f"{fewest} to {most}"
     stages = " → ".join(dict.fromkeys(str(layer.queries.grid) for layer in trace.layers))
-    facts = f"{size} in {stages} patches  \n{trace.depth} layers × {heads} heads"
+    facts = f"{size}, on a grid of {stages}  \n{trace.depth} layers × {heads} heads"
     own = [note.removeprefix(f"{trace.name}: ") for note in trace.notes]
     notes = [note for note in (*model.notes, *(note[0].upper() + note[1:] for note in own)) if note != RAW_OUTPUT]
     st.caption(facts + "".join(f"  \n{plain(note)}" for note in notes))
@@ -123,7 +123,8 @@ def show_result(sources: "Sources") -> None:
         + f"<small>{escape(origin)}</small>"
         for origin, facts in by_origin
     )
-    st.html(f'<div class="facts">{"".join(f"<p>{group}</p>" for group in groups)}</div>')
+    with st.expander("Preprocessing and readout", type="compact"):
+        st.html(f'<div class="facts">{"".join(f"<p>{group}</p>" for group in groups)}</div>')
 
 
 def _ask_task(choice: ModelChoice) -> None:

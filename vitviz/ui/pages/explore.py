@@ -40,7 +40,7 @@ def show(sources: CachedSources) -> None:
         _carry_link([visit.model])
         return
     waiting, note, explorer = st.empty(), st.empty(), st.container()
-    with (toolbar := st.container(horizontal=True, vertical_alignment="center")):
+    with (toolbar := st.container(horizontal=True, vertical_alignment="center", key="below_explorer")):
         _pick_beside()
         st.space("stretch")
     if visit.beside and visit.beside != visit.model:

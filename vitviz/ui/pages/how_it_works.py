@@ -130,7 +130,7 @@ def _patches(walk: Walkthrough, model: Model, at: Place) -> None:
         shape = " × ".join(map(str, pixels.shape))
         st.html(
             f'<div class="values"><div>The patch<small>{shape} values</small></div>'
-            f'<img class="cells" alt="The patch" style="width:160px" src="{url}"></div>'
+            f'<img class="cells" alt="The patch" style="max-width:160px" src="{url}"></div>'
         )
         number = at.patch[0] * walk.trace.grid[1] + at.patch[1]
         _strips(

@@ -67,3 +67,8 @@ def test_without_masks_the_command_still_writes_each_answer(command, saved_model
     predicted = [model.trace(data / f"{name}.png").predicted for name in SHARES]
     assert list(answers["label"]) == ["cat", "cat", "dog", "dog"]
     assert list(answers["correct"]) == [own == truth for own, truth in zip(predicted, (0, 0, 1, 1), strict=True)]
+
+
+def test_a_map_for_each_of_three_heads_is_not_just_called_coloured(model, data):
+    with pytest.raises(vitviz.VitvizError, match="colours or heads"):
+        vitviz.evaluate(model, data, **OPTIONS | {"methods": {"Heads": lambda model, trace: trace.maps(0)}})

@@ -105,7 +105,7 @@ class Scoring:
             given = stored_values(files[0])
         try:
             if (values := map_array(given)).ndim > 2:
-                raise VitvizError("It has colours, which have no order; give the values themselves.")
+                raise VitvizError("It has three channels, such as colours or heads; give one value for each place.")
             # As for a mask, a shape that leaves any doubt about its place is a question.
             placed = in_input(placed_map(values.astype(float), trace, self.on, is_mask=True), trace.scene)
         except VitvizError as error:

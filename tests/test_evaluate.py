@@ -110,6 +110,20 @@ def test_own_methods_lie_where_the_mask_does_through_a_crop(named, tmp_path):
         vitviz.evaluate(named, tmp_path / "a.png", methods={"odd": lambda model, trace: np.ones((5, 50))})
 
 
+def test_a_saved_map_of_a_crop_is_not_stretched_over_the_whole_picture(named, tmp_path):
+    noise_picture(200, 90).save(picture := tmp_path / "a.png")
+    (saved := tmp_path / "saved").mkdir()
+    np.save(saved / "a.npy", np.tri(4))
+    options = {"masks": lambda name: np.tri(90, 200, dtype=bool), "methods": [{"saved": saved}]}
+    cropped = vitviz.evaluate(named, picture, **options)
+    with pytest.raises(vitviz.VitvizError, match="may be of a model's own crop"):
+        vitviz.evaluate(named, picture, size=64, **options)
+    whole = vitviz.evaluate(named, picture, size=64, on="picture", **options)
+    assert abs(whole["mask_share"][0] - cropped["mask_share"][0]) > 0.1
+    with pytest.raises(vitviz.VitvizError, match=r"function of \(model, trace\)"):
+        vitviz.evaluate(named, picture, methods={"mine": lambda trace: trace.maps(0)[0]})
+
+
 def truths(model, labels, **options):
     pictures = [(noise_picture(20, 20), label) for label in labels]
     run = vitviz.Evaluation(model, methods=["attention"], **options)

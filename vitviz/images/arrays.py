@@ -22,6 +22,8 @@ def as_numpy(array: Array) -> np.ndarray:
     """From any device, and outside any graph. It may share the caller's memory."""
     if isinstance(array, np.ndarray):
         return array
+    if array.is_meta:
+        raise PictureError("A tensor on the meta device holds no values; give a real one.")
     array = array.detach().as_subclass(torch.Tensor).cpu()
     return (array.float() if array.is_floating_point() else array).numpy()
 

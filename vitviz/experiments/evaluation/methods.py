@@ -61,6 +61,11 @@ def _own_method(method: Any) -> Callable[..., Any] | Companions:
         if not isinstance(method, str | os.PathLike | InputFile | list | tuple):
             raise VitvizError(f"Your own method is a function or a folder of maps; got {type(method).__name__}.")
         return Companions(files_at(method))
-    if "target" in inspect.signature(method).parameters:
+    signature = inspect.signature(method)
+    try:
+        signature.bind_partial("model", "trace")
+    except TypeError:
+        raise VitvizError(f"Your own method is a function of (model, trace); got one of {signature}.") from None
+    if "target" in signature.parameters:
         return lambda model, trace, target: method(model, trace, target=target)
     return lambda model, trace, _: method(model, trace)

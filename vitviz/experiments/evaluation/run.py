@@ -205,7 +205,10 @@ class Evaluation(Batched[Records]):
             self.masks = self._read_masks(self._carried)
         by_label = self.masks is not None and self.masks.follow_labels
         target = self._target or ("label" if by_label else "prediction")
-        scoring, numbers = Scoring(self.methods, target, self._deletion, self._on), self.rows.blank(len(batch))
+        framed = zip(self.models, self.sizes, strict=True)
+        is_uncropped = any(size and not model.network.preprocessing.keeps_all for model, size in framed)
+        scoring = Scoring(self.methods, target, self._deletion, self._on, is_uncropped)
+        numbers = self.rows.blank(len(batch))
         by_model = zip(*map(self._subjects, batch, numbers), strict=True)
         for model, subjects in zip(self.models, by_model, strict=True):
             with working_on(model.network.device):

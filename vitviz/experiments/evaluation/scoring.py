@@ -44,6 +44,8 @@ class Scoring:
     target: Literal["prediction", "label"]
     deletion: bool
     on: On | None
+    is_uncropped: bool
+    """A model that crops gets whole pictures, so a saved map of its input could be of either."""
 
     def fill(self, model: Model, subjects: Sequence[Subject]) -> None:
         has_gradcam = "gradcam" in self.methods
@@ -107,7 +109,14 @@ class Scoring:
             if (values := map_array(given)).ndim > 2:
                 raise VitvizError("It has three channels, such as colours or heads; give one value for each place.")
             # As for a mask, a shape that leaves any doubt about its place is a question.
-            placed = in_input(placed_map(values.astype(float), trace, self.on, is_mask=True), trace.scene)
+            placed = placed_map(values.astype(float), trace, self.on, is_mask=True)
+            is_picture_size = values.shape == trace.scene.size[::-1]
+            if isinstance(method, Companions) and self.is_uncropped and not (self.on or is_picture_size):
+                raise VitvizError(
+                    "It may be of a model's own crop, and in this run the models see the whole picture; "
+                    'give on="picture" if it covers that, or else score it with its model alone and no size.'
+                )
+            placed = in_input(placed, trace.scene)
         except VitvizError as error:
             raise VitvizError(f"Cannot score the map {name!r} of {trace.name}. {error}") from error
         return placed.values, placed.grid

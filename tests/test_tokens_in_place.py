@@ -253,7 +253,10 @@ def test_the_vision_encoder_inside_is_shown_with_what_its_head_reads(name):
 @pytest.mark.parametrize(
     ("build", "reason"),
     [
-        (lambda: hf.ASTModel(hf.ASTConfig(**TEXT, max_length=64, num_mel_bins=32)), "takes input_values, not pictures"),
+        (
+            lambda: hf.Wav2Vec2Model(hf.Wav2Vec2Config(**TEXT, num_conv_pos_embedding_groups=1, conv_dim=[4] * 7)),
+            "takes input_values, not pictures",
+        ),
         (lambda: hf.Siglip2VisionModel(hf.Siglip2VisionConfig(**TEXT)), "needs .*spatial_shapes besides the picture"),
     ],
 )

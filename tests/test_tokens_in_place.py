@@ -18,6 +18,7 @@ from torch.utils.checkpoint import checkpoint
 from vit_pytorch import cct
 
 import vitviz
+from vitviz.models.arranging import _along
 
 PICTURE, GIVEN = noise_picture(90, 70), {"size": 64, "mean": 0.5, "std": 0.5}
 PLAIN = vitviz.load(small_vit(depth=4)).trace(PICTURE)
@@ -451,3 +452,8 @@ def test_resampled_keys_sit_at_the_centres_of_what_they_read(pool, centres):
 
     grid = vitviz.load(with_attention(attend)).trace(PICTURE).layers[1].keys.grid
     np.testing.assert_allclose(grid.centres(), [(y, x) for y in centres for x in centres])
+
+
+def test_a_grid_whose_first_cell_is_cut_short_starts_before_the_picture():
+    count, pitch, origin, _ = _along(first=np.array([0, 5, 13, 21]), last=np.array([4, 12, 20, 28]))
+    assert (count, pitch, origin) == (4, 8, -3)

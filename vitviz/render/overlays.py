@@ -34,7 +34,6 @@ HEAD_COLOURS = (
 SMOOTH_SIDE = 320
 JPEGS_KEPT = 16
 SCREEN_SIDE = 1920
-TILE_SIDE = 1200  # four inches at 300 dpi
 VEIL, VEIL_OPACITY = (128, 128, 128), 0.72  # grey, because a dark border would read as low attention
 
 _screen_photos: WeakKeyDictionary[Scene, Image.Image] = WeakKeyDictionary()
@@ -113,20 +112,16 @@ def on_picture(segments: np.ndarray, grid: Grid, scene: Scene) -> np.ndarray:
 
 
 def reduced(trace: Trace) -> Trace:
-    """With only as much of the photo as a tile shows: 64 photos of 48 megapixels would take 12 GB."""
-    return replace(trace, scene=replace(trace.scene, image=_sharp_where_seen(trace.scene, TILE_SIDE)))
+    """With only as much of the photo as a screen shows: 64 photos of 48 megapixels would take 12 GB."""
+    return replace(trace, scene=replace(trace.scene, image=screen_photo(trace.scene)))
 
 
 def screen_photo(scene: Scene) -> Image.Image:
+    """Small, but sharp in the part that the model saw."""
     if scene not in _screen_photos:
-        _screen_photos[scene] = _sharp_where_seen(scene, SCREEN_SIDE)
+        seen = max(scene.seen[2] - scene.seen[0], scene.seen[3] - scene.seen[1])
+        _screen_photos[scene] = shrunk(scene.image, round(SCREEN_SIDE * max(scene.size) / seen))
     return _screen_photos[scene]
-
-
-def _sharp_where_seen(scene: Scene, side: int) -> Image.Image:
-    """The photo, with that many pixels along the part that the model saw."""
-    seen = max(scene.seen[2] - scene.seen[0], scene.seen[3] - scene.seen[1])
-    return shrunk(scene.image, round(side * max(scene.size) / seen))
 
 
 def scene_in(source: Trace | Scene) -> Scene:

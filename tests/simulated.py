@@ -23,7 +23,7 @@ def saved_models(parent):
     found = {name: parent / name for name in SHAPES}
     config = {"label_names": ["crane", "cat", "dog", "crane", "eel", "fox", "gnu"]}
     for name, shape in SHAPES.items():
-        timm.models._hub.save_for_hf(small_vit(**shape), found[name], config, shape, safe_serialization=True)
+        timm.models._hub.save_for_hf(small_vit(**shape), found[name], dict(config), shape, safe_serialization=True)
     return found
 
 

@@ -115,6 +115,12 @@ def test_a_distance_plot_says_what_it_is_of():
     assert "within the frame" in caption and "2 inputs at 48×48 px a slice" in caption
 
 
+@pytest.mark.parametrize("name", ["vivit", "ast"])
+def test_an_evaluation_is_for_pictures(name):
+    with pytest.raises(VitvizError, match="is for models of pictures"):
+        vitviz.Evaluation(built(name)[1])
+
+
 def test_a_spectrogram_has_time_across_and_distance_in_its_own_axes():
     (module, model), values = built("ast"), noise((1, 76, 48))
     values[0, 62:66, 8:12] = 9  # late and low

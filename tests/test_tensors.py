@@ -97,6 +97,11 @@ def test_a_saved_processor_keeps_each_bands_mean(tmp_path):
     assert_allclose(vitviz.load(tmp_path).trace(values).input.T, (values.T - MEAN) / STD, atol=1e-4)
 
 
+def test_equal_tensors_keep_their_own_labels(model):
+    table = vitviz.survey(model, (torch.ones(3, 3, 64, 64), torch.tensor([4, 5, 6])), normalized=True)
+    assert table.drop_duplicates("image")["label"].tolist() == [4, 5, 6]
+
+
 def test_the_other_functions_take_tensors(model):
     photo = noise_picture(70, 90)
     values = torch.tensor(model.trace(photo).input)

@@ -126,6 +126,9 @@ class Batched(Generic[OwnRows]):
         """[picture, *rows.shape]"""
         raise NotImplementedError
 
+    def note_names(self, names: list[str], batch: list[Ready]) -> None:
+        """Told before a batch is kept. Two pictures may have come under one name."""
+
     @cached_property
     def rows(self) -> OwnRows:
         return self.new_rows()
@@ -160,7 +163,9 @@ class Batched(Generic[OwnRows]):
 
     def _add(self, batch: list[Ready]) -> None:
         numbers = self.measure(batch)  # first, so that a batch that is interrupted uses up no names
-        self.rows.add([self._names.unused(one.name) for one in batch], numbers)
+        names = [self._names.unused(one.name) for one in batch]
+        self.note_names(names, batch)
+        self.rows.add(names, numbers)
         for one in batch:
             for note in (*one.notes, *one.feeds[0].notes):
                 tell(note)

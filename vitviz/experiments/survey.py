@@ -109,8 +109,11 @@ class Survey(Batched[Rows]):
                 values = torch.cat([values, torch.stack([self._own(model, size, one) for one in batch])], 2)
             shared = torch.from_numpy(layer_numbers(layers, feeds[0].filled, with_uniform=self._with_uniform))
             parts.append(torch.cat([values, shared.expand(len(feeds), -1, -1)], 2))
-        self._labels.update((one.name, one.example.label) for one in batch if one.example.label is not None)
         return torch.cat(parts, 1).numpy()
+
+    def note_names(self, names: list[str], batch: list[Ready]) -> None:
+        labels = zip(names, (one.example.label for one in batch), strict=True)
+        self._labels.update((name, label) for name, label in labels if label is not None)
 
     def _own(self, model: Model, size: Size, one: Ready) -> Tensor:
         """[head, statistic], from a second pass, since the first keeps no attention."""

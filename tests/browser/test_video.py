@@ -33,6 +33,7 @@ def test_an_uploaded_video_is_made_stopped_played_and_downloaded(visit, saved_mo
         end.press("Enter")
         tab.settle()
         page.get_by_role("button", name="Make the video").click()
+        player.evaluate("video => video.play()")
         page.wait_for_function("document.querySelector('video')?.currentTime > 0.1")
         assert player.evaluate("video => [video.videoWidth, video.duration]") == [480, pytest.approx(0.4)]
         expected = vitviz.video(vitviz.load(saved_model), source, tmp_path / "own.mp4", show="rollout", end=0.4)

@@ -83,7 +83,7 @@ def _result(run: VideoRun, stem: str) -> None:
         return
     with st.container(key="video", width=PLAYER_WIDTH):
         if run.format == "mp4":
-            st.video(run.result, loop=True, autoplay=True, muted=True)
+            st.video(run.result, loop=True, muted=True)
         else:
             st.image(run.result)
         with st.container(horizontal=True, vertical_alignment="center"):

@@ -156,7 +156,7 @@ def test_a_clip_shows_the_very_frames_that_were_fed():
 
 @pytest.mark.parametrize(
     ("build", "processor"),
-    [(videomae, "VideoMAEImageProcessor"), (vivit, "VivitImageProcessor"), (timesformer, "VideoMAEImageProcessor")],
+    [(videomae, "VideoMAEVideoProcessor"), (vivit, "VivitImageProcessor"), (timesformer, "VideoMAEImageProcessor")],
 )
 def test_a_clip_goes_through_its_saved_processor(build, processor, tmp_path):
     sizes = {"size": {"shortest_edge": 56}, "crop_size": {"height": 48, "width": 48}}
@@ -165,7 +165,7 @@ def test_a_clip_goes_through_its_saved_processor(build, processor, tmp_path):
         part.save_pretrained(tmp_path)
     frames = np.random.default_rng(0).integers(0, 256, (8, 70, 100, 3), np.uint8)
     trace = vitviz.load(tmp_path).trace(frames)
-    expected = saved(list(frames), return_tensors="np")["pixel_values"][0]
+    expected = saved(list(frames), return_tensors="pt")["pixel_values"][0]
     assert_allclose(trace.input, expected.swapaxes(0, 1), atol=0.05)
     assert trace.scene.seen == (20, 5, 80, 65) and trace.scene.stack.kind == "clip"
 

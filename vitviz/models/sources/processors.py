@@ -29,7 +29,9 @@ def processor_file(folder: Path) -> Path | None:
 def saved_preprocessing(folder: Path, usual: Preprocessing) -> Preprocessing:
     """Each class reads the same settings in its own way, so the reading is the one that reproduces its output."""
     options = {"local_files_only": True, "trust_remote_code": False}
-    if usual.slices:
+    file = processor_file(folder)
+    is_of_videos = bool(usual.slices and file and "video_processor" in file.read_text("utf-8"))
+    if is_of_videos:
         saved = transformers.AutoVideoProcessor.from_pretrained(folder, **options)
     else:
         saved = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil", **options)
@@ -39,10 +41,11 @@ def saved_preprocessing(folder: Path, usual: Preprocessing) -> Preprocessing:
     noise = np.random.default_rng(0).integers(0, 256, (23, 31, 3), np.uint8)
     picture = Image.fromarray(noise).resize((2 * max(usual.size) + 111, 3 * max(usual.size) // 2 + 38))
     try:
-        if usual.slices:
-            expected = np.asarray(saved([picture], do_sample_frames=False, return_tensors="pt")["pixel_values"][0, 0])
+        if is_of_videos:
+            batch = saved([picture], do_sample_frames=False, return_tensors="pt")["pixel_values"]
         else:
-            expected = np.asarray(saved(picture, return_tensors="np")["pixel_values"][0])
+            batch = saved(picture, return_tensors="np")["pixel_values"]
+        expected = np.asarray(batch[0][0] if usual.slices else batch[0])
     except TypeError as error:  # it wants more than a picture, such as a person's box
         raise _unreadable(saved) from error
     readings = list(_readings(saved, expected.shape[-2:], usual.size))

@@ -38,9 +38,9 @@ def from_transformers(module, pixels):
     if module.config.model_type == "vit_mae":
         module.config.mask_ratio, options = 0.0, {"noise": torch.arange(16.0)[None]}
     module.config._attn_implementation = "eager"
-    if module.config.model_type == "beit":  # older ones choose their attention as they are built
-        module, weights = type(module)(module.config).eval(), module.state_dict()
-        module.load_state_dict(weights)
+    for part in module.modules():
+        if type(part).__name__ == "BeitSdpaSelfAttention":  # older BEiTs choose their attention as they are built
+            part.__class__ = type(part).__base__
     result = module(pixel_values=pixels, output_attentions=True, **options)
     return result.attentions, result.get("logits")
 

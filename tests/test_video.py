@@ -210,6 +210,9 @@ def test_the_pages_make_what_the_library_makes(site, folders, tmp_path, monkeypa
     page.upload("Upload pictures", {"in.mp4": source.read_bytes()}).set("Layer", 1).set("Head", "Head 2")
     page.set("Weighted by value", True)
     assert made() == vitviz.video(model, source, tmp_path / "a.mp4", layer=1, head=2, weighted=True).read_bytes()
+    for label, other, own in [("Layer", 0, 1), ("Head", "Mean", "Head 2"), ("Model", "Two", "Three")]:
+        assert "other settings" in page.set(label, other).words and not page.app.get("video")
+        assert page.set(label, own).app.get("video")
     page.go("features").set("One frame in", 2)
     assert made() == vitviz.video(model, source, tmp_path / "b.mp4", show="pca", every=2).read_bytes()
     monkeypatch.setattr("vitviz.ui.video_run.MOST_FRAMES", 1)

@@ -1,15 +1,18 @@
 """A choice stays what it was, and the page, its URL and Export agree on it."""
 
+import io
 import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import timm
+import torch
 from support import ASSETS, SMALL, as_bytes, noise_picture, random_trace, small_vit
 
 import vitviz
 from vitviz.core.layer import CrossLayer
+from vitviz.files import InputFile
 from vitviz.models.choice import ModelChoice
 from vitviz.ui.cached_sources import CachedSources
 from vitviz.viewer.selection import Selection
@@ -234,3 +237,23 @@ def test_the_class_to_contrast_and_the_model_to_compare_are_two_choices(site):
     page = site.open("explain", picture="cat.jpg").set("Class", "cat").set("Beside", "dog").set("And not", "dog")
     page.go("features").set("Part", "CKA").set("Against", "Two")
     assert list(page.go("explain").export().figure.numbers["columns"]) == ["cat, not dog"]
+
+
+def test_a_forgotten_mean_is_given_without_a_second_upload(site, folders):
+    torch.save(small_vit(in_chans=13).state_dict(), weights := io.BytesIO())
+    np.save(scene := io.BytesIO(), bands := np.random.default_rng(0).integers(0, 4000, (13, 64, 64), np.uint16))
+    page = site.open("heads").upload("Upload pictures", {"scene.npy": scene.getvalue()})
+    choice = ModelChoice(str(folders["Three"]), None, InputFile("bands.pt", weights.getvalue()), {"task": "labels"})
+    page.visit.study(page.visit.own.add_model(choice, "Bands"))
+    assert "with Edit below the model" in page.run().words
+
+    def edit(mean, std):
+        page.click("Edit")["Mean"].set_value(mean)
+        page["Std"].set_value(std)
+        next(button for button in page.app.button if button.label == "Edit").click()  # or the dialog would close
+        return page.click("Apply")
+
+    assert "13" in edit("1, 2", "3").app.error[0].value and page.visit.choice.options == {"task": "labels"}
+    trace = edit("2000", "1000").export().sources.traces[0][0]
+    own = vitviz.load(folders["Three"], weights=choice.weights, mean=2000, std=1000).trace(bands)
+    assert np.array_equal(trace.input, own.input) and trace.task == "labels"

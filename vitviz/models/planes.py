@@ -45,7 +45,7 @@ def check_fit(picture: Picture, preprocessing: Preprocessing) -> None:
         what = "input is" if channels == 1 else f"{channels} channels are"
         raise VitvizError(
             f"This model does not say how its {what} normalised; load it with the mean and std that it was trained "
-            "with (--mean and --std; in the app, under Your checkpoint → Labels and preprocessing), or feed values "
+            "with (--mean and --std; in the app, with Edit below the model), or feed values "
             "as they are with normalized=True."
         )
 

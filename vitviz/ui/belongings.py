@@ -159,6 +159,6 @@ class Belongings:
         for run in self.runs:
             run.stop()
         if self.video:
-            self.video.stopping.set()
+            self.video.stop()
         vars(self).update(vars(Belongings()))
         return had_any

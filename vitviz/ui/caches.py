@@ -63,3 +63,13 @@ def offer(file: InputFile, reading: Reading, slices: int | None) -> Any:
     from vitviz.images.offers import offer_of
 
     return facts.get(("offer", file.digest, reading, slices), lambda: offer_of(file, reading, slices))
+
+
+def is_video(file: InputFile) -> bool:
+    from vitviz.images import video
+
+    def by_its_header() -> bool:
+        with file.open() as stream:
+            return video.is_video(stream)
+
+    return facts.get(("is_video", file.digest), by_its_header)

@@ -1,6 +1,8 @@
-"""Adding the user's own checkpoint to the list of models."""
+"""Adding the user's own checkpoint to the list of models, and changing what was said of it."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import streamlit as st
@@ -11,7 +13,7 @@ from vitviz.models.catalog import CATALOG, HUB_PREFIX
 from vitviz.models.choice import ModelChoice, load_options
 from vitviz.ui import server, session
 from vitviz.ui.model_loader import waited_for
-from vitviz.ui.words import completed, explained
+from vitviz.ui.words import completed, explained, plain
 
 TASKS = {
     "": "As the checkpoint shows",
@@ -20,6 +22,12 @@ TASKS = {
     "regression": "Values, as in a regression",
     "features": "Features: show no predictions",
 }
+NUMBERS = {
+    "size": ("Trained size", "e.g. 224x224"),
+    "mean": ("Mean", "0.5, or one a band"),
+    "std": ("Std", "0.5, or one a band"),
+}
+TYPED = (*NUMBERS, "task", "arch")
 UPLOADERS = ("checkpoint", "labels")
 
 
@@ -55,23 +63,7 @@ def add_checkpoint() -> None:
     weights: Any = st.file_uploader("Checkpoint", key=_key("checkpoint"), help=about)
     name = st.text_input("Name in figures", placeholder="By default, the file's name", max_chars=80, key=_key("name"))
     with st.expander("Labels and preprocessing"):
-        labels = st.file_uploader("Class names: text, CSV or JSON", key=_key("labels"), max_upload_size=16)
-        size, mean, std = (
-            column.text_input(label, placeholder=example, key=_key(label))
-            for column, label, example in zip(
-                st.columns(3),
-                ("Trained size", "Mean", "Std"),
-                ("e.g. 224x224", *["0.5, or one a band"] * 2),
-                strict=True,
-            )
-        )
-        task = st.selectbox("Its output", list(TASKS), format_func=TASKS.__getitem__, key=_key("task"))
-        arch = st.text_input(
-            "Architecture arguments",
-            key=_key("arch"),
-            placeholder="e.g. num_heads=12 global_pool=avg",
-            help="What weights do not reveal.",
-        )
+        read_options = _training_fields({})
     # While an upload is under way there is no file yet, and the name would land on the published weights.
     look: Any
     label, look = ("Add to the list", "primary") if weights else ("Add its published weights instead", "tertiary")
@@ -79,13 +71,49 @@ def add_checkpoint() -> None:
         with explained():
             session.visitors().make_room(visit.own, weights.size if weights else 0)
             file = weights and session.as_file(weights)
-            options = load_options(
-                session.as_file(labels) if labels else None, size, mean, std, arch.split(), task=task
-            )
-            choice = ModelChoice(HUB_PREFIX + source.strip(), None, file, options)
+            choice = ModelChoice(HUB_PREFIX + source.strip(), None, file, read_options())
             name = unused_name(name.strip() or (file.name.rsplit(".", 1)[0] if file else source), visit.own.models)
             with suppress(AmbiguousError):  # the page asks
                 waited_for(choice.named(name))
             visit.study(visit.own.add_model(choice, name))
             _clear()
             st.rerun()
+
+
+@st.dialog("Labels and preprocessing", width="medium", on_dismiss=_clear)
+def edit_model() -> None:
+    """The checkpoint stays, so that a forgotten mean needs no second upload. So does the model, if the edit fails."""
+    visit = session.current()
+    choice = visit.choice
+    st.caption(plain(f"How {choice.name} was trained. An empty box leaves it to the model's own files."))
+    read_options = _training_fields(choice.options)
+    if st.button("Apply", type="primary"):
+        with explained():
+            typed = read_options()
+            replaced = {*TYPED, "normalization"} if typed.keys() & {"mean", "std"} else set(TYPED)
+            kept = {name: value for name, value in choice.options.items() if name not in replaced}
+            edited = replace(choice, options=kept | typed)
+            with suppress(AmbiguousError):  # the page asks
+                waited_for(edited)
+            visit.own.models[visit.model] = edited
+            _clear()
+            st.rerun()
+
+
+def _training_fields(given: dict[str, Any]) -> Callable[[], dict[str, Any]]:
+    """They start from the options `given`. The result reads them as a model's options, or says what is wrong."""
+    labels = st.file_uploader("Class names: text, CSV or JSON", key=_key("labels"), max_upload_size=16)
+    size, mean, std = (
+        column.text_input(label, str(given.get(name, "")).strip("[]"), placeholder=example, key=_key(name))
+        for column, (name, (label, example)) in zip(st.columns(len(NUMBERS)), NUMBERS.items(), strict=True)
+    )
+    chosen_task = list(TASKS).index(given.get("task", ""))
+    task = st.selectbox("Its output", list(TASKS), chosen_task, format_func=TASKS.__getitem__, key=_key("task"))
+    arch = st.text_input(
+        "Architecture arguments",
+        " ".join(f"{name}={value}".replace(" ", "") for name, value in given.get("arch", {}).items()),
+        key=_key("arch"),
+        placeholder="e.g. num_heads=12 global_pool=avg",
+        help="What weights do not reveal.",
+    )
+    return lambda: load_options(session.as_file(labels) if labels else None, size, mean, std, arch.split(), task=task)

@@ -12,7 +12,7 @@ from vitviz.models.catalog import CATALOG, HUB_PREFIX
 from vitviz.models.choice import ModelChoice
 from vitviz.ui import link, phrase_box, server, session, widgets
 from vitviz.ui.belongings import listed_models
-from vitviz.ui.checkpoint_dialog import add_checkpoint
+from vitviz.ui.checkpoint_dialog import add_checkpoint, edit_model
 from vitviz.ui.model_loader import answer, loaded
 from vitviz.ui.words import SHOWN_CLASSES, plain, show_predictions
 
@@ -29,7 +29,9 @@ def show() -> None:
         if not shared and st.button("Your checkpoint", icon=":material/add:", type="tertiary"):
             add_checkpoint()
         if not visit.shows_listed_model:
-            st.button("Remove", icon=":material/close:", type="tertiary", on_click=visit.drop_model)
+            if st.button("Edit", type="tertiary", help="Its labels, mean and std, and size"):
+                edit_model()
+            st.button("Remove", type="tertiary", on_click=visit.drop_model)
     sizes: dict[str | None, str] = {None: "As the model was trained"}
     for size in filter(None, [*link.SIZES, server.settings.size, visit.size]):
         sizes[size] = f"Whole picture, {size.removeprefix('long:').replace('x', '×')} px"

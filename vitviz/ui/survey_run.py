@@ -1,16 +1,15 @@
-"""A survey in the background, which any tab of its browser can watch, stop and go on with."""
+"""A survey in the background, which can go on after a stop."""
 
 import contextlib
 import copy
 import random
-import threading
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from vitviz.errors import VitvizError, first_line
 from vitviz.files import InputFile, Names
+from vitviz.ui.background_run import STARTING, BackgroundRun
 
 if TYPE_CHECKING:
     import numpy as np
@@ -20,10 +19,8 @@ if TYPE_CHECKING:
     from vitviz.views.sources import Sources
 
 
-class SurveyRun:
-    """It holds its models only while it works, so that the cache alone decides how many stay in memory."""
-
-    noun: ClassVar[str] = "survey"
+class SurveyRun(BackgroundRun):
+    noun = "survey"
 
     def __init__(self, sources: "Sources", files: list[InputFile]) -> None:
         self.choices, self.settings = [choice for choice, _ in sources.models], sources.settings
@@ -35,13 +32,11 @@ class SurveyRun:
         self._prepare(sources)
 
     def _prepare(self, sources: "Sources") -> None:
-        self.total, self._done_before = 0, len(self.used)
+        super().__init__(self._work, sources)
+        self.total, self._done_before, self._began = 0, len(self.used), time.monotonic()
         self.skipped: list[str] = []
         self.table: pd.DataFrame | None = None
         self.nbytes = 0
-        self.problem = ""
-        self.stopping, self._began = threading.Event(), time.monotonic()
-        self.worker = threading.Thread(target=self._work, args=(sources,), daemon=True)
 
     def continued(self, sources: "Sources") -> Self:
         """Another run, not yet started, which has what this one has done. `sources` gives its models."""
@@ -49,9 +44,6 @@ class SurveyRun:
         later.used = list(self.used)
         later._prepare(sources)
         return later
-
-    def stop(self) -> None:
-        self.stopping.set()
 
     @property
     def is_whole(self) -> bool:
@@ -74,7 +66,7 @@ class SurveyRun:
         return work, pictures
 
     def _work(self, sources: "Sources") -> None:
-        try:
+        with self._keeping_problems():
             work, pictures = self.restored(sources)
             self.skipped, self.total = work.skipped, len(pictures)
             # In a random order, so that a part is a fair sample of class folders too.
@@ -84,22 +76,14 @@ class SurveyRun:
                     self.used += batch
                     if self.stopping.is_set():
                         break
-        except VitvizError as error:
-            self._fail(error)
-        except Exception as error:
-            self.problem = f"The {self.noun} failed ({first_line(error)}); try it again."
-            raise
         if self.total and self.used:
             self.settings = self.settings.changed(ranges=work.feeder.ranges)
             self._numbers, table = work.rows.numbers([file.name for file in self.used]), work.table()
             self.nbytes, self.table = int(table.memory_usage().sum()) + self._numbers.nbytes, table
 
-    def _fail(self, error: VitvizError) -> None:
-        self.problem = str(error)
-
     def progress(self) -> tuple[float, str]:
         if not (total := self.total):
-            return 0, "Starting…"
+            return STARTING
         done = min(total, len(self.used) + len(self.skipped))
         text = f"{done:,} of {total:,} pictures"
         if len(self.used) > self._done_before:

@@ -7,13 +7,13 @@ import streamlit as st
 from pydantic import Field
 
 from vitviz.declaration import Options
-from vitviz.images.video import Video, is_video
-from vitviz.ui import controls, session, widgets
+from vitviz.images.video import Video
+from vitviz.ui import caches, controls, session, widgets
+from vitviz.ui.cached_sources import CachedSources
 from vitviz.ui.video_run import VideoRun
 from vitviz.ui.words import explained, plain
 from vitviz.views.filming import Filming
 from vitviz.views.frame_by_frame import FrameByFrame, Shown, VideoFormat
-from vitviz.views.sources import Sources
 
 POLL_SECONDS = 0.5
 FIELD_WIDTH, PLAYER_WIDTH = 120, 800
@@ -24,43 +24,40 @@ class VideoForm(Options):
     format: VideoFormat = Field("mp4", title="Save as")
 
 
-def show(sources: Sources, shown: Shown, **of_page: Any) -> None:
+def show(sources: CachedSources, shown: Shown, **of_page: Any) -> None:
     """`of_page` are the options of `FrameByFrame` that the page's own controls have set."""
-    with sources.picture.file.open() as stream:
-        if sources.model.slices or not is_video(stream):
-            return
-    own = session.current().own
+    visit, model, file = session.current(), sources.model, sources.picture.file
+    if model.slices or not caches.is_video(file):
+        return
+    run, form = visit.own.video, visit.chosen(VideoForm)
+    view = visit.chosen(FrameByFrame, show=shown, **FrameByFrame.unused_by(shown) | of_page)
+    heads = range(model.heads[of_page["layer"]] if shown == "attention" else 0)
+    view = view if view.head in heads else view.changed(head=None)
+    request = sources.key(model, sources.picture), sources.settings.size, view, form.format
     with st.expander("Over the whole video", icon=":material/movie:"), explained():
-        if own.video and own.video.worker.is_alive():
-            _watch(own.video)
-            return
-        _form(sources, shown, of_page)
-        if own.video and own.video.subject == (sources.picture.file.digest, shown):
-            _result(own.video, f"{PurePath(sources.picture.file.name).stem}-{shown}")
+        if run and run.worker.is_alive():
+            _watch(run)
+        elif _is_asked(view, form, heads):
+            visit.own.video = VideoRun(Filming(view, Video.open(file), form.format), sources, request)
+            visit.own.video.worker.start()
+            st.rerun()
+        elif run and run.request == request:
+            _result(run, f"{PurePath(file.name).stem}-{shown}", form.format)
+        elif run and run.result:
+            st.info("The last video was made with other settings; make it again to see these.")
 
 
-def _form(sources: Sources, shown: Shown, of_page: dict[str, Any]) -> None:
-    visit = session.current()
-    view, form = (
-        visit.chosen(FrameByFrame, show=shown, **FrameByFrame.unused_by(shown) | of_page),
-        visit.chosen(VideoForm),
-    )
+def _is_asked(view: FrameByFrame, form: VideoForm, heads: range) -> bool:
+    """Shows the form, and tells whether its button was clicked."""
     with controls.toolbar():
-        if shown == "attention":
-            heads = range(sources.model.heads[of_page["layer"]])
-            view = view if view.head in heads else view.changed(head=None)
-            controls.option(
-                view, "head", {None: "Mean"} | {head: f"Head {head}" for head in heads}, help=None, width=160
-            )
+        if heads:
+            names = {None: "Mean"} | {head: f"Head {head}" for head in heads}
+            controls.option(view, "head", names, help=None, width=160)
         _number(view, "start", float(view.start), min_value=0.0, step=1.0, format="%g")
         _number(view, "end", view.end, min_value=0.0, step=1.0, format="%g", placeholder="End")
         _number(view, "every", view.every, min_value=1)
         controls.option(form, "format", {kind: kind.upper() for kind in MEDIA})
-        is_asked = st.button("Make the video", type="primary")
-    if is_asked:
-        visit.own.video = VideoRun(Filming(view, Video.open(sources.picture.file), form.format), sources)
-        visit.own.video.worker.start()
-        st.rerun()
+        return st.button("Make the video", type="primary")
 
 
 def _number(view: FrameByFrame, name: str, value: float | None, **settings: Any) -> None:
@@ -73,22 +70,20 @@ def _watch(run: VideoRun) -> None:
     if not run.worker.is_alive():
         st.rerun()
     st.progress(*run.progress)
-    st.button("Stop", on_click=run.stopping.set, disabled=run.stopping.is_set())
+    st.button("Stop", on_click=run.stop, disabled=run.stopping.is_set())
 
 
-def _result(run: VideoRun, stem: str) -> None:
+def _result(run: VideoRun, stem: str, format: VideoFormat) -> None:
     if run.problem:
         st.error(plain(run.problem))
     if not run.result:
         return
     with st.container(key="video", width=PLAYER_WIDTH):
-        if run.format == "mp4":
+        if format == "mp4":
             st.video(run.result, loop=True, muted=True)
         else:
             st.image(run.result)
         with st.container(horizontal=True, vertical_alignment="center"):
-            label, name = f"Download {run.format.upper()}", f"{stem}.{run.format}"
-            st.download_button(
-                label, run.result, name, MEDIA[run.format], icon=":material/download:", on_click="ignore"
-            )
-            st.caption(f"By {plain(run.model_name)}. A colour means the same in every frame.", width="content")
+            label, name = f"Download {format.upper()}", f"{stem}.{format}"
+            st.download_button(label, run.result, name, MEDIA[format], icon=":material/download:", on_click="ignore")
+            st.caption("A colour means the same in every frame.", width="content")

@@ -17,7 +17,7 @@ from vitviz.options import Display, Page
 from vitviz.render.diagrams import cells_of, input_picture
 from vitviz.ui import cka_panel, controls, focus, gallery, link, session, video_panel, widgets
 from vitviz.ui.belongings import samples
-from vitviz.ui.cached_sources import pictures_of, with_models
+from vitviz.ui.cached_sources import CachedSources, pictures_of, with_models
 from vitviz.ui.export_dialog import export_button, variant
 from vitviz.ui.pages import embeddings
 from vitviz.ui.patch_grid import patch_grid
@@ -53,7 +53,7 @@ class FeaturesPage(Options):
     display: Display = Display()
 
 
-def show(sources: Sources) -> None:
+def show(sources: CachedSources) -> None:
     link.follow(FeaturesPage)
     page = session.current().chosen(FeaturesPage)
     controls.switch(page, "part", PARTS)
@@ -107,20 +107,20 @@ def _cut_alike(view: type[Pca | PatchClasses], page: FeaturesPage) -> Display:
     return view().display.changed(slices=page.display.slices, through=page.display.through)
 
 
-def _pca(sources: Sources, page: FeaturesPage) -> None:
-    depth, alone, sources = sources.traces[0][0].depth, sources, _with_others(sources, page)
+def _pca(sources: CachedSources, page: FeaturesPage) -> None:
+    depth, together = sources.traces[0][0].depth, _with_others(sources, page)
     view = Pca(layer=page.after, by_depth=page.by_depth, foreground=page.foreground, display=_cut_alike(Pca, page))
     with controls.toolbar():
         _layer_controls(page, range(depth), "The last norm")
         controls.option(page, "foreground")
         with controls.toolbar_end():
-            export_button("pca", lambda: (view, sources))
-    video_panel.show(alone, "pca", layer=page.after, foreground=page.foreground)
+            export_button("pca", lambda: (view, together))
+    video_panel.show(sources, "pca", layer=page.after, foreground=page.foreground)
     st.caption(
         "Patches that the model describes alike have like colours, in every picture. DINOv2 at a large input, with "
         "several pictures of one kind of thing, shows it best."
     )
-    _show(view, sources)
+    _show(view, together)
 
 
 def _similarity(sources: Sources, page: FeaturesPage) -> None:

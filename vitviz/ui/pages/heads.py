@@ -5,6 +5,7 @@ import streamlit as st
 from vitviz.core.trace import Trace
 from vitviz.options import Display
 from vitviz.ui import controls, focus, gallery, link, session, video_panel, widgets
+from vitviz.ui.cached_sources import CachedSources
 from vitviz.ui.export_dialog import export_button
 from vitviz.viewer.selection import Selection, cross_name
 from vitviz.views.cross import Cross
@@ -17,7 +18,7 @@ MEANINGS = {"heatmap": "bright is more", "masks": "a mask holds its top 60%", "c
 
 
 @controls.reruns_alone
-def show(sources: Sources) -> None:
+def show(sources: CachedSources) -> None:
     visit, trace = session.current(), sources.traces[0][0]
     if linked := link.follow(Heads, Cross):
         focus.choose_layer(linked.layer, cross=isinstance(linked, Cross))

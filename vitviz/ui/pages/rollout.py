@@ -6,10 +6,10 @@ import streamlit as st
 
 from vitviz.declaration import Options
 from vitviz.ui import controls, focus, gallery, link, session, video_panel, widgets
+from vitviz.ui.cached_sources import CachedSources
 from vitviz.ui.export_dialog import export_button, variant
 from vitviz.viewer.selection import Selection
 from vitviz.views.rollout import Rollout
-from vitviz.views.sources import Sources
 
 
 class RolloutPage(Options):
@@ -17,7 +17,7 @@ class RolloutPage(Options):
 
 
 @controls.reruns_alone
-def show(sources: Sources) -> None:
+def show(sources: CachedSources) -> None:
     visit, trace = session.current(), sources.traces[0][0]
     if (linked := link.follow(Rollout)) and "layers" in linked.model_fields_set:
         _choose_layers(linked.layers)

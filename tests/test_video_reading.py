@@ -1,10 +1,12 @@
 import io
 from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 from filming import film, numbered
 from PIL import Image
+from support import noise_picture
 
 from vitviz.errors import PictureError
 from vitviz.files import InputFile
@@ -75,6 +77,14 @@ def test_colours_follow_the_matrix_and_range(tmp_path, matrix, code, levels):
     green = np.full((48, 64, 3), (30, 220, 60), np.uint8)
     path = film(tmp_path / "a.mp4", [green], prepare=tag, dst_colorspace=matrix, dst_color_range=levels)
     assert np.abs(next(opened(path).frames()).rgb - green.astype(int)).max() <= 2
+
+
+@pytest.mark.parametrize("pixels", ["yuv420p", "yuvj420p", "yuv420p10le"])
+def test_a_frame_is_what_training_code_reads(tmp_path, pixels):
+    path = film(tmp_path / "a.mp4", [np.asarray(noise_picture(64, 48))], pixels=pixels)
+    with av.open(path) as container:
+        theirs = next(container.decode(video=0)).to_ndarray(format="rgb24")
+    np.testing.assert_array_equal(next(opened(path).frames()).rgb, theirs)
 
 
 def test_uneven_times_are_kept_and_a_trimmed_start_is_left_out(tmp_path):

@@ -140,13 +140,13 @@ class Video:
                 yield frame
 
     def _upright(self, frame: "VideoFrame", converter: "VideoReformatter", size: tuple[int, int]) -> np.ndarray:
-        from av.video.reformatter import ColorPrimaries, ColorTrc, Interpolation
+        """By FFmpeg's usual conversion, as training code reads it. The exact one is brighter by a grey level."""
+        from av.video.reformatter import ColorPrimaries, ColorTrc
 
         rgb = converter.reformat(
             frame,
             *(size[::-1] if self.turn[0] else size),
             "rgb24",
-            interpolation=Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT,
             src_color_range=frame.color_range,
             dst_color_trc=ColorTrc.BT709 if self.is_hdr else None,
             dst_color_primaries=ColorPrimaries.BT709 if self.is_hdr else None,

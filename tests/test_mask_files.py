@@ -10,7 +10,7 @@ from support import noise_picture
 
 import vitviz
 from vitviz.files import InputFile
-from vitviz.images.companions import Companions, masks_among
+from vitviz.images.companions import Companions, files_at, masks_among
 
 SHAPE = np.zeros((80, 120), bool)
 SHAPE[8:40, 32:64] = True
@@ -153,3 +153,12 @@ def test_masks_are_found_by_name_and_never_in_another_class():
     with pytest.raises(vitviz.VitvizError, match=r"could be that of x/c\.jpg or of y/c\.jpg"):
         masks.check_pairs(["x/c.jpg", "y/c.jpg"], "mask")
     assert not masks_among(named("mask/1.jpg", "no_mask/1.jpg", "ski_mask.jpg"))
+
+
+def test_linked_loops_and_hidden_folders_add_no_masks(picture):
+    masks = picture.parent / "masks"
+    for folder in (masks, masks / ".ipynb_checkpoints"):
+        folder.mkdir(exist_ok=True)
+        grey(SHAPE).save(folder / "a.png")
+    (masks / "again").symlink_to(masks)
+    assert [file.name for file in files_at(masks)] == ["a.png"]

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from vitviz.errors import VitvizError
 from vitviz.files import InputFile, as_text
+from vitviz.images.listing import names_below
 
 SUFFIXES = (".png", ".npy", ".tif", ".tiff", ".gif", ".bmp", ".jpg", ".jpeg", ".webp", ".pgm")
 MASK_ENDING = re.compile(r"[_.-](mask|gt|seg|segmentation)(_\d+)?$", re.IGNORECASE)
@@ -29,11 +30,9 @@ def files_at(places: Place | Iterable[Place]) -> list[InputFile]:
 
 
 def _below(folder: Path) -> list[InputFile]:
-    paths = (Path(parent, name) for parent, _, names in os.walk(folder, followlinks=True) for name in names)
-    named = sorted((path.relative_to(folder).as_posix(), path) for path in paths if path.suffix.lower() in SUFFIXES)
-    if not named:
+    if not (names := [name for name in names_below(folder) if name.lower().endswith(SUFFIXES)]):
         raise VitvizError(f"{folder} holds no masks or maps; name a folder of PNG or .npy files.")
-    return [InputFile(as_text(name), path) for name, path in named if not path.name.startswith(".")]
+    return [InputFile(as_text(name), folder / name) for name in names]
 
 
 class Companions:

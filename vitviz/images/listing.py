@@ -38,9 +38,8 @@ def series_in(place: Path) -> list[InputFile]:
 
 
 def _found_in(folder: Path) -> list[InputFile]:
-    names = sorted(path.relative_to(folder).as_posix() for path in _files_below(folder, set()))
     files: dict[Path, InputFile] = {}
-    for name in names:
+    for name in names_below(folder):
         files.setdefault((folder / name).resolve(), InputFile(as_text(name), folder / name))
     return pictures_among(files.values(), as_text(folder.resolve().name))
 
@@ -85,6 +84,11 @@ def _sort_of(file: InputFile) -> Sort | None:
 
 def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
+
+
+def names_below(folder: Path) -> list[str]:
+    """Each file's path from there, in order, without the hidden ones."""
+    return sorted(path.relative_to(folder).as_posix() for path in _files_below(folder, set()))
 
 
 def _files_below(folder: Path, seen: set[Path], above: frozenset[Path] = frozenset()) -> Iterator[Path]:

@@ -3,6 +3,7 @@
 import gzip
 import struct
 import traceback
+import tracemalloc
 
 import imagecodecs
 import nibabel
@@ -83,6 +84,25 @@ def test_a_compressed_frame_is_the_stored_one(syntax, encode, signed):
     frames = frames.astype(np.int16) - 2048 if signed else frames
     data = dicom(frames, syntax=syntax, encode=encode, bits=12)
     np.testing.assert_array_equal(open_picture(data, frames=1).values[0], frames[1])
+    large = dicom(frames, syntax=syntax, encode=lambda frame: encode(np.zeros((2000, 2000), frame.dtype)), bits=12)
+    assert peak_of_refusing(large, "damaged") < 2**22
+
+
+def peak_of_refusing(data, words):
+    tracemalloc.start()
+    try:
+        with pytest.raises(PictureError, match=words):
+            open_picture(data)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_deflated_file_is_bounded_before_it_is_inflated(monkeypatch):
+    monkeypatch.setattr("vitviz.images.dicom.MAX_INFLATED", 2**20)
+    deflated = uid.DeflatedExplicitVRLittleEndian
+    np.testing.assert_array_equal(open_picture(dicom(STORED, syntax=deflated)).values[0], STORED)
+    assert peak_of_refusing(dicom(STORED, syntax=deflated, PixelData=bytes(2**25)), "more than 1 MB") < 2**24
 
 
 def test_a_colour_cine_is_a_clip_and_an_old_file_needs_no_preamble():

@@ -1,5 +1,6 @@
 """DICOM: one file, or a series of them. Of a header, only the numbers that place and show the pixels are read."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import pydicom
 from pydicom import Dataset, uid
+from pydicom.filereader import read_dataset, read_preamble
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi, get_decoder
 
 from vitviz.errors import PictureError
@@ -16,6 +18,7 @@ from vitviz.files import InputFile
 from vitviz.images import dicom_codecs
 from vitviz.images.deep import Deep
 from vitviz.images.frames import Frames, rescaled, stacked
+from vitviz.images.limits import MAX_INFLATED
 
 Opener = Callable[[], AbstractContextManager[BinaryIO]]
 # Where an enhanced file keeps, for each frame, what an older one has at its top.
@@ -54,8 +57,23 @@ class Slice:
         return next(iter(self.numbers(keyword)), default)
 
 
-def header_of(stream: BinaryIO) -> Dataset:
-    return pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+def header_of(stream: BinaryIO, name: str) -> Dataset:
+    _check_inflated_size(stream, name)
+    header = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+    header.buffer = None  # a deflated file's whole content
+    return header
+
+
+def _check_inflated_size(stream: BinaryIO, name: str) -> None:
+    """pydicom inflates the whole of a deflated file at once."""
+    read_preamble(stream, force=True)
+    meta = read_dataset(stream, is_implicit_VR=False, is_little_endian=True, stop_when=lambda tag, *_: tag.group != 2)
+    if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+        inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        while not inflater.eof and (part := stream.read(2**12)):
+            if (size := size + len(inflater.decompress(part))) > MAX_INFLATED:
+                raise PictureError(f"{name} inflates to more than {MAX_INFLATED >> 20} MB; export it uncompressed.")
+    stream.seek(0)
 
 
 def read_dicom(file: InputFile, *, with_digest: bool) -> Frames:
@@ -63,7 +81,7 @@ def read_dicom(file: InputFile, *, with_digest: bool) -> Frames:
     for part in file.parts:
         opener = part.open_for_recipe if with_digest else part.open
         with part.open() as stream:
-            header = header_of(stream)
+            header = header_of(stream, name)
         if not header.get("Rows"):
             raise PictureError(f"{name} is a DICOM file with no picture, such as a report or a plan; name a scan.")
         # Counted before any are listed, since a header may claim billions.

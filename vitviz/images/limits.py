@@ -9,6 +9,7 @@ MAX_DEEP_BYTES = 1_600_000_000  # that many pixels of 16-bit colour
 MAX_BANDS = 512
 MAX_SLICES = 4096
 MAX_VALUES = 2**28  # of all bands and slices: 1 GB in float32
+MAX_INFLATED = 2**29  # bytes of a deflated DICOM, which is held twice before its header can be read
 STRIP_PIXELS = 2**20
 
 

@@ -35,7 +35,7 @@ def series_among(scans: Sequence[InputFile], whole: str = "") -> list[InputFile]
 def _series_of(file: InputFile) -> tuple[Hashable, Slice | None]:
     """What the slices of a volume have in common. A scout view often shares their series, but faces another way."""
     with contextlib.suppress(Exception), file.open() as stream:  # opening it will say what is wrong
-        one = Slice(file.open, header := header_of(stream))
+        one = Slice(file.open, header := header_of(stream, file.name))
         if header.get("Modality") in NO_PICTURES and "Rows" not in header:
             return None, None
         facing = tuple(round(part, 1) for part in one.numbers("ImageOrientationPatient"))

@@ -46,7 +46,9 @@ def decode_frame(frame: bytes, runner: DecodeRunner) -> bytes:
         values = imagecodecs.jpegls_decode(frame, out=bytearray(2 * count))
     else:
         unchanged = "RGB" if runner.samples_per_pixel == 3 else None  # pydicom converts colours, by the header
-        values = imagecodecs.jpeg8_decode(frame, colorspace=unchanged, outcolorspace=unchanged, out=bytearray(2 * count))
+        values = imagecodecs.jpeg8_decode(
+            frame, colorspace=unchanged, outcolorspace=unchanged, out=bytearray(2 * count)
+        )
     if values.ndim == 3 and values.shape[:2] != (runner.rows, runner.columns):
         values = np.moveaxis(values, 0, -1)
     runner.set_option("planar_configuration", 0)

@@ -11,6 +11,7 @@ from support import noise_picture
 from torch.utils.data import DataLoader
 
 import vitviz
+from vitviz.datasets import examples_of
 from vitviz.errors import VitvizWarning
 
 SHARES = {"cat/0": 0.125, "cat/1": 0.25, "dog/0": 0.5, "dog/1": 0.75}
@@ -49,10 +50,26 @@ def test_a_survey_takes_no_mask_for_a_picture(model, data):
 
 
 @pytest.mark.parametrize("given", [list, lambda items: DataLoader(items, 3, shuffle=True)])
-def test_items_bring_their_own_masks(model, given):
-    items = [{"image": torch.randn(3, 64, 64), "mask": torch.tensor(mask_of(one))[None]} for one in SHARES.values()]
-    table = vitviz.evaluate(model, given(items), normalized=True, **OPTIONS)
-    assert list(chance(table)["mask_share"]) == list(SHARES.values())
+@pytest.mark.parametrize(
+    "item",
+    [
+        lambda image, mask: {"image": image, "mask": mask[None]},
+        lambda image, mask: (image, mask[None].float()),
+        lambda image, mask: (image, 3, torch.rand(2, 4), mask.long()),
+    ],
+)
+def test_items_bring_their_own_masks(model, given, item):
+    items = given([item(torch.randn(3, 64, 64), torch.tensor(mask_of(one))) for one in SHARES.values()])
+    run = vitviz.Evaluation(model, normalized=True, **OPTIONS).run(items)
+    assert list(chance(run.table())["mask_share"]) == list(SHARES.values())
+    assert (run.case("item 0", source=next(iter(examples_of(items)))).mask == mask_of(0.125)).all()
+
+
+@pytest.mark.parametrize("beside", [[torch.rand(64, 64)], [torch.ones(3, 64, 64)], [torch.eye(64)] * 2])
+def test_a_depth_map_or_a_second_view_is_no_mask(model, beside):
+    with pytest.warns(VitvizWarning, match="give each item as {'image': ..., 'mask': ...}"):
+        table = vitviz.evaluate(model, DataLoader([(torch.randn(3, 64, 64), *beside)]), normalized=True, **OPTIONS)
+    assert table["pointing"].isna().all()
 
 
 def test_without_masks_the_command_still_writes_each_answer(command, saved_model, data):

@@ -85,7 +85,9 @@ def test_windows_and_several_models_are_scored_on_one_view(named, data):
         assert row["average_precision"] == pytest.approx(precision(values, int(row["image"][-5])), abs=2e-3)
         curves = vitviz.faithfulness(model, data / row["image"], methods=["gradcam"], size=64)
         assert row["deletion_gap"] == pytest.approx(curves["gap"][0], abs=1e-4)
-    assert table["correct"].isna().all()
+    known = table["correct"].notna()
+    assert known.equals(table["model"] == "Named")  # the labels name its classes, and not Swin's
+    assert (table["correct"] == (table["prediction"] == table["label"].str.replace("_", " ")))[known].all()
 
 
 def test_own_methods_lie_where_the_mask_does_through_a_crop(named, tmp_path):
@@ -141,6 +143,19 @@ def test_labels_that_are_no_classes_are_a_question(model, named):
         truths(model, digits)
     assert truths(model, digits, classes="order") == [0, 1, 3, 4, 5, 6, 2]
     assert truths(model, ["5", "2"], classes="numbers") == [5, 2]
+
+
+def test_groups_are_classes_only_if_all_of_them_are(named, monkeypatch):
+    assert truths(named, ["cat", "c"], classes="groups") == [0, 2]
+    assert truths(named, ["cat", "dog"], classes="groups") == truths(named, [0, 1], classes="groups") == [None] * 2
+    monkeypatch.setattr(batched, "tokens_per_batch", lambda model: 100)
+    stream = ((noise_picture(20, 20), label) for label in ["cat"] * 8 + ["dog"])
+    assert vitviz.evaluate(named, stream, methods=["attention"], classes="groups")["correct"].isna().all()
+
+
+def test_an_order_does_not_overrule_a_models_own_names(named):
+    with pytest.raises(vitviz.VitvizError, match="'cat' is class 1, which Named calls 'sea lion'"):
+        truths(named, CLASSES, classes="order")
 
 
 def test_wordnet_ids_are_imagenets_classes_only():

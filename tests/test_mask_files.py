@@ -80,14 +80,42 @@ def test_a_label_or_objects_choose_among_classes_and_void_is_left_out(model, pic
         vitviz.evaluate(model, picture, labels={"a.jpg": "dog"}, **named)
 
 
-@pytest.mark.parametrize("orientation", [3, 6, 8])
-def test_a_mask_is_turned_with_its_picture(model, picture, orientation):
+def turned(orientation):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    noise_picture(120, 80).save(picture, exif=exif)
-    upright = np.rot90(SHAPE, {3: 2, 6: -1, 8: 1}[orientation])
-    for stored in [SHAPE] if orientation == 3 else [SHAPE, upright]:
-        assert (mask_read(model, picture, masks={"a.jpg": stored}) == upright).all()
+    return exif
+
+
+@pytest.mark.parametrize(("orientation", "name"), [(6, "a.jpg"), (8, "a.png"), (6, "a.tif")])
+def test_a_mask_is_turned_with_its_picture_where_its_shape_tells(model, tmp_path, orientation, name):
+    noise_picture(120, 80).save(picture := tmp_path / name, exif=turned(orientation))
+    upright = np.rot90(SHAPE, {6: -1, 8: 1}[orientation])
+    for stored in (SHAPE, upright):
+        assert (mask_read(model, picture, masks={name: stored}) == upright).all()
+    if name != "a.tif":  # Pillow itself turns that one, and forgets its tag
+        assert (mask_read(model, [(Image.open(picture), SHAPE)]) == upright).all()
+
+
+def test_a_mask_that_fits_both_ways_needs_a_tag_of_its_own(model, picture):
+    noise_picture(120, 80).save(picture, exif=turned(3))
+    table = vitviz.evaluate(model, picture, masks={"a.jpg": SHAPE}, methods=["attention"])
+    assert table["problem"].str.contains("EXIF").all() and table["pointing"].isna().all()
+    for orientation, upright in ((3, SHAPE[::-1, ::-1]), (1, SHAPE)):
+        grey(SHAPE).save(picture.parent / "masks" / "a.png", exif=turned(orientation))
+        assert (mask_read(model, picture, masks=picture.parent / "masks") == upright).all()
+
+
+def test_white_among_spread_greys_is_not_taken_for_void(model, picture):
+    def chance(values, **options):
+        options |= {"masks": {"a.jpg": values}, "methods": ["attention"], "size": (160, 240)}
+        return vitviz.evaluate(model, picture, **options).iloc[-1]
+
+    trimap = SHAPE * 255 + OTHER * 128
+    assert "choose its objects" in chance(trimap)["problem"]
+    for objects, pixels in (([128], 1024), ([255], 1024), (["all"], 2048)):
+        assert chance(trimap, objects=objects)["pointing"] == pytest.approx(pixels / 9600, abs=0.005)
+    with pytest.warns(match="255 marks undecided pixels"):
+        assert chance(SHAPE * 255 + OTHER * 1)["pointing"] == pytest.approx(1024 / (9600 - 1024), abs=0.005)
 
 
 def test_coco_equals_its_own_tools(model, picture):

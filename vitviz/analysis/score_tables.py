@@ -40,6 +40,8 @@ class Problem(StrEnum):
     TOO_SMALL = "mask is smaller than a pixel of the input"
     EVERYTHING = "mask covers the whole input"
     NO_MAP = "no saved map"
+    MAY_BE_TURNED = "picture has an EXIF turn that its mask may lack; save both upright"
+    GREYS = "mask has white among other greys; choose its objects"
 
 
 def scores_in(table: pd.DataFrame) -> list[Score]:

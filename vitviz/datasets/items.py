@@ -32,6 +32,8 @@ class Example:
     """The data set's own number for a class that `label` names. It need not be the model's."""
     mask: Any = None
     """What a dict holds under that key."""
+    planes: tuple[Any, ...] = ()
+    """What a tuple holds after the picture that could be its mask."""
 
     @classmethod
     def of(cls, source: "PictureSource | Self") -> Self:
@@ -65,11 +67,12 @@ def examples_in(item: Any, *, rank: int, classes: Sequence[str] = (), is_batch: 
         strict=False,  # a batch may be empty
     )
     examples = [_example(picture, str(name), label, classes) for picture, name, label in each]
-    if isinstance(item, Mapping) and item.get("mask") is not None:
-        masks = item["mask"] if is_batch else [item["mask"]]
-        if len(masks) == len(examples):
-            return [replace(one, mask=mask) for one, mask in zip(examples, masks, strict=True)]
-    return examples
+    masks = _each(item.get("mask"), count) if isinstance(item, Mapping) else []
+    beside = [] if isinstance(item, Mapping) else [own for target in targets if (own := _each(target, count))]
+    return [
+        replace(one, mask=masks[at] if masks else None, planes=tuple(own[at] for own in beside if _is_plane(own[at])))
+        for at, one in enumerate(examples)
+    ]
 
 
 def is_labelled_batch(images: Any) -> bool:
@@ -118,6 +121,11 @@ def _is_picture(part: Any) -> bool:
     return isinstance(part, str | bytes | os.PathLike | InputFile | Image.Image | Picture)
 
 
+def _is_plane(part: Any) -> bool:
+    """Boxes are four wide."""
+    return isinstance(part, Image.Image) or (isinstance(part, Array) and sum(side > 4 for side in part.shape) > 1)
+
+
 def _are_pictures(part: Any) -> bool:
     return isinstance(part, tuple | list) and all(map(_is_picture, part))
 
@@ -127,12 +135,18 @@ def _are_views(pictures: Sequence[Any], rank: int) -> bool:
     return any(isinstance(one, Array) and one.ndim > rank for one in pictures)
 
 
+def _each(values: Any, count: int | None) -> list[Any]:
+    """One for each picture of a batch, or for a lone one; or else none."""
+    if count is None:
+        return [values]
+    has_items = isinstance(values, tuple | list) or getattr(values, "ndim", 0) > 0
+    return list(values) if has_items and len(values) == count else []
+
+
 def _scalars(values: Any, count: int | None) -> list[Any]:
-    """One for each picture of a batch, or for a lone one. A mask, a box or a row of scores gives none."""
-    if count is not None and not (isinstance(values, tuple | list) or getattr(values, "ndim", 0) > 0):
-        return []
-    scalars = [_scalar(value) for value in ([values] if count is None else values)]
-    return scalars if len(scalars) == (count or 1) and None not in scalars else []
+    """A mask, a box or a row of scores gives none."""
+    scalars = list(map(_scalar, _each(values, count)))
+    return [] if None in scalars else scalars
 
 
 def _scalar(value: Any) -> Label | None:

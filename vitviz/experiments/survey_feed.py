@@ -40,6 +40,7 @@ class Ready:
     notes: tuple[str, ...]
     size: tuple[int, int]
     """(width, height) of the upright picture."""
+    turn: int | None
 
 
 @dataclass(eq=False)
@@ -81,7 +82,7 @@ class Feeder:
             told = tuple(map(range_note, ranges.values()))  # once, for the whole set
             notes = tuple(note for note in picture.notes if not note.endswith(told))
             feeds = [model.feed(picture, size) for model, size in zip(models, sizes, strict=True)]
-            return Ready(example, example.name or picture.name, feeds, notes, picture.image.size)
+            return Ready(example, example.name or picture.name, feeds, notes, picture.image.size, picture.turn)
 
         is_stream = not isinstance(sources, Sequence)
         coming: Iterator[Example] = map(Example.of, sources)

@@ -142,7 +142,7 @@ def _decoded(
 ) -> Picture:
     name = name_of(given)
     with chosen_frames(given, asked, slices, with_digest=with_digest) as choice:
-        frames, notes = choice.frames, choice.notes
+        frames, notes, turn = choice.frames, choice.notes, choice.frames.turn()
         if frames.may_be_input and asked.normalized is None and not asked.window:
             raise UnstatedError(
                 f"{name} holds floats, which is ambiguous: say whether they are the model's input (normalized=True, "
@@ -161,6 +161,7 @@ def _decoded(
         picture,
         name=name,
         reading=asked,
+        turn=turn,
         notes=tuple(f"{name}: {note}" for note in (*notes, *picture.notes)),
         path=given.place.absolute() if isinstance(given, InputFile) and given.place else None,
         shown={what: words for what, words in {"frames": choice.about, **picture.shown}.items() if words},

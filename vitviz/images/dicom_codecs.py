@@ -2,6 +2,7 @@
 
 import io
 import math
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -36,6 +37,7 @@ def decoder_of(syntax: uid.UID) -> Decoder:
 def decode_frame(frame: bytes, runner: DecodeRunner) -> bytes:
     """A frame has a header of its own, and may take no more room than the file's has declared."""
     count = runner.rows * runner.columns * runner.samples_per_pixel
+    room: Any = bytearray(2 * count)
     if runner.transfer_syntax in uid.JPEG2000TransferSyntaxes:
         if math.prod(read_jpeg2000(io.BytesIO(frame)).shape) > count:
             raise ValueError("a frame is larger than the header says")
@@ -43,12 +45,10 @@ def decode_frame(frame: bytes, runner: DecodeRunner) -> bytes:
         if runner.photometric_interpretation in ("YBR_ICT", "YBR_RCT"):  # the codec has undone these
             runner.set_option("photometric_interpretation", "RGB")
     elif runner.transfer_syntax in uid.JPEGLSTransferSyntaxes:
-        values = imagecodecs.jpegls_decode(frame, out=bytearray(2 * count))
+        values = imagecodecs.jpegls_decode(frame, out=room)
     else:
         unchanged = "RGB" if runner.samples_per_pixel == 3 else None  # pydicom converts colours, by the header
-        values = imagecodecs.jpeg8_decode(
-            frame, colorspace=unchanged, outcolorspace=unchanged, out=bytearray(2 * count)
-        )
+        values = imagecodecs.jpeg8_decode(frame, colorspace=unchanged, outcolorspace=unchanged, out=room)
     if values.ndim == 3 and values.shape[:2] != (runner.rows, runner.columns):
         values = np.moveaxis(values, 0, -1)
     runner.set_option("planar_configuration", 0)

@@ -33,6 +33,8 @@ class Frames:
     is_unplaced: bool = False
     """Its `steps` are only a convention, since the header gives none."""
     notes: tuple[str, ...] = ()
+    turn: Callable[[], int | None] = lambda: None
+    """The Orientation tag that sets them upright, if there is one. Ask before they are read, which removes it."""
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -4,6 +4,7 @@ import io
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import BinaryIO
 
 import imagecodecs
@@ -27,7 +28,9 @@ def read_photo(stream: BinaryIO) -> Frames | None:
     if (image := opened(stream)) is None:
         return None
     if image.format == "PNG" and depth == bytes([16]):
-        return _one_deep(image, 2, lambda: _deep_png(image, stream))
+        # The PNG plugin's own getexif would decode all the pixels again.
+        turn = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+        return replace(_one_deep(image, 2, lambda: _deep_png(stream).upright(turn or 1)), turn=lambda: turn)
     if is_deep(image):
         # Pillow scales a PGM's values from the maximum that it declares to 65,535.
         is_scaled = image.format == "PPM" and image.tile[0].codec_name != "raw" and image.mode == "I"
@@ -44,21 +47,22 @@ def read_photo(stream: BinaryIO) -> Frames | None:
         ImageOps.exif_transpose(image, in_place=True)
         return image
 
-    return _of_photos(count, image.size, photo)
+    return _of_photos(count, image, photo)
 
 
 def frames_of_image(image: Image.Image) -> Frames:
     """The user's own image, which is left as it is."""
     if is_deep(image):
         return _one_deep(image, 4, lambda: _deep_image(image))
-    return _of_photos(1, image.size, lambda _: ImageOps.exif_transpose(image))
+    return _of_photos(1, image, lambda _: ImageOps.exif_transpose(image))
 
 
-def _of_photos(count: int, size: tuple[int, int], photo: Callable[[int], Image.Image]) -> Frames:
+def _of_photos(count: int, image: Image.Image, photo: Callable[[int], Image.Image]) -> Frames:
     def read(numbers: Sequence[int]) -> Deep:
         return Deep.of_rgb(stacked((np.asarray(as_rgb(photo(number))) for number in numbers), len(numbers)))
 
-    return Frames((count, size[1], size[0], 3), read, photo=photo, kind="clip" if count > 1 else None)
+    shape = count, image.height, image.width, 3
+    return Frames(shape, read, photo=photo, kind="clip" if count > 1 else None, turn=partial(_turn, image))
 
 
 def _one_deep(image: Image.Image, itemsize: int, decoded: Callable[[], Deep]) -> Frames:
@@ -66,7 +70,11 @@ def _one_deep(image: Image.Image, itemsize: int, decoded: Callable[[], Deep]) ->
         deep = decoded()
         return replace(deep, values=deep.values[None])
 
-    return Frames((1, image.height, image.width, len(image.getbands())), read, itemsize)
+    return Frames((1, image.height, image.width, len(image.getbands())), read, itemsize, turn=partial(_turn, image))
+
+
+def _turn(image: Image.Image) -> int | None:
+    return image.getexif().get(ExifTags.Base.Orientation)
 
 
 def _deep_image(image: Image.Image) -> Deep:
@@ -117,11 +125,9 @@ def opened(stream: BinaryIO) -> ImageFile.ImageFile | None:
     return None
 
 
-def _deep_png(image: Image.Image, stream: BinaryIO) -> Deep:
+def _deep_png(stream: BinaryIO) -> Deep:
     """Pillow drops the low byte of 16-bit colour."""
     stream.seek(0)
     values = np.atleast_3d(imagecodecs.png_decode(stream.read()))
     bands = values.shape[2]
-    deep = Deep(values, colours=(0, 1, 2) if bands >= 3 else (0,), alpha=bands - 1 if bands in (2, 4) else None)
-    # The PNG plugin's own getexif would decode all the pixels again.
-    return deep.upright(Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1))
+    return Deep(values, colours=(0, 1, 2) if bands >= 3 else (0,), alpha=bands - 1 if bands in (2, 4) else None)

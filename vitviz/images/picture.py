@@ -108,6 +108,8 @@ class Picture:
     """For a caption: which of its "frames" and "bands" are shown, and in what "window"."""
     reading: Reading = field(default_factory=Reading)
     """What the user asked for, for a recipe."""
+    turn: int | None = None
+    """The Orientation tag, of EXIF or TIFF, by which it was set upright."""
 
     @classmethod
     def of_values(cls, values: np.ndarray, window: Window, name: str, units: Units = "file") -> Self:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import BinaryIO
 
@@ -46,7 +47,7 @@ def read_tiff(stream: BinaryIO, name: str, *, as_photo: bool = True) -> Frames |
     if page.compression not in tifffile.TIFF.DECOMPRESSORS:
         kind = getattr(page.compression, "name", page.compression)
         raise PictureError(f"{name} has a compression that cannot be read, {kind}; save it with LZW or Deflate.")
-    return _of_series(series) if series else _of_pages(pages)
+    return replace(_of_series(series) if series else _of_pages(pages), turn=lambda: page.tags.valueof("Orientation"))
 
 
 def _pages(file: TiffFile) -> list[TiffPage]:

@@ -26,7 +26,9 @@ def settled(
     own = {field.name: getattr(sources, field.name) for field in fields(Sources)}
     done = replace(Evaluated(**own, evaluation=run), pictures=pictures, map_files=companion_files(masks, saved))
     labels = {one.name: one.label for one in examples if one.label is not None and one.name in names}
-    classes = run.classes if protocol.classes == "order" else protocol.classes  # some labels may not be among these
+    # These two rules look at all the labels, and some may not be among these pictures'.
+    are_only_groups = protocol.classes == "groups" and not run.has_answers
+    classes = run.classes if protocol.classes == "order" or are_only_groups else protocol.classes
     return protocol.changed(labels=labels, classes=classes), done.with_settings(ranges=run.feeder.ranges)
 
 

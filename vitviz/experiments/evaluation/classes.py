@@ -13,7 +13,8 @@ from vitviz.models.model import Model
 
 Classes = Literal["order", "numbers", "groups"] | Mapping[str, int | str | None] | None
 """By default a label is a class's name or WordNet id. "order" numbers them alphabetically, as ImageFolder does;
-"numbers" takes them as the classes' numbers; with "groups" no answer is right or wrong; a mapping gives each its class.
+"numbers" takes them as the classes' numbers; with "groups" no answer is right or wrong, unless every label names one
+of that model's classes; a mapping gives each its class.
 """
 WORDNET_ID = re.compile(r"n\d{8}(?!\d)")
 
@@ -33,7 +34,7 @@ class ClassMatcher:
         self._model, self._rule = model, classes
         self._given = {str(label): own for label, own in classes.items()} if isinstance(classes, Mapping) else {}
         self._names = model.labels or ()
-        self._has_answers = model.task in ("classes", "labels") and len(self._names) > 1 and classes != "groups"
+        self._has_answers = model.task in ("classes", "labels") and len(self._names) > 1
         self._in_order: list[str] = []
         self.found: dict[str, int | None] = {}
         """By label."""
@@ -42,6 +43,9 @@ class ClassMatcher:
         """Asks, where a label is no class. Only with all of a data set at hand is the order of its labels known."""
         new = {str(one.label): one for one in examples if one.label is not None and str(one.label) not in self.found}
         self._in_order = sorted(new) if are_all else self._in_order
+        if self._rule == "groups":
+            self.found |= self._as_groups(list(new))
+            return
         found, strangers = {}, []
         for label, example in new.items():
             try:
@@ -54,13 +58,24 @@ class ClassMatcher:
             raise self._question(strangers)
         self.found |= found
 
+    def _as_groups(self, labels: list[str]) -> dict[str, int | None]:
+        """One label that is no name of a class shows that the others matched by chance."""
+        if self._has_answers and not any(map(str.isdecimal, labels)):
+            with contextlib.suppress(VitvizError):
+                return {label: self._by_name(label) for label in labels}
+        self._has_answers = False
+        return dict.fromkeys([*self.found, *labels])
+
     def _class_of(self, label: str, example: Example) -> int | None:
         if label in self._given:
             return None if (given := self._given[label]) is None else class_index(given, self._names)
         if self._rule == "order":
-            return self._by_order(label, example)
+            return self._unless_named_otherwise(label, self._by_order(label, example))
         if self._rule == "numbers" or (self._rule is None and isinstance(example.label, int) and not self._are_digits):
             return class_index(int(label) if label.isdecimal() else label, self._names)
+        return self._by_name(label)
+
+    def _by_name(self, label: str) -> int:
         if (wordnet := WORDNET_ID.match(label)) and wordnet[0] in self._wordnet_ids:
             return self._wordnet_ids[wordnet[0]]
         if label.isdecimal() and label not in self._names:
@@ -84,6 +99,15 @@ class ClassMatcher:
                 "labels, so their order does not tell; map each label to its class."
             )
         return self._in_order.index(label)
+
+    def _unless_named_otherwise(self, label: str, index: int) -> int:
+        """The order may have been the answer for another model."""
+        if not label.isdecimal() and label in self._names and self._names[index] != label:
+            raise VitvizError(
+                f"By order, {label!r} is class {index}, which {self._model.name} calls {self._names[index]!r}; "
+                "evaluate that model apart, by its classes' names."
+            )
+        return index
 
     def _in_a_phrase(self, label: str) -> int:
         ending = re.compile(rf"\b{re.escape(label.replace('_', ' '))}\W*$", re.IGNORECASE)

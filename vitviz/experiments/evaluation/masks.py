@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +15,7 @@ from vitviz.analysis.score_tables import Problem
 from vitviz.core.grid import Scene
 from vitviz.errors import VitvizError, did_you_mean, listed, tell
 from vitviz.experiments.evaluation.coco import Coco
-from vitviz.experiments.evaluation.mask_files import mask_values, orientation_of
+from vitviz.experiments.evaluation.mask_files import mask_values
 from vitviz.files import InputFile
 from vitviz.images.companions import Companions, Place, files_at, masks_among
 from vitviz.images.deep import Deep
@@ -24,6 +25,7 @@ MaskSource = Place | Iterable[Place] | Mapping[str, Any] | Callable[[str], Any]
 """Folders, files or COCO's JSON; or by a picture's name, its mask as an array, a tensor, an image or a path."""
 Objects = Literal["all"] | Sequence[int | str] | None
 VOID = 255  # PASCAL VOC's number, in a mask of classes, for pixels that were left undecided
+LOW_CLASS = 40  # classes count up from 1, where a trimap's greys are spread from black to white
 
 
 class Unusable(Exception):
@@ -68,7 +70,8 @@ class Masks:
         self.follow_labels = objects is None and len(self.names) > 1
         objects = [objects] if isinstance(objects, int | str) else objects or ()
         self._objects = [] if "all" in objects else [number for one in objects for number in self._numbers(one)]
-        self._is_settled = bool(objects)
+        self._has_objects = bool(objects)
+        self._tell_once = cache(tell)
 
     def _numbers(self, name: int | str) -> list[int]:
         named = [number for number, own in self.names.items() if _plain(own) == _plain(str(name))]
@@ -89,10 +92,10 @@ class Masks:
     def files_of(self, picture: str) -> list[InputFile]:
         return self.files if self._coco else self._companions.of(picture)
 
-    def of(self, picture: str, file: InputFile | None, size: tuple[int, int], label: str | None) -> Mask | Problem:
-        """`size` is the upright picture's (width, height)."""
+    def of(self, picture: str, size: tuple[int, int], turn: int | None, label: str | None) -> Mask | Problem:
+        """`size` is the upright picture's (width, height), and `turn` its Orientation tag."""
         try:
-            parts = [self._fitted(*part, file, size) for part in self._parts(picture, self._wanted(label))]
+            parts = [_fitted(*part, size, turn) for part in self._parts(picture, self._wanted(label))]
         except Unusable as unusable:
             return unusable.problem
         except VitvizError as error:
@@ -110,37 +113,47 @@ class Masks:
             return self._numbers(label)
         raise Unusable(Problem.NO_SUCH_CLASS)
 
-    def _parts(self, picture: str, wanted: list[int] | None) -> list[tuple[np.ndarray, bool]]:
-        """[y, x, (inside, void)] of each file, and whether its own tag has set it upright."""
+    def _parts(self, picture: str, wanted: list[int] | None) -> list[tuple[np.ndarray, int | None]]:
+        """[y, x, (inside, void)] of each file, and its own Orientation tag."""
         if self._coco and (entries := self._companions.of(picture)):
             inside = self._coco.inside(entries, picture, wanted)
-            return [(np.dstack([inside, np.zeros_like(inside)]), False)]
+            return [(np.dstack([inside, np.zeros_like(inside)]), None)]
         given = [self._own(picture)] if self._own else self._companions.of(picture)
         masks = [InputFile.of(one) if isinstance(one, str | os.PathLike) else one for one in given if one is not None]
-        return [
-            (self._chosen(mask_values(mask), wanted), isinstance(mask, InputFile) and orientation_of(mask) != 1)
-            for mask in masks
-        ]
+        return [(self._chosen(values, wanted), own_turn) for values, own_turn in map(mask_values, masks)]
 
     def _chosen(self, values: np.ndarray, wanted: list[int] | None) -> np.ndarray:
-        present = np.flatnonzero(np.bincount(values.clip(0, 2**16).ravel())[1:]) + 1
-        has_void = (len(present) > 1 or bool(self.names)) and present.max(initial=0) <= VOID
+        present = set(np.flatnonzero(np.bincount(values.clip(0, 2**16).ravel())).tolist()) - {0}
         is_void = values < 0
-        if has_void and VOID not in (wanted or ()) and _plain(self.names.get(VOID, "void")) in ("void", "ignore"):
+        if max(present, default=0) == VOID and self._is_void(present - {VOID}, wanted or []):
+            self._tell_once(f"Among the masks' classes, {VOID} marks undecided pixels, and no score counts those.")
             is_void |= values == VOID
-        if not wanted and not self._is_settled and len(set(present) - {VOID}) > 1:
-            self._is_settled = True
-            tell("The masks hold several classes, and all but 0 count as the object; choose some with objects.")
+        if not (wanted or self._has_objects) and len(present - {VOID}) > 1:
+            self._tell_once(
+                "The masks hold several classes, and all but 0 count as the object; choose some with objects."
+            )
         return np.dstack([np.isin(values, wanted) if wanted else (values > 0) & ~is_void, is_void])
 
-    @staticmethod
-    def _fitted(mask: np.ndarray, is_upright: bool, file: InputFile | None, size: tuple[int, int]) -> np.ndarray:
-        """It is turned as its picture is, unless its shape shows that it was drawn on the upright one."""
-        turned = mask if is_upright or file is None else Deep(mask).upright(orientation_of(file)).values
-        for candidate in (turned, mask):
-            if candidate.shape[:2] == size[::-1]:
-                return candidate
+    def _is_void(self, others: set[int], wanted: list[int]) -> bool:
+        """Whether 255 is, in a mask that also holds `others`."""
+        if VOID in wanted:
+            return False
+        if self.names:
+            return _plain(self.names.get(VOID, "void")) in ("void", "ignore")
+        is_of_classes = min([*others, *wanted], default=VOID) <= LOW_CLASS
+        if others and not (is_of_classes or self._has_objects):
+            raise Unusable(Problem.GREYS)
+        return is_of_classes
+
+
+def _fitted(mask: np.ndarray, own_turn: int | None, size: tuple[int, int], turn: int | None) -> np.ndarray:
+    """Some programs draw on the stored picture and some on the upright one. The mask's shape or own tag tells which."""
+    ways = [mask, Deep(mask).upright(turn).values] if turn and turn != 1 else [mask]
+    if not (fitting := [one for one in ways if one.shape[:2] == size[::-1]]):
         raise Unusable(Problem.OTHER_SHAPE)
+    if own_turn is None and len(fitting) > 1 and not np.array_equal(fitting[0], fitting[1]):
+        raise Unusable(Problem.MAY_BE_TURNED)
+    return fitting[0]
 
 
 def _plain(name: str) -> str:

@@ -23,14 +23,19 @@ class Records(Kept):
     """A record for each model and picture. NaN stands for what is not known."""
 
     def __init__(
-        self, grids: Mapping[Model, tuple[int, ...]], methods: Sequence[str], labels: Mapping[str, str]
+        self,
+        grids: Mapping[Model, tuple[int, ...]],
+        methods: Sequence[str],
+        labels: Mapping[str, str],
+        classes: Sequence[Mapping[str, int | None]],
     ) -> None:
-        """`grids` are those on which each model's maps are kept, and `labels` are by the pictures' names."""
+        """`grids` are those on which each model's maps are kept. `labels` go by picture, and `classes` by label."""
+        self._classes = dict(zip(grids, classes, strict=True))
         self._models, self._labels, self._own = list(grids), labels, list(methods)
         self.methods = [*methods, CENTRE, CHANCE]
 
         def record(model: Model) -> list[tuple[str, type, tuple[int, ...]]]:
-            shapes = dict.fromkeys(("prediction", "probability", "truth", "target"), ()) | {
+            shapes = dict.fromkeys(("prediction", "probability", "target"), ()) | {
                 "problems": (len(self.methods),),
                 "scores": (len(self.methods), len(SCORE_NAMES)),
                 "heads": (sum(model.heads),),
@@ -61,8 +66,10 @@ class Records(Kept):
         return pd.concat([self._table(names, model) for model in self._models], ignore_index=True)
 
     def _table(self, names: Sequence[str], model: Model) -> pd.DataFrame:
-        fields = "prediction", "probability", "truth", "target", "problems", "scores"
-        prediction, probability, truth, target, problems, scores = self._field(names, model, *fields)
+        fields = "prediction", "probability", "target", "problems", "scores"
+        prediction, probability, target, problems, scores = self._field(names, model, *fields)
+        labels = [self._labels.get(name, "") for name in names]
+        truth = np.array([self._classes[model].get(label) for label in labels], float)
 
         def class_names(indices: np.ndarray) -> list[str]:
             return ["" if np.isnan(index) else short_label(model.require_labels()[int(index)]) for index in indices]
@@ -70,7 +77,7 @@ class Records(Kept):
         pictures = {
             "model": model.name,
             "image": names,
-            "label": [self._labels.get(name, "") for name in names],
+            "label": labels,
             "prediction": class_names(prediction),
             "probability": probability,
             "correct": pd.Series(prediction == truth, dtype="boolean").mask(np.isnan(truth)),

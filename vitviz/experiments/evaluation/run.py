@@ -22,6 +22,7 @@ from vitviz.errors import VitvizError, listed, tell
 from vitviz.experiments.batched import Batched
 from vitviz.experiments.evaluation.classes import Classes, ClassMatcher
 from vitviz.experiments.evaluation.first_pass import can_share_a_pass
+from vitviz.experiments.evaluation.mask_files import own_mask
 from vitviz.experiments.evaluation.masks import Mask, Masks, MaskSource, Objects
 from vitviz.experiments.evaluation.methods import Methods, methods_of
 from vitviz.experiments.evaluation.records import Records
@@ -109,9 +110,10 @@ class Evaluation(Batched[Records]):
         """By the pictures' names."""
         self._on, self._deletion, self._target, self._objects = on, deletion, target, objects
         self._matchers = [ClassMatcher(one, classes) for one in models]
-        self._sources: dict[str, PictureSource] = {}
+        self._examples: dict[str, Example] = {}
         self._carried: dict[str, Any] = {}
-        """The masks that came with the batch at hand."""
+        """The masks that came with the pictures at hand."""
+        self._takes_carried = masks is None
 
     def run(self, images: Images, *, labels: Labels | None = None, limit: int | None = None, seed: int = 0) -> Self:
         """To the end. After an interruption, the same call goes on from there."""
@@ -131,10 +133,9 @@ class Evaluation(Batched[Records]):
         if isinstance(given, Sequence):
             examples = list(examples)
             names = [one.name for one in examples]
-            self._learn(examples, names, are_all=True)
-            self._sources |= {one.name: one.source for one in examples}
-            if not self.masks and (own := {one.name: one.mask for one in examples if one.mask is not None}):
-                self.masks = self._read_masks(own)
+            self._learn(examples, are_all=True)
+            self._examples |= {one.name: one for one in examples}
+            self._carry(examples)
             if self.masks:
                 self.masks.check(names, set(self.labels.values()))
             for name, saved in self.saved.items():
@@ -167,11 +168,21 @@ class Evaluation(Batched[Records]):
         """The first model's, by label."""
         return self._matchers[0].found
 
-    def _learn(self, examples: Sequence[Example], names: Sequence[str], *, are_all: bool) -> None:
+    @property
+    def has_answers(self) -> bool:
+        return any(index is not None for matcher in self._matchers for index in matcher.found.values())
+
+    def _learn(self, examples: Sequence[Example], *, are_all: bool) -> None:
         for matcher in self._matchers:
             matcher.match(examples, are_all=are_all)
-        labels = zip(names, (one.label for one in examples), strict=True)
-        self.labels.update((name, str(label)) for name, label in labels if label is not None)
+        self.labels.update((one.name, str(one.label)) for one in examples if one.label is not None)
+
+    def _carry(self, examples: Sequence[Example]) -> None:
+        if self._takes_carried:
+            self._carried.clear()
+            self._carried.update((one.name, mask) for one in examples if (mask := own_mask(one)) is not None)
+        if self._carried and not self.masks:
+            self.masks = self._read_masks(self._carried)
 
     @property
     def settings(self) -> tuple[Any, ...]:
@@ -197,14 +208,12 @@ class Evaluation(Batched[Records]):
             with working_on(model.network.device):
                 shape = np.array(model.layout_at(fed).finest.grid.shape)
             grids[model] = tuple((-(-shape // -(-shape.max() // LARGEST_KEPT_SIDE))).tolist())
-        return Records(grids, list(self.methods), self.labels)
+        return Records(grids, list(self.methods), self.labels, [matcher.found for matcher in self._matchers])
 
     def measure(self, batch: list[Ready]) -> np.ndarray:
-        self._learn([one.example for one in batch], [one.name for one in batch], are_all=False)
-        self._carried.clear()
-        self._carried.update((one.name, one.example.mask) for one in batch if one.example.mask is not None)
-        if self._carried and not self.masks:
-            self.masks = self._read_masks(self._carried)
+        examples = [replace(one.example, name=one.name) for one in batch]
+        self._learn(examples, are_all=False)
+        self._carry(examples)
         by_label = self.masks is not None and self.masks.follow_labels
         target = self._target or ("label" if by_label else "prediction")
         framed = zip(self.models, self.sizes, strict=True)
@@ -220,7 +229,7 @@ class Evaluation(Batched[Records]):
 
     def _subjects(self, one: Ready, numbers: np.ndarray) -> list[Subject]:
         """For each model."""
-        mask, label = self._mask(one.name, one.example.source, one.size), self.labels.get(one.name, "")
+        mask, label = self._mask(one.name, one.size, one.turn), self.labels.get(one.name, "")
         return [
             Subject(
                 scene := Scene(one.name, NO_PHOTO, one.size, feed.pixels, feed.seen, feed.filled),
@@ -232,9 +241,8 @@ class Evaluation(Batched[Records]):
             for model, size, feed, matcher in zip(self.models, self.sizes, one.feeds, self._matchers, strict=True)
         ]
 
-    def _mask(self, name: str, source: PictureSource, size: tuple[int, int]) -> Mask | Problem:
-        file = source if isinstance(source, InputFile) else None
-        return self.masks.of(name, file, size, self.labels.get(name)) if self.masks else Problem.NONE
+    def _mask(self, name: str, size: tuple[int, int], turn: int | None) -> Mask | Problem:
+        return self.masks.of(name, size, turn, self.labels.get(name)) if self.masks else Problem.NONE
 
     def _opened(self, name: str, source: PictureSource) -> Picture:
         return replace(open_picture(source, self.feeder.ranges, **self.feeder.reading), name=name, notes=())
@@ -254,16 +262,19 @@ class Evaluation(Batched[Records]):
         """model, method, label, images, row, col, value: the mean map, as a multiple of an even share."""
         return self.rows.averages(self.named(names))
 
-    def case(self, name: str, model: int = 0, source: PictureSource | None = None) -> Case:
+    def case(self, name: str, model: int = 0, source: PictureSource | Example | None = None) -> Case:
         """It takes no pass. `model` is a place in `models`, and `source` is needed if a stream gave the picture."""
         if name not in self.rows.places:
             raise VitvizError(f"No picture named {name!r} was evaluated; take a name from the table's column image.")
-        if (source := self._sources.get(name) if source is None else source) is None:
+        if (source := self._examples.get(name) if source is None else source) is None:
             raise VitvizError(f"{name} came from a loader or a stream, and was not kept; give the images again.")
-        picture, own = self._opened(name, source), self.models[model]
+        example, own = replace(Example.of(source), name=name), self.models[model]
+        self._carry([self._examples.get(name, example)])
+        picture = self._opened(name, example.source)
         feed = own.feed(picture, self.sizes[model])
         scene = Scene(name, picture.image, picture.image.size, feed.pixels, feed.seen, feed.filled)
-        mask, (maps,) = self._mask(name, source, scene.size), self.rows.of_model(self.rows.numbers([name]), own)["maps"]
+        mask = self._mask(name, scene.size, picture.turn)
+        (maps,) = self.rows.of_model(self.rows.numbers([name]), own)["maps"]
         grid = covering(maps.shape[1:], feed.filled)
         placed = {method: Map(one, grid, scene) for method, one in zip(self.methods, maps, strict=True)}
         kept = {method: one for method, one in placed.items() if np.isfinite(one.values).all()}

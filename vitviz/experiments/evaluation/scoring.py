@@ -65,7 +65,7 @@ class Scoring:
     def _fill(self, model: Model, subject: Subject, trace: Trace, target: int | None, made: dict[str, Any]) -> None:
         subject = replace(subject, traced=cache(subject.traced))  # for this picture's methods alone
         record, region, finest = subject.record, subject.region, trace.tokens.grid
-        record["truth"], record["target"] = (np.nan if index is None else index for index in (subject.truth, target))
+        record["target"] = np.nan if target is None else target
         if trace.labels and trace.has_probabilities:
             record["prediction"], record["probability"] = trace.predicted, trace.scores().max()
         record["problems"] = PROBLEMS.index(region if isinstance(region, Problem) else Problem.NONE)
@@ -104,7 +104,7 @@ class Scoring:
         elif not files:
             return None
         else:
-            given = stored_values(files[0])
+            given, _ = stored_values(files[0])
         try:
             if (values := map_array(given)).ndim > 2:
                 raise VitvizError("It has three channels, such as colours or heads; give one value for each place.")

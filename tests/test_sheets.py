@@ -2,6 +2,7 @@
 
 import io
 import weakref
+from functools import partial
 
 import matplotlib
 import numpy as np
@@ -424,3 +425,17 @@ def test_a_generator_of_traces_lets_go_of_whole_photos_and_draws_the_same(model)
     lean = figures.rollout(traced() for _ in range(7))
     assert held[-1] <= 1 and len(held) == 7
     assert lean.to_bytes("png") == figures.rollout([model.trace(photo)] * 7).to_bytes("png")
+    assert not any(layer.attention.nbytes for (trace,) in lean.origin.traces for layer in trace.layers)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        partial(figures.buildup, fusion="max", query=(1, 2)),
+        partial(figures.heads, layer=1, weighted=True, look="colors"),
+        partial(figures.chosen_heads, heads=[(0, 1)], scale="shared", bare=True, width=4, dpi=600),
+    ],
+)
+def test_a_generator_keeps_all_that_its_figure_needs(model, draw):
+    traces = [model.trace(noise_picture(2100, 300, seed)) for seed in range(2)]
+    assert draw(iter(traces)).to_bytes("pdf") == draw(traces).to_bytes("pdf")

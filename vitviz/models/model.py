@@ -5,14 +5,16 @@ import hashlib
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, Unpack
 
+import torch
 from torch import Tensor, nn
 
 from vitviz.capture.interventions import RolloutShortcuts
 from vitviz.capture.mode import Intervention, Observer
 from vitviz.capture.observers import EachCall, ValueNorms
 from vitviz.core.attention import Attention
+from vitviz.core.grid import Scene
 from vitviz.core.layer import CrossLayer
 from vitviz.core.trace import NOT_KEPT, Request, Trace
 from vitviz.errors import VitvizError, tell
@@ -44,6 +46,14 @@ def uses_device(function: Callable[Concatenate["Model", Rest], Item]) -> Callabl
             return function(model, *args, **kwargs)
 
     return guarded
+
+
+class Prepared(NamedTuple):
+    """All that a trace has before the model runs."""
+
+    scene: Scene
+    notes: tuple[str, ...]
+    request: Request
 
 
 class Model:
@@ -174,19 +184,24 @@ class Model:
         cuts the picture first. `heads_off` zeroes the output of each (layer, head). A tensor or array is fed as it
         is with `normalized=True`, or from 0 to 1 through the preprocessing with False; `show` is a picture of it.
         """
-        picture = self.open(image, **reading)
+        return self.trace_of(self.prepared(self.open(image, **reading), size, crop), heads_off, features=features)
+
+    def prepared(self, picture: Picture, size: Size, crop: Box | None) -> Prepared:
         feed = self.feed(picture, size, crop)
-        layout = self.layout_at(feed.size)
+        request = Request(self.loaded_as, picture.path, size, crop, picture.reading)
+        return Prepared(scene_of(picture, feed, self.network.preprocessing), (*picture.notes, *feed.notes), request)
+
+    def trace_of(self, prepared: Prepared, heads_off: Iterable[tuple[int, int]], *, features: bool) -> Trace:
+        scene, notes, request = prepared
+        layout = self.layout_at(scene.input.shape[1:])
         off = frozenset(map(layout.checked_head, heads_off))
         attentions: list[Attention] = []
         keeps = EachCall(lambda call: attentions.append(call.attention.cpu()))
         norms, outputs = ValueNorms(), KeepsFeatures(layout.outputs if features else ())
         changes = RolloutShortcuts(layout.windowed_calls), layout.switched_off(off)
-        passed = self.run(feed.batch, keeps, norms, outputs, *changes)
-        notes = (*picture.notes, *feed.notes)
+        passed = self.run(torch.from_numpy(scene.input)[None], keeps, norms, outputs, *changes)
         for note in notes:
             tell(note)
-        scene = scene_of(picture, feed, self.network.preprocessing)
         return Trace(
             model_name=self.name,
             scene=scene,
@@ -203,7 +218,7 @@ class Model:
             task=self.task,
             heads_off=off,
             notes=notes,
-            request=Request(self.loaded_as, picture.path, size, crop, picture.reading),
+            request=request,
             outputs=outputs.features(),
             why_no_features=UNKNOWN.format(self.name) if features else NOT_KEPT,
         )

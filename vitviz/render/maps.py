@@ -18,7 +18,7 @@ from vitviz.vocabulary import Direction, Fusion, Head, HeadLook, Look, Query
 
 WEIGHTED = Quantity("Attention weighted by value")
 ROLLOUT = Quantity("Attention rollout", from_minimum=True)
-MOST_REMEMBERED = 128
+MOST_REMEMBERED = 512  # more than one sheet asks of a trace, which is two for each layer
 
 _remembered: WeakKeyDictionary[object, dict[Any, Any]] = WeakKeyDictionary()
 
@@ -39,6 +39,13 @@ def remembered(function: Any, subject: object, *args: Any, **kwargs: Any) -> Any
             results.clear()
         result = results[key] = function(subject, *args, **kwargs)
     return result
+
+
+def with_maps_alone(trace: Trace) -> Trace:
+    """Without its attention, its features or its input's values. It still gives the panels that were made of it."""
+    lean = replace(trace.without_attention(), scene=replace(trace.scene, input=trace.input[:0].copy()), outputs=())
+    _remembered[lean] = _remembered.get(trace, {})
+    return lean
 
 
 def head_panel(trace: Trace, head: Head, asked: Asked, title: str = "") -> Panel:

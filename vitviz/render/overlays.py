@@ -2,7 +2,7 @@
 
 import base64
 import io
-from dataclasses import replace
+from collections.abc import Callable
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
@@ -12,6 +12,7 @@ import numpy as np
 from cachetools import LRUCache
 from matplotlib.colors import LinearSegmentedColormap
 from PIL import Image
+from PIL.PpmImagePlugin import PpmImageFile
 
 from vitviz.core.grid import Grid, Scene
 from vitviz.core.trace import Trace
@@ -111,13 +112,16 @@ def on_picture(segments: np.ndarray, grid: Grid, scene: Scene) -> np.ndarray:
     return (segments * np.divide((right - left, bottom - top), grid.shape[::-1]) + (left, top)).clip(0, 1)
 
 
-def reduced(trace: Trace) -> Trace:
-    """With only as much of the photo as a screen shows: 64 photos of 48 megapixels would take 12 GB."""
-    return replace(trace, scene=replace(trace.scene, image=screen_photo(trace.scene)))
+class ShelvedPhoto(PpmImageFile):
+    """Pillow reads its pixels at their first use, and then holds them. So drawing opens another copy each time."""
+
+    open_on_screen: Callable[[], Image.Image]
 
 
 def screen_photo(scene: Scene) -> Image.Image:
     """Small, but sharp in the part that the model saw."""
+    if isinstance(scene.image, ShelvedPhoto):
+        return scene.image.open_on_screen()
     if scene not in _screen_photos:
         seen = max(scene.seen[2] - scene.seen[0], scene.seen[3] - scene.seen[1])
         _screen_photos[scene] = shrunk(scene.image, round(SCREEN_SIDE * max(scene.size) / seen))

@@ -7,9 +7,11 @@ from typing import Any
 
 import streamlit as st
 
+from vitviz.core.trace import Trace
 from vitviz.images import Picture
 from vitviz.images.brightness import Extent
 from vitviz.models.model import Model
+from vitviz.render.overlays import screen_photo
 from vitviz.render.sheets import counted
 from vitviz.ui import caches, controls, session
 from vitviz.ui.model_loader import loaded
@@ -30,12 +32,29 @@ WAITING = {
 }
 
 
+def reduced_trace(model: Model, picture: Picture, **options: Any) -> Trace:
+    return _at_screen_size(model.trace(picture, features=False, **options))
+
+
+def trace_of_features(model: Model, picture: Picture, **options: Any) -> Trace:
+    return _at_screen_size(model.trace(picture, **options).without_attention())
+
+
+def _at_screen_size(trace: Trace) -> Trace:
+    """64 photos of 48 megapixels would take 12 GB."""
+    return replace(trace, scene=replace(trace.scene, image=screen_photo(trace.scene)))
+
+
 class CachedSources(Sources):
     def decoded(self, picture: ChosenPicture, slices: int | None = None) -> Picture:
         return caches.picture(picture.file, self.settings.reading, slices, self.ranges)
 
     def extent(self, picture: ChosenPicture, slices: int | None) -> Extent | None:
         return caches.extent(picture.file, self.settings.reading, slices)
+
+    def of_many(self, kept_of: Callable[[Trace], Trace], *, features: bool = False) -> list[list[Trace]]:
+        """The next rerun may ask for other maps, so all are kept."""
+        return self.traced(trace_of_features if features else reduced_trace)
 
     def key(self, model: Model, picture: ChosenPicture) -> str:
         choice = next(choice for choice, loaded in self.models if loaded is model)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 from pydantic import Field
 
 from vitviz.declaration import Spelled, read_pair
-from vitviz.views.sheet import SheetKeywords, SheetView, TraceRows, of_one_model
+from vitviz.views.sheet import AttentionSheet, SheetKeywords, TraceRows, of_one_model
 from vitviz.vocabulary import Direction, Head, HeadLook, Point, Query
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ WEIGHTED = Field(
 )
 
 
-class QueryView(SheetView):
+class QueryView(AttentionSheet):
     """A sheet of one query's attention."""
 
     query: QueryOption = Field(

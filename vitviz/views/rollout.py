@@ -11,7 +11,7 @@ from pydantic import Field
 
 from vitviz.declaration import Spelled, read_pair
 from vitviz.views.heads import QueryOption
-from vitviz.views.sheet import SheetKeywords, SheetView, TraceRows, Traces, of_one_model
+from vitviz.views.sheet import AttentionSheet, SheetKeywords, TraceRows, Traces, of_one_model
 from vitviz.vocabulary import Fusion, Look, Query
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from vitviz.render.sheets import Sheet
 
 
-class Rollout(SheetView):
+class Rollout(AttentionSheet):
     """Attention rollout, as a sheet of pictures by models."""
 
     kind: Literal["rollout"] = "rollout"

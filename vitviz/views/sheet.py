@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import count
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from vitviz.errors import VitvizError, tell
@@ -34,10 +36,14 @@ class SheetView(View):
 
     def sheet(self, sources: Sources, *, bare: bool = False) -> Sheet:
         """A view that needs more than traces replaces this, and any other `sheet_of`."""
-        return self.sheet_of(sources.traces, bare=bare)
+        return self.sheet_of(sources.traces_for(self.kept_of), bare=bare)
 
     def sheet_of(self, traces: TraceRows, *, bare: bool) -> Sheet:
         raise NotImplementedError
+
+    def kept_of(self, trace: Trace) -> Trace:
+        """What a sheet of many pictures has to keep of each."""
+        return trace
 
     def draw(self, sources: Sources, page: Page) -> PrintFigure:
         from vitviz.render.print_sheet import draw_sheet
@@ -48,8 +54,18 @@ class SheetView(View):
     def figure_of(cls, traces: Traces, keywords: Mapping[str, Any], ax: Axes | None = None) -> Any:
         """The library's way in."""
         view, page = with_page(cls, keywords)
-        rows = trace_rows(traces)
+        rows = trace_rows(traces, view.kept_of)
         return drawn(view.sheet_of(rows, bare=page.bare), page, keywords, ax, Origin(view, rows))
+
+
+class AttentionSheet(SheetView):
+    """Each of its maps comes from one trace alone, through `remembered`, so it can be made before the next picture."""
+
+    def kept_of(self, trace: Trace) -> Trace:
+        from vitviz.render.maps import with_maps_alone
+
+        self.sheet_of([[trace]], bare=True)
+        return with_maps_alone(trace)
 
 
 def drawn(sheet: Sheet, page: Page, keywords: Mapping[str, Any], ax: Axes | None, origin: Origin | None) -> Any:
@@ -67,10 +83,10 @@ def drawn(sheet: Sheet, page: Page, keywords: Mapping[str, Any], ax: Axes | None
     return ax
 
 
-def trace_rows(traces: Traces) -> TraceRows:
+def trace_rows(traces: Traces, kept_of: Callable[[Trace], Trace] = lambda trace: trace) -> TraceRows:
     from vitviz.core.trace import Trace
 
-    rows = [_listed(row) for row in _listed(_lightened(traces) if isinstance(traces, Iterator) else traces)]
+    rows = [_listed(row) for row in _listed(_lightened(traces, kept_of) if isinstance(traces, Iterator) else traces)]
     for row in rows:
         if others := [type(one).__name__ for one in row if not isinstance(one, Trace)]:
             raise VitvizError(f"A figure takes results of model.trace; got a {others[0]} among them.")
@@ -79,16 +95,21 @@ def trace_rows(traces: Traces) -> TraceRows:
     return rows
 
 
-def _lightened(rows: Iterator[Any]) -> Iterator[Any]:
-    """Nothing else holds a generator's traces, so past the first few, each can let go of its whole photo."""
+def _lightened(rows: Iterator[Any], kept_of: Callable[[Trace], Trace]) -> Iterator[Any]:
+    """Nothing else holds a generator's traces, so each can let go of its photo. The first few may be all there are."""
     from vitviz.core.trace import Trace
-    from vitviz.render.overlays import reduced
+    from vitviz.render.shelf import Shelf
     from vitviz.views.sources import MOST_WHOLE_PHOTOS
 
-    first = list(islice(rows, MOST_WHOLE_PHOTOS + 1))
-    is_many = len(first) > MOST_WHOLE_PHOTOS
-    for row in chain((first.pop(0) for _ in range(len(first))), rows):
-        yield [reduced(one) if is_many and isinstance(one, Trace) else one for one in _listed(row)]
+    shelf = Shelf()
+
+    def lightened(number: int, row: Any) -> list[Any]:
+        put_by = partial(shelf.put_by, whole=number < MOST_WHOLE_PHOTOS)
+        return [
+            kept_of(replace(one, scene=put_by(one.scene))) if isinstance(one, Trace) else one for one in _listed(row)
+        ]
+
+    return map(lightened, count(), rows)  # a loop would hold each photo while the next is decoded
 
 
 def of_one_model(traces: TraceRows) -> list[Trace]:

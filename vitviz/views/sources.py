@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any, Self, cast
 
 import numpy as np
@@ -21,9 +21,9 @@ from vitviz.files import InputFile
 from vitviz.images import Box, Picture, ReadingKeywords, extent_of, open_picture
 from vitviz.images.brightness import Extent, ranges_of
 from vitviz.models.choice import ModelChoice
-from vitviz.models.model import Model, same_view
+from vitviz.models.model import Model, Prepared, same_view, uses_device
 from vitviz.options import Reading
-from vitviz.render.overlays import reduced
+from vitviz.render.shelf import Shelf
 from vitviz.views.settings import RunSettings
 from vitviz.vocabulary import Progress, Ranges, Size
 
@@ -37,14 +37,6 @@ class ChosenPicture:
 
     file: InputFile
     crop: Box | None = None
-
-
-def reduced_trace(model: Model, picture: Picture, **options: Any) -> Trace:
-    return reduced(model.trace(picture, features=False, **options))
-
-
-def trace_of_features(model: Model, picture: Picture, **options: Any) -> Trace:
-    return reduced(model.trace(picture, **options).without_attention())
 
 
 @dataclass(eq=False)
@@ -103,25 +95,33 @@ class Sources:
         return self._last_picture[key]
 
     def run(self, function: Callable[..., Any], model: Model, picture: ChosenPicture, **options: Any) -> Any:
-        """Every pass of a model over a picture comes through here, where the app can cache it."""
+        """A pass of a model over a picture, which the app caches."""
         return function(model, self.decoded(picture, model.slices), crop=picture.crop, **options)
 
     @cached_property
     def traces(self) -> list[list[Trace]]:
         """[picture][model]. Those of many pictures hold no features."""
-        return self._traced(Model.trace if len(self.pictures) <= MOST_WHOLE_PHOTOS else reduced_trace)
+        return self.of_many(lambda trace: trace) if self._are_many else self.traced(Model.trace)
 
     @cached_property
     def feature_traces(self) -> list[list[Trace]]:
         """Likewise, but those of many pictures hold no attention."""
-        return self.traces if len(self.pictures) <= MOST_WHOLE_PHOTOS else self._traced(trace_of_features)
+        return self.of_many(Trace.without_attention, features=True) if self._are_many else self.traces
+
+    def traces_for(self, kept_of: Callable[[Trace], Trace]) -> list[list[Trace]]:
+        """Likewise, but of many pictures only what one sheet keeps."""
+        return self.of_many(kept_of) if self._are_many else self.traces
+
+    @property
+    def _are_many(self) -> bool:
+        return len(self.pictures) > MOST_WHOLE_PHOTOS
 
     def pictures_of_a_sheet(self) -> list[ChosenPicture]:
         if not 0 < len(self.pictures) * len(self.models) <= MOST_TRACES:
             raise VitvizError(f"A sheet holds 1 to {MOST_TRACES} maps of pictures; name fewer pictures or models.")
         return self.pictures
 
-    def _traced(self, trace: Callable[..., Trace]) -> list[list[Trace]]:
+    def traced(self, trace: Callable[..., Trace]) -> list[list[Trace]]:
         return [
             [
                 self.run(trace, model, picture, **self.settings.changed(size=size).of_a_pass())
@@ -129,6 +129,22 @@ class Sources:
             ]
             for picture in self.progress(self.pictures_of_a_sheet())
         ]
+
+    def of_many(self, kept_of: Callable[[Trace], Trace], *, features: bool = False) -> list[list[Trace]]:
+        """Every photo is decoded and put by before the first pass, which doubles the memory that a model takes."""
+        shelf, models = Shelf(), [model for _, model in self.models]
+
+        def put_by(model: Model, size: Size, picture: ChosenPicture) -> Prepared:
+            prepared = model.prepared(self.decoded(picture, model.slices), size, picture.crop)
+            return prepared._replace(scene=shelf.put_by(prepared.scene))
+
+        def kept(model: Model, prepared: Prepared) -> Trace:
+            return kept_of(uses_device(Model.trace_of)(model, prepared, self.settings.heads_off, features=features))
+
+        pictures = self.progress(self.pictures_of_a_sheet())
+        rows = [list(map(put_by, models, self.sizes, repeat(picture))) for picture in pictures]
+        self._last_picture.clear()
+        return [list(map(kept, models, row)) for row in self.progress(rows)]
 
     def part(self, picture: int, model: int) -> Self:
         """One picture and one model, by their places, seen as they are among the others."""

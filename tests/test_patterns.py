@@ -13,7 +13,11 @@ from torch import nn
 
 import vitviz
 from vitviz.analysis.patterns import relative_patterns
+from vitviz.analysis.tables import to_csv
 from vitviz.core import attention
+from vitviz.experiments import batched
+from vitviz.experiments.patterns import PatternRun
+from vitviz.files import InputFile
 
 PICTURES = [noise_picture(64, 64, seed) for seed in range(3)]
 
@@ -88,6 +92,7 @@ def test_windows_and_pooling(name):
         dense = on_grid(own, *(slots if isinstance(slots, tuple) else (slots, slots)))
         check(table, layer, by_hand([dense], trace.layers[layer].queries.grid.shape, staged.grids[layer]))
     assert len(vitviz.figures.patterns(table).axes[0].images) == sum(model.heads)
+    pd.testing.assert_frame_equal(vitviz.read_table(InputFile("t.csv", to_csv(table))), table)  # with its half steps
 
 
 def test_heads_in_a_loop_and_tokens_by_column():
@@ -119,6 +124,41 @@ def test_the_command_and_both_recipes(command, saved_model, photos, tmp_path):
     assert "reaches 2 of" in caption and "4 images" in caption
     vitviz.save(vitviz.figures.patterns(pd.read_csv("patterns.csv")), "own.pdf")
     assert command("redo", "patterns.json") == command("redo", "own.json") == (0, "")
+
+
+@pytest.fixture
+def interrupted(monkeypatch):
+    """Batches of one, and Ctrl-C in the third. It holds the name of each picture that began."""
+    names, add = [], PatternRun._add
+
+    def counted(self, model, batch):
+        names.append(batch[0].name)
+        if len(names) == 3:
+            raise KeyboardInterrupt
+        add(self, model, batch)
+
+    monkeypatch.setattr(batched, "tokens_per_batch", lambda model: 100)
+    monkeypatch.setattr(PatternRun, "_add", lambda self, model, batch: [counted(self, model, [one]) for one in batch])
+    return names
+
+
+def test_an_interruption_keeps_the_table_so_far(model, interrupted):
+    with pytest.raises(KeyboardInterrupt) as stopped:
+        vitviz.patterns(model, PICTURES)
+    pd.testing.assert_frame_equal(stopped.value.table, vitviz.patterns(model, PICTURES[:2]))
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_the_command_goes_on_unless_a_picture_has_changed(command, saved_model, photos, tmp_path, interrupted, changed):
+    arguments = "patterns", photos, "--model", saved_model, "--limit", 4, "--reach", 1
+    assert "2 of 4 pictures are kept" in command(*arguments)[1]
+    if changed:
+        noise_picture(30, 30, 99).save(photos / interrupted[0])
+    status, error = command(*arguments)
+    assert status == 0 and ("start anew" if changed else "2 of 4 pictures are done") in error
+    assert len(interrupted) == (7 if changed else 5) and not list(tmp_path.glob("*.partial-*"))
+    whole = vitviz.patterns(vitviz.load(saved_model), photos, limit=4)
+    pd.testing.assert_frame_equal(vitviz.read_table("patterns.csv"), whole, rtol=1e-6)
 
 
 def test_attention_over_time_and_over_space():

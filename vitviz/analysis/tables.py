@@ -12,7 +12,7 @@ import pandas as pd
 
 from vitviz.analysis.columns import COUNTS, GEOMETRY, LABEL, NAMES, NUMBERS, UNIFORM
 from vitviz.analysis.head_stats import head_stats, uniform_stats
-from vitviz.analysis.score_files import is_of_an_evaluation, read_scores
+from vitviz.analysis.own_tables import is_own_table, read_own_table
 from vitviz.analysis.spreadsheets import TEXTS, checked_rows, line_count
 from vitviz.core.layer import Placement
 from vitviz.core.trace import Trace
@@ -76,10 +76,10 @@ def csv_parts(table: pd.DataFrame) -> Iterator[bytes]:
 
 
 def read_table(path: str | os.PathLike[str] | InputFile) -> pd.DataFrame:
-    """A survey's or an evaluation's table from its CSV file, as vitviz wrote it or as a spreadsheet saved it again."""
+    """A table from its CSV file, as vitviz wrote it or as a spreadsheet saved it again."""
     file = InputFile.of(path)
-    if is_of_an_evaluation(file):
-        return read_scores(file)
+    if is_own_table(file):
+        return read_own_table(file)
     try:
         table = _joined(checked_rows(file, ROWS_AT_A_TIME), most_rows=line_count(file))
     except UnicodeError as error:

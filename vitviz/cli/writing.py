@@ -13,12 +13,15 @@ from vitviz.cli.shared import ModelOptions, progress_bar
 from vitviz.errors import PictureError, tell
 from vitviz.files import Content, InputFile, as_text, check_writable
 from vitviz.options import Page
+from vitviz.views.patterns import Patterns
 from vitviz.views.settings import RunSettings
 from vitviz.views.streamed import Streamed
 from vitviz.views.view import View
 
 if TYPE_CHECKING:
     from vitviz.experiments.batched import Batched
+    from vitviz.experiments.saved_patterns import SavedPatterns
+    from vitviz.experiments.saved_survey import SavedSurvey
     from vitviz.recipes.export import Export
     from vitviz.render.canvas import Format
     from vitviz.views.sources import ChosenPicture, Sources
@@ -79,7 +82,8 @@ def make(job: Job, pictures: list[InputFile], models: ModelOptions, settings: Ru
         rehearsal = replace(sources, pictures=[], surveyed=job.view.blank_table(sources))
         job.rehearse(rehearsal)
         check_replacements(job.page, list(job.view.draw(rehearsal, job.page).words))
-    job.write(sources)
+    with _patterned(job.view, sources, job.output) if isinstance(job.view, Patterns) else contextlib.nullcontext():
+        job.write(sources)
 
 
 def make_from_tables(job: Job, tables: list[InputFile]) -> None:
@@ -160,17 +164,35 @@ def _surveyed(sources: "Sources", output: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def _patterned(view: Patterns, sources: "Sources", output: Path) -> Iterator[None]:
+    from vitviz.experiments.saved_patterns import SavedPatterns
+
+    run = view.new_run(sources)
+    saved = SavedPatterns(run, sources.model, [picture.file for picture in sources.pictures], output)
+    with _kept(saved, output):
+        saved.finish(sources.progress)
+        sources.surveyed = run.table()
+        yield
+
+
+@contextlib.contextmanager
 def kept_beside(output: Path, run: "Batched[Any]", sources: "Sources") -> Iterator[Generator[None]]:
     """Gives the run's steps. What they measure is kept beside `output` until the block has written its figures."""
     from vitviz.experiments.saved_survey import SavedSurvey
 
     saved = SavedSurvey(run, [picture.file for picture in sources.pictures], output)
+    with _kept(saved, output):
+        yield saved.advance()
+
+
+@contextlib.contextmanager
+def _kept(saved: "SavedSurvey | SavedPatterns", output: Path) -> Iterator[None]:
     for other in sorted(set(output.parent.glob(f"{glob.escape(output.stem)}.partial-*.csv")) - {saved.table_path}):
         tell(f"{other} is from other weights or settings, so it is not used.")
     # By default SIGTERM, which a cluster sends before it kills, ends Python with no `finally`.
     usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        yield saved.advance()
+        yield
     except BaseException:
         if saved.kept:
             done = f"{saved.kept:,} of {len(saved.files):,} pictures"

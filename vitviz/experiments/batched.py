@@ -69,6 +69,16 @@ def each_batch(
                 yield [first, *islice(alike, max(0, budget // tokens - 1))]  # noqa: B031 - the same group
 
 
+def rescue(error: BaseException, table: pd.DataFrame, pictures: int, noun: str) -> None:
+    """A script ends with its exception, so what is done by then goes to a file too."""
+    vars(error)["table"] = table
+    error.add_note(f"The {pictures:,} pictures that are done are in this exception's `table`.")
+    with contextlib.suppress(OSError):  # the first error is the one to report
+        with tempfile.NamedTemporaryFile(prefix=f"vitviz-{noun}-", suffix=".csv", delete=False) as file:
+            file.writelines(csv_parts(table))
+        error.add_note(f"They are also saved in {file.name}, for vitviz.read_table.")
+
+
 class Kept:
     """Each picture's numbers, in float64 and all of one shape."""
 
@@ -171,22 +181,13 @@ class Batched(Generic[OwnRows]):
                 tell(note)
 
     def finish(self, sources: Iterable[PictureSource | Example]) -> None:
-        """A script ends with its exception, so what is done by then goes to a file too."""
         try:
             for _ in self.advance(sources):
                 pass
         except BaseException as error:
             if self.done:
-                self._rescue(error)
+                rescue(error, self.table(), self.done, self.noun)
             raise
-
-    def _rescue(self, error: BaseException) -> None:
-        table = vars(error)["table"] = self.table()
-        error.add_note(f"The {self.done:,} pictures that are done are in this exception's `table`.")
-        with contextlib.suppress(OSError):  # the first error is the one to report
-            with tempfile.NamedTemporaryFile(prefix=f"vitviz-{self.noun}-", suffix=".csv", delete=False) as file:
-                file.writelines(csv_parts(table))
-            error.add_note(f"They are also saved in {file.name}, for vitviz.read_table.")
 
     def named(self, names: Sequence[str] | None) -> Sequence[str]:
         """By default all that are done."""

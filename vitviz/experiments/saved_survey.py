@@ -23,21 +23,26 @@ from vitviz.analysis.tables import to_csv
 from vitviz.errors import VitvizError, tell
 from vitviz.experiments.batched import Batched, Kept
 from vitviz.files import InputFile, cannot_write, check_writable, digest_of
+from vitviz.models.model import Model
 
 SECONDS_BETWEEN_SAVES = 1
 PICTURES_AT_A_TIME = 256
 TOLERANCE = {"float32": 1e-3, "bfloat16": 0.1}
 
 
+def partial_paths(output: Path, models: Sequence[Model], *settings: Any) -> tuple[Path, Path]:
+    """Of the table and the log, which can both be written."""
+    key = digest_of(repr((vitviz.__version__, [(model.digest, model.setup) for model in models], *settings)).encode())
+    table, log = (output.with_name(f"{output.stem}.partial-{key[:8]}{suffix}") for suffix in (".csv", ".log"))
+    check_writable(table)
+    check_writable(log)
+    return table, log
+
+
 class SavedSurvey:
     def __init__(self, survey: Batched[Any], files: Sequence[InputFile], output: Path) -> None:
         self.survey, self.files = survey, {file.name: file for file in files}
-        models = [(model.digest, model.setup) for model in survey.models]
-        key = digest_of(repr((vitviz.__version__, models, survey.feeder.reading, *survey.settings)).encode())
-        self.table_path = output.with_name(f"{output.stem}.partial-{key[:8]}.csv")
-        self.log_path = self.table_path.with_suffix(".log")
-        check_writable(self.table_path)
-        check_writable(self.log_path)
+        self.table_path, self.log_path = partial_paths(output, survey.models, survey.feeder.reading, *survey.settings)
         self._logged: set[str] = set()
         self._found: list[str] = []
         """The digest of each picture that earlier runs left in the log."""

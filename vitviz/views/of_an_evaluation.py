@@ -22,10 +22,10 @@ class OfAnEvaluation(View):
         raise NotImplementedError
 
     def table(self, sources: Sources) -> pd.DataFrame:
-        from vitviz.analysis.score_files import read_scores
+        from vitviz.analysis.own_tables import read_own_table
         from vitviz.views.evaluated import finished
 
         if sources.table_files:
-            return read_scores(sources.table_files[0])
+            return read_own_table(sources.table_files[0])
         run = finished(self.protocol or Protocol(), sources)
         return self.table_of(run, [one.file.name for one in sources.pictures if one.file.name in run.rows.places])

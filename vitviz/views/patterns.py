@@ -14,6 +14,7 @@ from vitviz.views.view import Origin, with_page
 if TYPE_CHECKING:
     import pandas as pd
 
+    from vitviz.experiments.patterns import PatternRun
     from vitviz.files import InputFile
     from vitviz.render.canvas import PrintFigure
     from vitviz.views.sources import Sources
@@ -29,6 +30,14 @@ class Patterns(Streamed):
         from vitviz.experiments.patterns import patterns
 
         return patterns(sources.model, files, **options)
+
+    def new_run(self, sources: Sources) -> PatternRun:
+        """For a caller that may leave it, and go on later."""
+        from vitviz.experiments.patterns import PatternRun
+        from vitviz.experiments.survey_feed import Feeder
+
+        reading: Any = sources.settings.reading.keywords()
+        return PatternRun(sources.model.name, sources.settings.size, Feeder(reading=reading, shows=False))
 
     def blank_table(self, sources: Sources) -> pd.DataFrame:
         from vitviz.experiments.patterns import blank_patterns

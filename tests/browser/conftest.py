@@ -7,6 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 from support import ROOT
 
 import vitviz
+from browser import small_models
 from browser.driving import COLD_START, QUIET, Tab, served
 from browser.exploring import EXACT
 
@@ -44,6 +45,19 @@ def app(browser, tmp_path_factory):
     with served(
         ["streamlit", "run", ROOT / "app.py", "--server.headless=true", "--server.port"], tmp_path_factory.mktemp("app")
     ) as server:
+        yield server
+
+
+@pytest.fixture(scope="package")
+def listed(tmp_path_factory):
+    return small_models.saved_in(tmp_path_factory.mktemp("models"))
+
+
+@pytest.fixture(scope="package")
+def small_app(browser, listed, tmp_path_factory):
+    """Started by the command. It opens on "Three"."""
+    named = [f"--model={name}={folder}" for name, folder in listed.items()]
+    with served(["vitviz.cli", "app", *named, "--no-browser", "--port"], tmp_path_factory.mktemp("small")) as server:
         yield server
 
 

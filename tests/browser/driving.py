@@ -20,6 +20,7 @@ COLD_START = 180_000  # ms
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
+    "--disable-gpu",  # or each frame is drawn by a graphics card in software
     "--use-fake-device-for-media-stream",
     "--use-fake-ui-for-media-stream",
 ]
@@ -88,9 +89,11 @@ class Tab:
             box.press("Escape")
 
     def upload(self, name, data, within=None):
-        (within or self.sidebar).locator("input[type=file]").first.set_input_files(
-            {"name": name, "mimeType": "application/octet-stream", "buffer": data}
-        )
+        self.upload_file({"name": name, "mimeType": "application/octet-stream", "buffer": data}, within)
+
+    def upload_file(self, file, within=None):
+        """Give a large file by its path: Playwright takes seconds to pass on its bytes."""
+        (within or self.sidebar).locator("input[type=file]").first.set_input_files(file)
         self.settle()
 
     def download(self, name):

@@ -107,14 +107,14 @@ def test_a_crop_reaches_the_recipe(visit, app):
     assert tab.export().recipe["pictures"][0]["crop"] == [1, 0, 800, 800]
 
 
-def test_what_a_checkpoint_does_not_tell_is_asked_in_one_click(visit, app):
-    tab, stream = visit(app.url + TINY), io.BytesIO()
+def test_what_a_checkpoint_does_not_tell_is_asked_in_one_click(visit, app, tmp_path):
+    tab, checkpoint = visit(app.url + TINY), tmp_path / "age.pt"
     expect(tab.sidebar).to_contain_text("mean 0.5, std 0.5timm's vit_tiny_patch16_224")
     weights = timm.create_model("vit_small_patch16_224", num_classes=1, depth=2).state_dict()
-    torch.save(weights | {"head.weight": torch.zeros(1, 384), "head.bias": torch.tensor([43.0])}, stream)
+    torch.save(weights | {"head.weight": torch.zeros(1, 384), "head.bias": torch.tensor([43.0])}, checkpoint)
     tab.click("Your checkpoint")
     tab.pick("Architecture", "vit_small_patch16_224", tab.dialog, exact=True)
-    tab.upload("age.pt", stream.getvalue(), tab.dialog)
+    tab.upload_file(checkpoint, tab.dialog)
     tab.dialog.get_by_text("Labels and preprocessing").click()
     tab.dialog.get_by_role("textbox", name="Architecture arguments").fill("depth=2")
     tab.click("Add to the list")
@@ -130,11 +130,11 @@ def test_what_a_checkpoint_does_not_tell_is_asked_in_one_click(visit, app):
 
 def test_survey_two_checkpoints_and_open_a_head(visit, app, photos, tmp_path):
     tab = visit(app.url + TINY)
-    weights, stream = timm.create_model("vit_tiny_patch16_224", num_classes=2).state_dict(), io.BytesIO()
-    torch.save({"student": weights, "teacher": weights, "labels": ["<i>cat</i>", "dog"]}, stream)
+    weights, checkpoint = timm.create_model("vit_tiny_patch16_224", num_classes=2).state_dict(), tmp_path / "best.pt"
+    torch.save({"student": weights, "teacher": weights, "labels": ["<i>cat</i>", "dog"]}, checkpoint)
     tab.click("Your checkpoint")
     tab.pick("Architecture", "ViT-Ti/16", tab.dialog)
-    tab.upload("best.pt", stream.getvalue(), tab.dialog)
+    tab.upload_file(checkpoint, tab.dialog)
     tab.dialog.get_by_label("Name in figures").fill("Ours")
     tab.click("Add to the list")
     expect(tab.page.get_by_text("does not say whether its teacher")).to_be_visible()
@@ -149,8 +149,7 @@ def test_survey_two_checkpoints_and_open_a_head(visit, app, photos, tmp_path):
     tab.click("Many pictures")
     (photos / "broken.png").write_bytes(b"x")
     (photos / "notes.txt").write_bytes(b"x")
-    tab.page.get_by_test_id("stMain").locator("input[type=file]").set_input_files(photos)
-    tab.settle()
+    tab.upload_file(photos, tab.page.get_by_test_id("stMain"))
     tab.click("Run the survey")
     expect(tab.page.get_by_text("1 of 7 files were skipped")).to_be_visible()
     plot = tab.page.get_by_test_id("stMain")
@@ -158,7 +157,7 @@ def test_survey_two_checkpoints_and_open_a_head(visit, app, photos, tmp_path):
     expect(plot.locator(".legend")).to_contain_text("ViT-Ti/16Ours")
     export = tab.export()
     export.archive.extractall(tmp_path / "zip")
-    (tmp_path / "zip/best.pt").write_bytes(stream.getvalue())
+    checkpoint.rename(tmp_path / "zip/best.pt")
     assert vitviz.redo(tmp_path / "zip/distance.json").to_bytes("pdf") == export.files["pdf"]
 
     tab.page.locator(".scatterlayer .trace").filter(has=tab.page.locator(".point")).first.locator(".point").nth(

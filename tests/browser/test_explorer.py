@@ -6,10 +6,10 @@ import pytest
 import transformers as hf
 from playwright.sync_api import expect
 from staged import STAGED
-from support import ASSETS, lively, made_trace, noise_picture, random_trace, small_vit
+from support import ASSETS, made_trace, noise_picture, random_trace, small_vit
 
 import vitviz
-from browser.driving import centres, served
+from browser.driving import centres
 from browser.exploring import EXACT, assert_shows, assert_shows_map, is_drawn_at, link, pixels, point_at
 from vitviz.analysis.masks import mass_mask
 from vitviz.render.overlays import OPACITY_POWER, outline_of
@@ -272,21 +272,8 @@ def test_each_head_of_a_pooling_head(opened):
     assert float(tab.page.locator(".ticks span").last.inner_text()) == pytest.approx(expected.max(), rel=0.05)
 
 
-@pytest.fixture(scope="module")
-def detector(tmp_path_factory):
-    """A small DETR's folder."""
-    backbone = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8, 8, 16], depths=[1, 1, 1], out_features=["stage3"])
-    sizes = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 2, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
-    labels = {0: "<b>cat</b>", 1: "</script>"}
-    config = hf.DetrConfig(backbone_config=backbone, num_queries=6, id2label=labels, **sizes)
-    folder = tmp_path_factory.mktemp("detr")
-    lively(hf.DetrForObjectDetection(config)).save_pretrained(folder)
-    hf.DetrImageProcessorPil(size={"shortest_edge": 80, "longest_edge": 150}).save_pretrained(folder)
-    return folder
-
-
-def test_a_click_on_an_object_chooses_its_query(opened, detector):
-    trace = vitviz.load(detector).trace(noise_picture(100, 80))
+def test_a_click_on_an_object_chooses_its_query(opened, listed):
+    trace = vitviz.load(listed["Detector"]).trace(noise_picture(100, 80))
     large, small, unsure = (
         found._replace(score=score, box=box)
         for found, score, box in zip(
@@ -304,9 +291,9 @@ def test_a_click_on_an_object_chooses_its_query(opened, detector):
     expect(tab.page.locator("optgroup[label='Objects found'] option")).to_have_count(2)
 
 
-def test_a_query_past_the_budget_is_sent_when_chosen(opened, detector, monkeypatch):
+def test_a_query_past_the_budget_is_sent_when_chosen(opened, listed, monkeypatch):
     monkeypatch.setattr(side, "CROSS_BYTES", 0)
-    trace = vitviz.load(detector).trace(noise_picture(100, 80))
+    trace = vitviz.load(listed["Detector"]).trace(noise_picture(100, 80))
     last = trace.detections[-1].query
     tab = opened(trace, cross=True, layer=0, head=3, cross_query=last)
     assert_shows_map(tab, trace, trace.cross(0)[3, last])
@@ -314,29 +301,27 @@ def test_a_query_past_the_budget_is_sent_when_chosen(opened, detector, monkeypat
     expect(tab.page.get_by_role("status")).to_contain_text("This file holds only")
 
 
-def test_the_app_exports_a_detectors_query_and_a_place_across_stages(visit, detector, tmp_path):
-    STAGED["hf swinv2"].module().save_pretrained(swin := tmp_path / "swin")
-    hf.ViTImageProcessorPil(size={"height": 64, "width": 64}).save_pretrained(swin)
-    models = ["--model", f"D={detector}", "--model", f"S={swin}"]
-    with served(["vitviz.cli", "app", *models, "--no-browser", "--port"], tmp_path) as app:
-        trace, tab = vitviz.load(detector).trace(ASSETS / "cat.jpg"), visit(link(app, "picture=cat.jpg&model=D"))
-        expect(tab.page.locator(".title")).to_have_text("Decoder layer 1, mean of heads")
-        query, label, score, _ = trace.detections[3]
-        tab.page.get_by_label("Query").select_option(label=f"{label} {score:.2f}, query {query}")
-        tab.page.locator(".title").click()
-        for key in ("ArrowLeft", "ArrowDown"):
-            tab.page.keyboard.press(key)
-        expect(tab.page.locator(".title")).to_have_text("Decoder layer 0, head 0")
-        np.testing.assert_allclose(tab.export().numbers["map_0_0"], trace.cross(0)[0, query], atol=1e-5)
+def test_the_app_exports_a_detectors_query_and_a_place_across_stages(visit, small_app, listed):
+    trace = vitviz.load(listed["Detector"]).trace(ASSETS / "cat.jpg")
+    tab = visit(link(small_app, "picture=cat.jpg&model=Detector"))
+    expect(tab.page.locator(".title")).to_have_text("Decoder layer 1, mean of heads")
+    query, label, score, _ = trace.detections[3]
+    tab.page.get_by_label("Query").select_option(label=f"{label} {score:.2f}, query {query}")
+    tab.page.locator(".title").click()
+    for key in ("ArrowLeft", "ArrowDown"):
+        tab.page.keyboard.press(key)
+    expect(tab.page.locator(".title")).to_have_text("Decoder layer 0, head 0")
+    np.testing.assert_allclose(tab.export().numbers["map_0_0"], trace.cross(0)[0, query], atol=1e-5)
 
-        trace, tab = vitviz.load(swin).trace(ASSETS / "cat.jpg"), visit(link(app, "picture=cat.jpg&model=S"))
-        tab.page.locator(".depth circle").first.click()
-        tab.page.mouse.click(*tab.place(trace, 3, 13))
-        tab.page.get_by_text("☆ Star").click()
-        tab.page.locator(".depth circle").last.click()
-        tab.page.get_by_text("☆ Star").click()
-        tab.settle()
-        numbers = tab.export("Export starred (2)").numbers
-        np.testing.assert_allclose(numbers["map_0_0"], trace.maps(0, (3, 13))[0], atol=1e-5)
-        np.testing.assert_allclose(numbers["map_0_1"], trace.maps(3, (1, 6))[3], atol=1e-5)
-        assert_shows_map(visit(tab.page.url), trace, trace.maps(3, (1, 6))[3], trace.layers[3].keys.grid)
+    trace = vitviz.load(listed["Stages"]).trace(ASSETS / "cat.jpg")
+    tab = visit(link(small_app, "picture=cat.jpg&model=Stages"))
+    tab.page.locator(".depth circle").first.click()
+    tab.page.mouse.click(*tab.place(trace, 3, 13))
+    tab.page.get_by_text("☆ Star").click()
+    tab.page.locator(".depth circle").last.click()
+    tab.page.get_by_text("☆ Star").click()
+    tab.settle()
+    numbers = tab.export("Export starred (2)").numbers
+    np.testing.assert_allclose(numbers["map_0_0"], trace.maps(0, (3, 13))[0], atol=1e-5)
+    np.testing.assert_allclose(numbers["map_0_1"], trace.maps(3, (1, 6))[3], atol=1e-5)
+    assert_shows_map(visit(tab.page.url), trace, trace.maps(3, (1, 6))[3], trace.layers[3].keys.grid)

@@ -2,12 +2,10 @@
 
 import numpy as np
 from playwright.sync_api import expect
-from simulated import saved_models
 from staged import STAGED
 from support import ASSETS, noise_picture, small_vit
 
 import vitviz
-from browser.driving import served
 from browser.exploring import assert_shows, assert_shows_map, link, on_stage, point_at, ranked, ranking
 
 
@@ -92,31 +90,28 @@ def test_only_layers_whose_grids_agree_have_a_difference(opened):
     expect(tab.page.get_by_role("status").last).to_contain_text("lie at different places")
 
 
-def test_the_app_keeps_exports_and_saves_both(visit, tmp_path):
-    folders = saved_models(tmp_path)
-    models = [part for name, folder in folders.items() for part in ("--model", f"{name}={folder}")]
-    three, two = (vitviz.load(folder).trace(ASSETS / "cat.jpg") for folder in folders.values())
-    with served(["vitviz.cli", "app", *models, "--no-browser", "--port"], tmp_path) as app:
-        tab = visit(link(app, "picture=cat.jpg&model=Three", layer=2, head=1))
-        tab.pick("Second model", "Beside Two")
-        expect(tab.page.locator(".model")).to_have_text(["Three", "Two"])
-        tab.page.locator(".thumbs canvas").nth(1).click(position={"x": 100, "y": 30})
-        tab.page.keyboard.press("ArrowDown")
-        tab.page.get_by_text("☆ Star").last.click()
-        tab.page.mouse.move(0, 0)
-        tab.settle()
-        traffic, place = len(tab.sent), point_at(two, 2, 5)
-        tab.page.mouse.move(*point(tab, two, place), steps=5)
-        assert_shows_map(tab, two, two.maps(0, place)[0], pane=1)
-        tab.settle()
-        assert len(tab.sent) == traffic
-        tab.page.mouse.click(*point(tab, two, place))
-        numbers = [values for name, values in tab.export().numbers.items() if name.startswith("map")]
-        np.testing.assert_allclose(numbers[0], three.maps(2, place)[1], atol=1e-5)
-        np.testing.assert_allclose(numbers[1], two.maps(0, place)[0], atol=1e-5)
-        (starred,) = tab.export("Export starred (1)").recipe["figure"]["columns"]
-        assert (starred["model"], starred["layer"], starred["head"]) == (1, 0, 0)
-        (tmp_path / "saved.html").write_bytes(tab.download("Save as HTML"))
-        for again in (visit(tab.page.url), visit((tmp_path / "saved.html").as_uri(), offline=True)):
-            assert_shows_map(again, three, three.maps(2, place)[1])
-            assert_shows_map(again, two, two.maps(0, place)[0], pane=1)
+def test_the_app_keeps_exports_and_saves_both(visit, small_app, listed, tmp_path):
+    three, two = (vitviz.load(listed[name]).trace(ASSETS / "cat.jpg") for name in ("Three", "Two"))
+    tab = visit(link(small_app, "picture=cat.jpg&model=Three", layer=2, head=1))
+    tab.pick("Second model", "Beside Two")
+    expect(tab.page.locator(".model")).to_have_text(["Three", "Two"])
+    tab.page.locator(".thumbs canvas").nth(1).click(position={"x": 100, "y": 30})
+    tab.page.keyboard.press("ArrowDown")
+    tab.page.get_by_text("☆ Star").last.click()
+    tab.page.mouse.move(0, 0)
+    tab.settle()
+    traffic, place = len(tab.sent), point_at(two, 2, 5)
+    tab.page.mouse.move(*point(tab, two, place), steps=5)
+    assert_shows_map(tab, two, two.maps(0, place)[0], pane=1)
+    tab.settle()
+    assert len(tab.sent) == traffic
+    tab.page.mouse.click(*point(tab, two, place))
+    numbers = [values for name, values in tab.export().numbers.items() if name.startswith("map")]
+    np.testing.assert_allclose(numbers[0], three.maps(2, place)[1], atol=1e-5)
+    np.testing.assert_allclose(numbers[1], two.maps(0, place)[0], atol=1e-5)
+    (starred,) = tab.export("Export starred (1)").recipe["figure"]["columns"]
+    assert (starred["model"], starred["layer"], starred["head"]) == (1, 0, 0)
+    (tmp_path / "saved.html").write_bytes(tab.download("Save as HTML"))
+    for again in (visit(tab.page.url), visit((tmp_path / "saved.html").as_uri(), offline=True)):
+        assert_shows_map(again, three, three.maps(2, place)[1])
+        assert_shows_map(again, two, two.maps(0, place)[0], pane=1)

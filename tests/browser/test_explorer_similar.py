@@ -2,11 +2,10 @@
 
 import numpy as np
 from playwright.sync_api import expect
-from simulated import saved_models
 from support import ASSETS, noise_picture
 
 import vitviz
-from browser.driving import centres, served
+from browser.driving import centres
 from browser.exploring import assert_shows, link, on_stage
 from vitviz.viewer import similar
 
@@ -36,23 +35,21 @@ def test_reduced_features_are_announced(opened, trace, monkeypatch):
     expect(tab.page.locator(".hint")).to_contain_text("reduced to 20 channels")
 
 
-def test_in_the_app_pointing_sends_nothing_and_export_has_the_pin(visit, tmp_path):
-    folder = saved_models(tmp_path)["Three"]
-    model = vitviz.load(str(folder))
+def test_in_the_app_pointing_sends_nothing_and_export_has_the_pin(visit, small_app, listed):
+    model = vitviz.load(listed["Three"])
     cat, bee = (model.trace(ASSETS / name) for name in ("cat.jpg", "bee.jpg"))
-    with served(["vitviz.cli", "app", f"--model={folder}", "--no-browser", "--port"], tmp_path) as app:
-        tab = visit(link(app, "picture=cat.jpg"))
-        tab.page.get_by_label("Direction").select_option("is similar to")
-        tab.pick("Second picture", "bee.jpg")
-        expect(tab.page.locator(".stage")).to_have_count(2)
-        tab.settle()
-        sent = len(tab.sent)
-        tab.page.mouse.move(*on_stage(tab, *centres(cat)[1, 2]))
-        assert_shows_cosines(tab, bee, vitviz.similarity(cat, (1, 2), bee), pane=1)
-        assert len(tab.sent) == sent
-        tab.page.mouse.click(*on_stage(tab, *centres(cat)[1, 2]))
-        tab.page.locator(".layers button").nth(1).click()
-        tab.settle()
-        np.testing.assert_allclose(tab.export().numbers["map_1_0"], vitviz.similarity(cat, (1, 2), bee, 1), atol=1e-5)
-        tab.page.get_by_label("Direction").select_option("is looked at by")
-        expect(tab.page.locator(".scale-name").first).to_contain_text("Attention to patch (1, 2)")
+    tab = visit(link(small_app, "picture=cat.jpg"))
+    tab.page.get_by_label("Direction").select_option("is similar to")
+    tab.pick("Second picture", "bee.jpg")
+    expect(tab.page.locator(".stage")).to_have_count(2)
+    tab.settle()
+    sent = len(tab.sent)
+    tab.page.mouse.move(*on_stage(tab, *centres(cat)[1, 2]))
+    assert_shows_cosines(tab, bee, vitviz.similarity(cat, (1, 2), bee), pane=1)
+    assert len(tab.sent) == sent
+    tab.page.mouse.click(*on_stage(tab, *centres(cat)[1, 2]))
+    tab.page.locator(".layers button").nth(1).click()
+    tab.settle()
+    np.testing.assert_allclose(tab.export().numbers["map_1_0"], vitviz.similarity(cat, (1, 2), bee, 1), atol=1e-5)
+    tab.page.get_by_label("Direction").select_option("is looked at by")
+    expect(tab.page.locator(".scale-name").first).to_contain_text("Attention to patch (1, 2)")

@@ -14,22 +14,14 @@ from urllib.parse import urlencode
 import numpy as np
 import pandas as pd
 import pytest
-import timm
 from playwright.sync_api import Error, expect
-from support import SMALL, small_vit
 
 import vitviz
-from browser.driving import served
 from browser.screen import Expected, assert_gallery_shows, assert_pane_shows
+from browser.small_models import VITS
 from browser.walker import METHODS, SIZES, Chosen, Walker
 from vitviz.models.model import same_view
 
-ANIMALS = ("ant", "bat", "cod", "doe", "eel", "fox", "gnu", "hen", "jay")
-SHAPES = {
-    "Three": (SMALL, ANIMALS[:7], {"crop_pct": 0.8}),
-    "Two": (SMALL | {"depth": 2, "num_heads": 2, "patch_size": 8}, ANIMALS[:4:-1], {"crop_pct": 1.0}),
-    "Five": (SMALL | {"depth": 5, "num_heads": 4, "img_size": 96}, ANIMALS[::-1], {"crop_mode": "squash"}),
-}
 DISPLAY = {"smooth": False, "clip": False, "log": False, "cmap": "viridis", "opacity": 1}  # a colour tells its value
 ANYWHERE = [
     *(Walker.pick_picture, Walker.pick_model, Walker.pick_size, Walker.reload) * 2,
@@ -55,31 +47,12 @@ STAYS = [
 PATIENCE = 60  # seconds
 
 
-@pytest.fixture(scope="module")
-def models(tmp_path_factory):
-    """Of different depths, grids, classes and crops, by their folders."""
-    found = {}
-    for seed, (name, (shape, labels, feeding)) in enumerate(SHAPES.items()):
-        module, folder = small_vit(seed=seed, num_classes=len(labels), **shape), tmp_path_factory.mktemp(name)
-        module.pretrained_cfg |= feeding | {"input_size": (3, shape["img_size"], shape["img_size"])}
-        timm.models._hub.save_for_hf(module, folder, {"label_names": labels}, shape, safe_serialization=True)
-        found[name] = folder
-    return found
-
-
-@pytest.fixture(scope="module")
-def server(browser, models, tmp_path_factory):
-    named = [f"--model={name}={folder}" for name, folder in models.items()]
-    with served(["vitviz.cli", "app", *named, "--no-browser", "--port"], tmp_path_factory.mktemp("walk")) as started:
-        yield started
-
-
 @pytest.mark.parametrize("seed", [int(seed) for seed in os.environ.get("WALK_SEEDS", "0").split()])
-def test_export_is_what_the_screen_shows_and_no_choice_is_rewritten(visit, server, models, seed):
+def test_export_is_what_the_screen_shows_and_no_choice_is_rewritten(visit, small_app, listed, seed):
     dice, chosen = random.Random(seed), Chosen("cat.jpg", "Three", dict(DISPLAY))
     link = urlencode({"picture": chosen.picture, "model": chosen.model, "view": json.dumps({"display": DISPLAY})})
-    loaded = {name: vitviz.load(folder, device="cpu") for name, folder in models.items()}
-    walker = Walker(visit(f"{server.url}?{link}"), loaded, chosen, dice)
+    loaded = {name: vitviz.load(listed[name], device="cpu") for name in VITS}
+    walker = Walker(visit(f"{small_app.url}?{link}"), loaded, chosen, dice)
     check(walker)
     stays = [STAYS[0], *dice.sample(STAYS[1:], len(STAYS) - 1)]
     anywhere = dice.sample(ANYWHERE, len(ANYWHERE))

@@ -69,6 +69,8 @@ class _Focus(NamedTuple):
     place: np.ndarray
     """(slice, y, x), in fractions."""
     words: str
+    other_slice: float | None = None
+    """Where `place` is a sink, which may be a lesion as well as a blank corner: that of the highest other cell."""
 
 
 def flattened(sheet: Sheet) -> Sheet:
@@ -157,11 +159,14 @@ def _focus(row: Sequence[Panel], display: Display) -> _Focus:
         if isinstance(mark, Cells) and mark.colour == QUERY_COLOUR:
             return at(mark.map, np.argwhere(mark.map.values)[0], "the query ")
     for panel in (panel for panel in row if panel.is_scalar):
-        highest = max(panel.maps, key=lambda part: part.top(clip=display.clip))
-        peak = highest.peak_cell(clip=display.clip)
+        peak = max(panel.maps, key=lambda part: part.top(clip=False)).peak_cell(clip=False)
         assert panel.map
-        aside = "" if peak == highest.peak_cell(clip=False) else " outside the sinks"
-        return at(panel.map, peak, f"the {'first ' if len(maps) > 1 else ''}map's peak{aside} ")
+        focus = at(panel.map, peak, f"the {'first ' if len(maps) > 1 else ''}map's peak ")
+        other = max(panel.maps, key=lambda part: part.top(clip=display.clip)).peak_cell(clip=display.clip)
+        if other == peak:
+            return focus
+        words = f"{focus.words}, a sink, and the peak outside the sinks {other}"
+        return focus._replace(words=words, other_slice=centre_of(panel.map, other)[0])
     for panel in (panel for panel in row if panel.map and panel.look == "region" and panel.values.any()):
         cells = np.argwhere(panel.values)
         assert panel.map
@@ -170,15 +175,17 @@ def _focus(row: Sequence[Panel], display: Display) -> _Focus:
 
 
 def _slices(focus: _Focus, display: Display) -> list[int]:
-    """By default evenly spread, with the nearest moved onto the query or the peak."""
+    """By default evenly spread, with the nearest moved onto the query or the peaks."""
     count = focus.finest.grid.shape[0]
     if isinstance(display.slices, tuple):
         return [checked_index(index, count, "Slice") for index in display.slices]
     spread = np.linspace(0, count - 1, count if display.slices == "all" else min(count, MOST_SLICES)).round()
     start, end = edges(focus.finest.grid, focus.finest.scene)[:, 0]
-    kept = index_at((focus.place[0] - start) / (end - start), count)
-    spread[abs(spread - kept).argmin()] = kept
-    return spread.astype(int).tolist()
+    others, places = spread.astype(int).tolist(), {focus.place[0], focus.other_slice} - {None}
+    kept = sorted({index_at((place - start) / (end - start), count) for place in places})
+    for index in kept:
+        others.remove(min(others, key=lambda other: abs(other - index)))
+    return sorted(others + kept)
 
 
 def _strip(scene: Scene, focus: _Focus, slices: Sequence[int]) -> dict[Plane, str]:
@@ -203,6 +210,7 @@ def _three(scene: Scene, focus: _Focus) -> dict[Plane, str]:
     planes = {}
     for cut, size in zip(cuts, sizes, strict=True):
         at, own = focus.place[cut.through], numbers[cut.through]
+        at = at if cut.through else focus.other_slice or at
         name = "Frame" if is_clip(scene) and cut.through == 0 else cut.name
         planes[Plane(scene, cut, at, size, tile)] = name if cut.sides else f"{name} {own[index_at(at, len(own))]}"
     return planes

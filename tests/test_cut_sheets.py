@@ -191,8 +191,18 @@ def test_what_cannot_be_placed_is_refused(clip, values, options, message):
 def test_a_spectrograms_maps_stand_above_each_other_and_are_told_in_time_and_frequency():
     config = transformers.ASTConfig(**SMALL, num_mel_bins=36, max_length=296)
     model = vitviz.load(lively(transformers.ASTForAudioClassification(config)))
-    figure = figures.rollout(model.trace(noise((1, 296, 36)), normalized=True))
-    assert [axes.get_position().width for axes in figure.axes[:2]] == [pytest.approx(1)] * 2
+    sound = np.zeros((1, 296, 36), np.float32)
+    sound[0, 198:202, 9:11] = 1
+    trace = model.trace(sound, normalized=True)
+    figure = figures.rollout(trace, dpi=100)
+    assert figure.axes[0].get_position().intervalx == pytest.approx(figure.axes[1].get_position().intervalx)
+    assert {"Time (frames)", "Mel bin"} <= set(words_of(figure))
+    down, across = place_of((255, 255, 255), tiles_of(figure, 1)[0])
+    for axis, number, place in ((figure.axes[1].xaxis, "200", across), (figure.axes[0].yaxis, "10", 1 - down)):
+        (at,) = (label.get_position() for label in axis.get_ticklabels() if label.get_text() == number)
+        assert axis.axes.transLimits.transform(at)["xy".index(axis.axis_name)] == pytest.approx(place, abs=0.03)
+    assert figures.rollout(trace, ax=Figure().subplots()).get_xlabel() == "Time (frames)"
+    assert figures.rollout(trace, bare=True).axes[0].get_position().width == pytest.approx(1)
     assert "296 time frames (across) by 36 frequency bins (upwards); 1 spectrogram" in figure.caption
 
 
@@ -204,14 +214,16 @@ def test_filters_of_many_bands_are_drawn_in_their_strongest():
     assert_allclose(first, 255 * figure.numbers["filters"][0, ..., 9], atol=1)
 
 
-def test_the_caption_says_when_the_cuts_pass_by_a_sink():
+def test_a_lesion_that_counts_as_a_sink_is_cut_and_so_is_the_next_peak():
     from monai.networks.nets import ViT
 
     module = ViT(1, 16, 4, hidden_size=24, mlp_dim=32, num_layers=1, num_heads=1).requires_grad_(False)
     patches, qkv = module.patch_embedding.patch_embeddings, module.blocks[0].attn.qkv.weight
     patches.weight[0], patches.bias[1], qkv[0, 1], qkv[24, 0] = 1 / 64, 1, 3, 3  # every query seeks brightness
     volume = torch.zeros(1, 16, 16, 16)
-    volume[:, 4:8, 8:12, 12:] = 1
+    volume[:, 4:8, 8:12, 12:], volume[:, 12:, :4, :4] = 1, 0.3
     trace = vitviz.load(module, size=(16, 16, 16), mean=0, std=1).trace(volume, normalized=True)
-    assert "peak outside the sinks (" in figures.chosen_heads(trace, [(0, 0)]).caption
-    assert "peak (1, 2, 3)" in figures.chosen_heads(trace, [(0, 0)], clip=False).caption
+    usual, plain = (figures.chosen_heads(trace, [(0, 0)], clip=clip) for clip in (True, False))
+    assert words_of(usual)[:3] == ["Slice 13", "Row 9", "Column 13"]
+    assert "peak (1, 2, 3), a sink, and the peak outside the sinks (3, 0, 0)" in usual.caption
+    assert words_of(plain)[:3] == ["Slice 5", "Row 9", "Column 13"] and "peak (1, 2, 3)." in plain.caption

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from vitviz.errors import VitvizError
 from vitviz.options import Page
@@ -19,6 +20,7 @@ from vitviz.render.panels import WHITE, Panel
 from vitviz.render.sheets import Sheet
 
 OWN_AXES_PIXELS = 1200
+TIME, FREQUENCY = "Time (frames)", "Mel bin"
 SMALL, INSET = 0.8, 1.2  # of the type size; points
 
 
@@ -82,6 +84,26 @@ def letter(axes: Axes, panel: Panel, lettering: Lettering, width: float) -> None
         )
 
 
+def tick_spectrogram(axes: Axes, panel: Panel, lettering: Lettering, ems: tuple[float, float], sides: str) -> None:
+    """Along the `sides` x and y of a tile that is `ems` wide and high. No number reaches past its end."""
+    (left, right), (bottom, top), bins = axes.get_xlim(), axes.get_ylim(), panel.scene.size[1]
+    axes.set_axis_on()
+    axes.tick_params(labelsize=SMALL * lettering.page.font_size, pad=1)
+    if "x" in sides:
+        frames = _round_numbers(left, right, ems[0] / 4, 1.2 / ems[0])
+        axes.set_xticks(frames, map(str, frames))
+    if "y" in sides:
+        heights = _round_numbers(bins - bottom, bins - top, ems[1] / 1.25, 0.5 / ems[1])
+        axes.set_yticks(bins - heights, map(str, heights))
+
+
+def _round_numbers(low: float, high: float, most: float, spare: float) -> np.ndarray:
+    high, steps = high - spare * (high - low), max(1, int(most))
+    locator = MaxNLocator(steps, integer=True, steps=[1, 2, 4, 5, 10], min_n_ticks=min(2, steps))
+    ticks = np.asarray(locator.tick_values(low, high))
+    return ticks[(low <= ticks) & (ticks <= high)].astype(int)
+
+
 def key_mark(colour: str | None) -> dict[str, Any]:
     """A head's colour, or a sink's ring."""
     look = {"marker": "s", "mfc": colour, "mew": 0} if colour else {"marker": "o", "mfc": "none", "mew": 0.6}
@@ -101,20 +123,27 @@ def draw_in(axes: Axes, sheet: Sheet, page: Page) -> None:
     bars = [(bar, lettering.say(bar.label, math.inf)) for bar in sheet.bars()]
     keys = {text: colour for words, colour in sheet.keys().items() if (text := lettering.say(words, math.inf))}
     letter(axes, sheet.maps[0], lettering, width)
+    has_axes = sheet.maps[0].scene.is_spectrogram and not page.bare
+    across, up = (lettering.say(words, math.inf) if has_axes else "" for words in (TIME, FREQUENCY))
     check_replacements(page, list(lettering.words))
     Painter(sheet).paint(axes, sheet.maps[0], OWN_AXES_PIXELS)
     axes.set_aspect("equal")
     if title:
         axes.set_title(title)
-    if footnote:
-        axes.set_xlabel(footnote)
+    if has_axes:
+        ems = width / lettering.page.em
+        tick_spectrogram(axes, sheet.maps[0], lettering, (ems, ems * sheet.tiles.shape), "xy")
+        axes.set_ylabel(up)
+    if across or footnote:
+        axes.set_xlabel("\n".join(filter(None, [across, footnote])))
     for bar, label in [] if page.bare else bars:
         beside = axes.inset_axes((1.03, 0, 0.05, 1), xticks=[], frame_on=False)
         beside.imshow(bar.colours[:, None], extent=(0, 1, 0, 1), origin="lower", aspect="auto", interpolation="none")
         beside.set_yticks([0, 1], [lettering.wrapped(end, math.inf, 1) for end in bar.ends])
         beside.set_ylabel(label)
         beside.yaxis.set(ticks_position="right", label_position="right")
-        beside.yaxis.set_label_coords(1.5, 0.5)
+        if lettering.width_of(label) + lettering.page.em < width * sheet.tiles.shape:  # it fits between the ends
+            beside.yaxis.set_label_coords(1.5, 0.5)
         beside.grid(visible=False)
     if keys:
         marks = [Line2D([], [], **key_mark(colour)) for colour in keys.values()]

@@ -15,12 +15,13 @@ from vitviz.render.captions import caption_of
 from vitviz.render.cut_sheets import CutSheet, flattened
 from vitviz.render.lettering import LINE
 from vitviz.render.panels import Panel
-from vitviz.render.print_panel import Painter, key_mark, letter
+from vitviz.render.print_panel import FREQUENCY, TIME, Painter, key_mark, letter, tick_spectrogram
 from vitviz.render.sheets import Bar, Sheet
 from vitviz.render.tiles import shape_of
 
 # In ems.
 ASCENT, SPACE, BETWEEN_KEYS = 0.92, 0.35, 1.6
+TICKS_BESIDE, TICKS_BELOW = 2.2, 1.3
 BAR_LENGTH, SHORTEST_BAR, BAR_HEIGHT = 9, 4, 0.7
 
 
@@ -46,6 +47,7 @@ class _Typesetter:
         self._texts: list[tuple[float, float, str, dict[str, Any]]] = []
         self._boxes: list[tuple[Axes, float, float, float, float]] = []
         self._painter = Painter(sheet)
+        self._has_axes = not page.bare and all(panel.scene.is_spectrogram for panel in sheet.panels)
         self._line([(page.inches / 2, self.figure.title(page.inches))], after=SPACE * self.em)
         self._table()
         self._key()
@@ -67,30 +69,45 @@ class _Typesetter:
         are_level = way.transposed and isinstance(sheet, CutSheet) and room < min(max(widths), LONGEST_UNBROKEN)
         sides = say_beside((LONGEST_UNBROKEN if are_level else room) * em)
         thickest = max(map(figure.width_of, sides)) / em + GAP if are_level else max(map(figure.height_of, sides)) / em
-        margin = thickest + (GAP if any(sides) else 0)
+        of_axes = TICKS_BESIDE + LINE if self._has_axes else 0
+        margin = thickest + (GAP if any(sides) else 0) + of_axes
         if (tile := way.tile(self.page.inches / em, margin) * em) <= 0:
             raise VitvizError(f"{self.page.font_size:g} pt type leaves no room for the maps; widen the figure.")
-        tops = say_above(tile)
-        for number, line in enumerate(way.lines()):
+        tops, lines = say_above(tile), list(way.lines())
+        for number, line in enumerate(lines):
             lefts = [way.left_of(place, tile / em, margin) * em for place in range(len(line))]
             self.y += GAP * em if number else 0
             if line[0][0] == 0:
                 texts = [(x + tile / 2, tops[column]) for x, (_, column) in zip(lefts, line, strict=True)]
                 self._line(texts, before=SPACE * em if number else 0, after=GAP * em / 2, lowered=True)
             for x, (row, _) in list(zip(lefts, line, strict=True))[:: way.per_band]:
-                (self._level if are_level else self._upright)(x - GAP * em, self.y + tile * shape / 2, sides[row])
+                (self._level if are_level else self._upright)(
+                    x - (GAP + of_axes) * em, self.y + tile * shape / 2, sides[row]
+                )
             panels = [sheet.rows[column][row] if way.transposed else sheet.rows[row][column] for row, column in line]
-            self._panels(panels, lefts, tile)
+            self._panels(panels, lefts, tile, way.per_band, is_last=line is lines[-1])
+        if self._has_axes:
+            self._name_axes(margin * em)
 
-    def _panels(self, panels: list[Panel], lefts: list[float], tile: float) -> None:
+    def _name_axes(self, left: float) -> None:
+        figure, full = self.figure, self.page.inches
+        (_, _, top, _, _), (_, _, last, _, height) = self._boxes[0], self._boxes[-1]
+        up = figure.say(FREQUENCY, full, 1)
+        self._upright(left - TICKS_BESIDE * self.em, max(top + last + height, figure.width_of(up)) / 2, up)
+        self._line([((left + full) / 2, figure.say(TIME, full - left, 1))])
+
+    def _panels(self, panels: list[Panel], lefts: list[float], tile: float, per_block: int, *, is_last: bool) -> None:
         figure, height = self.figure, tile * self.sheet.tiles.shape
-        for x, panel in zip(lefts, panels, strict=True):
+        for place, (x, panel) in enumerate(zip(lefts, panels, strict=True)):
             shape = shape_of(self.sheet.tiles.windows[panel])
             own = min(tile, height / shape)  # only a whole photo is smaller than its tile
             axes = self._axes(x + (tile - own) / 2, self.y + (height - own * shape) / 2, own, own * shape)
             self._painter.paint(axes, panel, own * self.page.dpi)
             letter(axes, panel, figure, own)
-        self.y += height
+            if self._has_axes:
+                sides = ("x" if is_last else "") + ("" if place % per_block else "y")
+                tick_spectrogram(axes, panel, figure, (own / self.em, own * shape / self.em), sides)
+        self.y += height + (TICKS_BELOW * self.em if self._has_axes and is_last else 0)
         notes = [self.sheet.notes(panel) for panel in panels]
         if all(figure.width_of(", ".join(parts)) <= tile for parts in notes):
             notes = [[", ".join(parts)] for parts in notes]

@@ -97,6 +97,18 @@ def test_the_plot_draws_the_summary(table):
         assert dots == pytest.approx(summary[column].dropna().tolist())
 
 
+def test_the_plots_numbers_stand_apart(table):
+    scores = ["mask_share", "pointing", "average_precision", "jaccard", "deletion_gap"]
+    noise = np.random.default_rng(0).normal(0, 0.002, (len(scores), len(table)))
+    figure = figures.scores(table.assign(**dict(zip(scores, 0.5 + noise, strict=True))))
+    figure.draw_without_rendering()
+    for axes in figure.axes[len(scores) :]:
+        low, high = axes.get_xlim()
+        labels = [one for one in axes.get_xticklabels() if one.get_text() and low <= one.get_position()[0] <= high]
+        ends = np.array([label.get_window_extent().intervalx for label in labels]) / figure.dpi / figure.page.em
+        assert len(labels) > 1 and (ends[1:, 0] - ends[:-1, 1]).min() > 0.3
+
+
 def test_right_answers_from_the_wrong_place_come_first(table):
     own = table.query("model == 'B & C' and method == '=mine_1'").set_index("image")["mask_share"]
     found = vitviz.cases(table, model="B & C")

@@ -1,6 +1,7 @@
 """An evaluation's summary and its heads, set for print."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from vitviz.render.score_words import Summary, method_name
 from vitviz.render.sheets import counted
 from vitviz.vocabulary import CENTRE, CHANCE, SCORE_NAMES
 
-NARROWEST_PANEL, WIDEST_NAME = 6.5, 12  # ems
+NARROWEST_PANEL, WIDEST_NAME, BETWEEN_NUMBERS = 6.5, 12, 1  # ems
 GREY = "#777777"
 
 
@@ -94,8 +95,23 @@ class ScoresPlot(Plot):
         axes.set_ylim(len(methods) - 0.5, -0.5)
         axes.tick_params(axis="y", length=0)
         axes.grid(axis="y", lw=0.3, color="#dddddd")
-        axes.xaxis.set_major_locator(MaxNLocator(max(2, int(frame.width / frame.letters.page.em / 3)), steps=[1, 2, 5]))
-        axes.xaxis.set_major_formatter(lambda value, _: f"{round(value, 6):g}".replace("-", "−"))
+        _tick_scores(frame)
+
+
+def _tick_scores(frame: Frame) -> None:
+    """Where their numbers would touch, every other tick goes without; of two, the zero."""
+    axis, letters, (low, high) = frame.axes.xaxis, frame.letters, frame.axes.get_xlim()
+    axis.set_major_locator(MaxNLocator(max(2, int(frame.width / letters.page.em / 3)), steps=[1, 2, 5]))
+    every = axis.get_majorticklocs()
+    ticks = [tick for tick in every if low <= tick <= high]
+    room = frame.width * (every[1] - every[0]) / (high - low) - BETWEEN_NUMBERS * letters.page.em
+    touch = any(sum(letters.width_of(_number(tick)) for tick in pair) / 2 > room for pair in pairwise(ticks))
+    bare = set(map(_number, ticks[1::2] if len(ticks) > 2 else [0])) if touch else ()
+    axis.set_major_formatter(lambda value, _: "" if _number(value) in bare else _number(value))
+
+
+def _number(value: float) -> str:
+    return f"{round(value, 6):zg}".replace("-", "−")
 
 
 class ObjectHeadsPlot(Plot):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import cache
 from numbers import Integral
 from typing import Any, SupportsInt
 
@@ -77,6 +78,7 @@ def _is_index(value: Any) -> bool:
     return str(value).isdecimal()
 
 
+@cache
 def imagenet_labels(subset: str) -> tuple[str, ...]:
     from timm.data import ImageNetInfo
 

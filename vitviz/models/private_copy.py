@@ -25,7 +25,7 @@ def private_copy(module: nn.Module, taken: Callable[[Tensor], Tensor] = lambda w
     for part in module.modules():
         for name, value in vars(part).items():
             if name.endswith("_hooks"):  # the user's hooks still fire on their own objects
-                twins[id(value)] = copy.copy(value)
+                twins[id(value)] = value.copy() if isinstance(value, dict) else copy.copy(value)  # the first is quicker
             elif not isinstance(value, may_hold_modules):
                 twins[id(value)] = taken(value.detach()) if isinstance(value, Tensor) else value
     twins |= {id(weight): nn.Parameter(taken(weight.detach()), requires_grad=False) for weight in module.parameters()}

@@ -1,8 +1,10 @@
 import gc
+from functools import cache
 
 import numpy as np
 import pytest
 import torch
+import typer
 from hypothesis import settings
 from support import noise_picture, small_vit
 from trained import ARCH, NAME
@@ -24,6 +26,14 @@ def pytest_xdist_setupnodes():
 def pytest_collection_finish():
     """Or each collection of garbage would walk the million objects of torch and transformers."""
     gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def command_built_once():
+    """As in a real process. Typer would build all its options again for each call."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(typer.main, "get_command", cache(typer.main.get_command))
+        yield
 
 
 @pytest.fixture(autouse=True)

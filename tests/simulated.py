@@ -27,6 +27,13 @@ def saved_models(parent):
     return found
 
 
+def _wait_for_the_run(runner, timeout):
+    runner._script_thread.join(timeout)
+    if not runner.script_stopped():
+        runner.request_stop()
+        raise TimeoutError(f"The page still ran after {timeout} s.")
+
+
 class Site:
     def __init__(self, monkeypatch, folders):
         self.now, self.opening, self.exports, self.explorer = 0, None, [], {}
@@ -34,6 +41,9 @@ class Site:
         models = [ModelChoice(str(folder), name) for name, folder in folders.items()]
         # Streamlit leaves app.py as __main__, which any process that a later test spawns would run.
         monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+        # AppTest would search all installed packages for components, and ask each millisecond whether a run is over.
+        monkeypatch.setattr("streamlit.components.v2.manifest_scanner.scan_component_manifests", list)
+        monkeypatch.setattr("streamlit.testing.v1.local_script_runner.require_widgets_deltas", _wait_for_the_run)
         monkeypatch.setattr(server, "settings", server.Settings(models, device="cpu"))
         monkeypatch.setattr(server, "is_shared", lambda: False)
         monkeypatch.setattr(session, "visitors", lambda: self.visitors)

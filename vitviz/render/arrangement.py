@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 # In ems, except where they say.
 GAP, BETWEEN_BLOCKS, LABEL = 0.2, 0.7, 1.4
 SMALLEST_TILE, ROOMY_TILE, LARGEST_TILE = 4.6, 7, 16
@@ -47,6 +49,17 @@ class Arrangement:
         block = place // self.per_band
         between = BETWEEN_BLOCKS - GAP if self.per_band > 1 else 0
         return place * (tile + GAP) + block * between + (block + 1) * margin
+
+
+def even_rows(count: int, most_abreast: int) -> tuple[int, int]:
+    """(rows, columns): the fewest rows, filled as evenly as they can be."""
+    rows = math.ceil(count / max(1, most_abreast))
+    return rows, math.ceil(count / rows)
+
+
+def even_steps(count: int, most: int) -> list[int]:
+    """Which of `count` things to show: evenly spread, from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
 
 
 def arranged(

@@ -15,6 +15,7 @@ from vitviz.render.depth_lines import padded
 from vitviz.render.formulas import typed
 from vitviz.render.panels import Naming
 from vitviz.render.plot_words import input_size
+from vitviz.render.score_words import method_name
 from vitviz.vocabulary import MAP_NAMES
 
 LOW = 0.5
@@ -103,7 +104,6 @@ class Curves(OfOneModel):
         return points[(points["method"] == method) & (points["order"] == order)]
 
     def legend(self, method: str, name: Naming = str) -> str:
-        known = MAP_NAMES.get(method)
         highest, lowest = (self.curve(method, order)["value"].mean() for order in ORDERS)
         digits = min(max(2, 1 - math.floor(math.log10(self.points["value"].abs().max() or 1))), MOST_DIGITS)
         gap = f"{lowest - highest:z.{digits}f}".replace("-", "−")
@@ -111,7 +111,7 @@ class Curves(OfOneModel):
             # A picture's gap is in each of its rows, so those of any one point have each picture's once.
             margins = mean_with_interval(self.table.groupby(["method", "order", "fraction"])["gap"])["margin"]
             gap += f" ± {margins[method].iloc[0]:.{digits}f}"
-        return f"{name(known[0].upper() + known[1:] if known else str(method))}, gap {gap}"
+        return f"{name(method_name(str(method)))}, gap {gap}"
 
     def quantity(self, name: Naming = str) -> str:
         if self.score == "value":

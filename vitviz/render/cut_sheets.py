@@ -12,6 +12,7 @@ from vitviz.core.grid import Map, Scene
 from vitviz.core.trace import checked_index
 from vitviz.errors import VitvizError
 from vitviz.options import Display
+from vitviz.render.arrangement import even_steps
 from vitviz.render.cut_panels import Plane, centre_of, edges, index_at
 from vitviz.render.overlays import seen_box
 from vitviz.render.panels import QUERY_COLOUR, Cells, Panel, Quantity
@@ -179,9 +180,9 @@ def _slices(focus: _Focus, display: Display) -> list[int]:
     count = focus.finest.grid.shape[0]
     if isinstance(display.slices, tuple):
         return [checked_index(index, count, "Slice") for index in display.slices]
-    spread = np.linspace(0, count - 1, count if display.slices == "all" else min(count, MOST_SLICES)).round()
+    others = even_steps(count, count if display.slices == "all" else MOST_SLICES)
     start, end = edges(focus.finest.grid, focus.finest.scene)[:, 0]
-    others, places = spread.astype(int).tolist(), {focus.place[0], focus.other_slice} - {None}
+    places = focus.place[0], focus.other_slice or focus.place[0]
     kept = sorted({index_at((place - start) / (end - start), count) for place in places})
     for index in kept:
         others.remove(min(others, key=lambda other: abs(other - index)))

@@ -65,8 +65,12 @@ class DepthPlot:
         return wanted and self.statistic in DISTANCES
 
     @property
+    def has_hollow_dots(self) -> bool:
+        return any(model.heads["hollow"].any() for model in self.models)
+
+    @property
     def usual_layout(self) -> Layout:
-        steps_of = Counter(name for name, _ in {(model.series.model, model.series.step) for model in self.models})
+        steps_of = steps_by_name(self.models)
         several_runs = len(steps_of) > 1 and min(steps_of.values()) > 1  # one ramp of colours could not tell them apart
         if self.steps or (several_runs and not self.relative_depth):
             return "steps"
@@ -86,3 +90,8 @@ class DepthPlot:
     def cell_span(self) -> tuple[float, float]:
         """Of the colours of all heatmaps."""
         return self.span(np.concatenate([model.heads["value"] for model in self.models]))
+
+
+def steps_by_name(models: list[Summary]) -> Counter[str]:
+    """How many training steps each has."""
+    return Counter(name for name, _ in {(model.series.model, model.series.step) for model in models})

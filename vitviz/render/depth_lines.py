@@ -1,6 +1,5 @@
 """Every layout of a `DepthPlot` but the heatmap, as lines with bands and dots. Print and the page draw the same."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,8 +8,9 @@ import pandas as pd
 
 from vitviz.analysis.summary import Summary
 from vitviz.errors import VitvizError
+from vitviz.render.arrangement import even_steps
 from vitviz.render.canvas import COLOURS
-from vitviz.render.depth import MOST_DOTTED, DepthPlot
+from vitviz.render.depth import MOST_DOTTED, DepthPlot, steps_by_name
 from vitviz.vocabulary import Layout
 
 MOST_BANDS = 3
@@ -36,7 +36,7 @@ class Line:
 
 
 @dataclass(frozen=True, eq=False)
-class Panel:
+class ChartPanel:
     models: list[Summary]
     lines: list[Line]
     x_range: tuple[float, float]
@@ -56,7 +56,7 @@ class Panel:
 class Chart:
     plot: DepthPlot
     layout: Layout
-    panels: list[Panel]
+    panels: list[ChartPanel]
 
     @property
     def lines(self) -> list[Line]:
@@ -104,7 +104,7 @@ def chart_of(plot: DepthPlot, layout: Layout, layers: Sequence[int] = ()) -> Cha
     return Chart(plot, layout, panels)
 
 
-def _by_depth(plot: DepthPlot, models: list[Summary], *, with_dots: bool) -> Panel:
+def _by_depth(plot: DepthPlot, models: list[Summary], *, with_dots: bool) -> ChartPanel:
     narrowest, lines = min(map(plot.layer_width, models)), []
     for place, model in enumerate(models):
         width, means, heads = plot.layer_width(model), model.over_heads(), model.heads
@@ -120,10 +120,10 @@ def _by_depth(plot: DepthPlot, models: list[Summary], *, with_dots: bool) -> Pan
         else:
             lines.append(replace(line, band=means["margin"].to_numpy()))
     first, last = min(line.x[0] for line in lines), max(line.x[-1] for line in lines)
-    return Panel(models, _few_bands(lines), (first - narrowest / 2, last + narrowest / 2))
+    return ChartPanel(models, _few_bands(lines), (first - narrowest / 2, last + narrowest / 2))
 
 
-def _sorted_heads(models: list[Summary], layers: Sequence[int]) -> list[Panel]:
+def _sorted_heads(models: list[Summary], layers: Sequence[int]) -> list[ChartPanel]:
     """Raghu et al. (arXiv 2108.08810), Fig. 3, which shows the two lowest and the two highest layers."""
     chosen = _chosen_layers(models, layers, usual=lambda own: [*own[:2], *own[-2:]])
     panels = []
@@ -134,14 +134,12 @@ def _sorted_heads(models: list[Summary], layers: Sequence[int]) -> list[Panel]:
             x, level = np.arange(len(heads)), model.uniform_at(of_model[place])
             uniform = None if level is None else (np.array([-0.5, len(x) - 0.5]), np.full(2, level))
             lines.append(Line(name, number, x, heads["value"].to_numpy(), uniform, dots=heads.assign(x=x)))
-        panels.append(Panel([model], lines, (-0.5, max(len(line.x) for line in lines) - 0.5)))
+        panels.append(ChartPanel([model], lines, (-0.5, max(len(line.x) for line in lines) - 0.5)))
     return panels
 
 
-def _over_training(models: list[Summary], layers: Sequence[int]) -> list[Panel]:
-    chosen = _chosen_layers(
-        models, layers, usual=lambda own: own[np.linspace(0, len(own) - 1, USUAL_LAYERS).round().astype(int)]
-    )
+def _over_training(models: list[Summary], layers: Sequence[int]) -> list[ChartPanel]:
+    chosen = _chosen_layers(models, layers, usual=lambda own: own[even_steps(len(own), USUAL_LAYERS)])
     panels = []
     for run in _runs(models):
         x, lines = np.array([model.series.step for model in run]), []
@@ -151,7 +149,7 @@ def _over_training(models: list[Summary], layers: Sequence[int]) -> list[Panel]:
             levels = np.array([model.uniform_at(layer) for model, layer in own])
             uniform = None if levels[0] is None else (x, levels)
             lines.append(Line(name, number, x, means["value"].to_numpy(), uniform, means["margin"].to_numpy()))
-        panels.append(Panel(run, _few_bands(lines), padded(x[0], x[-1])))
+        panels.append(ChartPanel(run, _few_bands(lines), padded(x[0], x[-1])))
     return panels
 
 
@@ -162,7 +160,7 @@ def _runs(models: list[Summary]) -> list[list[Summary]]:
             f"The training step of {without[0] or 'the model'} is not known; give steps, one for each model, "
             "or add a column 'step' of numbers to the table."
         )
-    steps_of = Counter(name for name, _ in {(model.series.model, model.series.step) for model in models})
+    steps_of = steps_by_name(models)
     runs: dict[tuple[str | None, int, str | None], list[Summary]] = {}
     for model in models:
         name = model.series.model if steps_of[model.series.model] > 1 else None

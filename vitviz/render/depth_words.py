@@ -120,7 +120,7 @@ class DepthWords:
             parts.append("The inputs differ in size, and distances are in each one's own pixels.")
         if chart:
             parts += self.marks(chart)
-        if chart.has_hollow_dots if chart else any(model.heads["hollow"].any() for model in plot.models):
+        if (chart or plot).has_hollow_dots:
             parts.append("Hollow dots mark heads that give over half of their attention to extra tokens.")
         return " ".join(parts)
 

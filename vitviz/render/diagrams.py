@@ -1,7 +1,7 @@
 """Pictures of a model's inner values, for the page that shows how a ViT works."""
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageColor
 
 from vitviz.analysis.head_stats import patch_distance
 from vitviz.core.grid import Grid, Scene
@@ -9,7 +9,7 @@ from vitviz.core.trace import Trace
 from vitviz.models.preprocessing import Preprocessing
 from vitviz.render import overlays
 from vitviz.render.maps import query_marks
-from vitviz.render.panels import WHITE, Panel
+from vitviz.render.panels import QUERY_COLOUR, WHITE, Panel
 from vitviz.render.scales import Scale, short_number
 from vitviz.render.sheets import Sheet
 from vitviz.vocabulary import Point
@@ -34,12 +34,8 @@ def matrix_picture(trace: Trace, layer: int, head: int, token: int) -> tuple[np.
     scale, margin = Scale(float(weights.max()), log=True, clipped_below=True), max(1, len(weights) // 25)
     colours = overlays.looked_up(overlays.colour_table("inferno"), scale.fraction(weights))
     pixels = np.pad(np.dstack([colours, np.full(weights.shape, 255, np.uint8)]), ((0, 0), (margin, margin), (0, 0)))
-    pixels[max(0, token - margin // 6) : token + margin // 6 + 1, np.r_[:margin, -margin:0]] = (
-        0,
-        229,
-        255,
-        255,
-    )
+    row = slice(max(0, token - margin // 6), token + margin // 6 + 1)
+    pixels[row, np.r_[:margin, -margin:0]] = ImageColor.getcolor(QUERY_COLOUR, "RGBA")
     return pixels, scale
 
 

@@ -18,7 +18,7 @@ from vitviz.render.overlays import screen_photo
 from vitviz.render.own_maps import scene_of
 from vitviz.render.panels import Panel, Quantity
 from vitviz.render.plot_words import in_a_list
-from vitviz.render.score_words import method_name
+from vitviz.render.score_words import answer_words, method_name
 from vitviz.render.sheets import Sheet, counted
 
 MOST_CLASSES = 12
@@ -89,4 +89,4 @@ def _mask_panel(mask: np.ndarray | None, scene: Scene) -> Panel:
 
 def _answer(rows: pd.DataFrame) -> str:
     label, answers = rows["label"].iloc[0], " / ".join(filter(None, rows["prediction"]))
-    return label if rows["correct"].fillna(False).all() else " → ".join(filter(None, [label, answers]))
+    return answer_words(label, answers, is_right=rows["correct"].fillna(False).all())

@@ -1,15 +1,15 @@
 """A statistic of heads as a Plotly figure for the page."""
 
 import html
-import math
 from typing import Any
 
 import matplotlib
 import numpy as np
 import plotly.graph_objects as go
 
+from vitviz.render.arrangement import even_rows
 from vitviz.render.depth import DepthPlot
-from vitviz.render.depth_lines import Chart, Line, Panel
+from vitviz.render.depth_lines import Chart, ChartPanel, Line
 from vitviz.render.depth_words import HOLLOW, UNIFORM, DepthWords
 from vitviz.render.interactive import (
     GREY,
@@ -36,8 +36,7 @@ def depth_figure(plot: DepthPlot, chart: Chart | None) -> go.Figure:
     quantity = "<br>".join(filter(None, [html.escape(words.quantity), plot.convention]))
     groups = [panel.models for panel in chart.panels] if chart else [[model] for model in plot.models]
     titles = [html.escape(title) for title in words.panel_titles(groups)]
-    rows = math.ceil(len(groups) / MOST_ABREAST)
-    columns = math.ceil(len(groups) / rows)
+    rows, columns = even_rows(len(groups), MOST_ABREAST)
     height = max(400, rows * (ROW_HEIGHT + ROW_GAP) - ROW_GAP)
     data: list[Part] = []
     axes: dict[str, Any] = {}
@@ -63,7 +62,7 @@ def depth_figure(plot: DepthPlot, chart: Chart | None) -> go.Figure:
         axes[f"xaxis{x_name}"] = axis(x_label + named, domain=across, anchor=f"y{y_name}", **along)
         axes.setdefault(f"yaxis{y_name}", y | {"domain": down, "anchor": f"x{x_name}"})
         data += [part | {"xaxis": f"x{x_name}", "yaxis": f"y{y_name}"} for part in parts]
-    if chart.has_hollow_dots if chart else any(model.heads["hollow"].any() for model in plot.models):
+    if (chart or plot).has_hollow_dots:
         marker = {"symbol": "circle-open", "color": GREY}
         data.append({"x": [None], "y": [None], "mode": "markers", "name": HOLLOW, "marker": marker})
     # Room for the labels from the start, or Plotly would measure them and draw everything again.
@@ -77,7 +76,7 @@ def _colour(chart: Chart, line: Line) -> str:
     return matplotlib.colors.to_hex(matplotlib.colormaps["viridis"](np.interp(shade, (0, 1), SHADES)))
 
 
-def _panel(chart: Chart, panel: Panel, words: DepthWords, *, is_first: bool) -> list[Part]:
+def _panel(chart: Chart, panel: ChartPanel, words: DepthWords, *, is_first: bool) -> list[Part]:
     parts = []
     for line in panel.lines:
         is_alone = len(panel.lines) == 1 and not isinstance(line.of, str)

@@ -26,6 +26,7 @@ SIGNED = ("#8fe3ff", "#2f8fff", "#1f63e6", "#1f47c9", "#c21a1a", "#e32f1a", "#f8
 """For a dimmed photo, on which the dark ends of the usual diverging maps would not show."""
 DIMMED = 0.7
 """The brightness of the photo under a map."""
+DIMMED_LEVELS = [round(level * DIMMED) for level in range(256)]
 OPACITY_POWER = 0.7
 HEAD_COLOURS = (
     "#ff3b30", "#1e90ff", "#ffd60a", "#2ee06b", "#e561ff", "#21e6e6",
@@ -155,7 +156,7 @@ def part_shown(source: Trace | Scene, window: Box, width: int) -> Image.Image:
 
 
 def greyed(photo: Image.Image) -> Image.Image:
-    return photo.convert("L").point(lambda level: round(level * DIMMED)).convert("RGB")
+    return photo.convert("L").point(DIMMED_LEVELS).convert("RGB")
 
 
 def photo_jpeg(source: Trace | Scene, window: Box | None = None) -> bytes:

@@ -20,6 +20,7 @@ from matplotlib.transforms import ScaledTranslation
 
 from vitviz.errors import VitvizError
 from vitviz.options import Page
+from vitviz.render.arrangement import even_rows
 from vitviz.render.canvas import COLOURS, Numbers, PrintFigure, print_style
 from vitviz.render.lettering import Lettering
 
@@ -148,9 +149,7 @@ class Plot(ABC):
         """With as many panels abreast as fit."""
         em, inches = figure.page.em, figure.page.inches
         narrowest = 10.5 if self.panels <= FEW_PANELS else 8.5  # ems
-        fitting = max(1, int((inches / em - self.beside) / narrowest))
-        rows = math.ceil(self.panels / fitting)
-        columns = math.ceil(self.panels / rows)
+        rows, columns = even_rows(self.panels, int((inches / em - self.beside) / narrowest))
         width = (inches - self.beside * em) / columns - (em if self.shares_y else 3 * em) * (columns - 1) / columns
         height = float(np.clip(0.66 * width, (11 if rows == 1 else 7) * em, 18 * em))
         figure.set_layout_engine("constrained", w_pad=0.25 * em, h_pad=0.2 * em, wspace=0.03, hspace=0.02)

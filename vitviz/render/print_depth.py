@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from vitviz.render.depth import DepthPlot
-from vitviz.render.depth_lines import Chart, Line, Panel
+from vitviz.render.depth_lines import Chart, ChartPanel, Line
 from vitviz.render.depth_words import HOLLOW, UNIFORM, DepthWords
 from vitviz.render.lettering import Lettering
 from vitviz.render.print_axes import LABELS, MARKERS, Frame, Legend, Plot, own_colour, set_titles
@@ -59,7 +59,7 @@ class Lines(Plot):
             "ls": DASHES[line.number % len(DASHES)] if chart.layout == "shared" else "-",
         }
 
-    def _panel(self, frame: Frame, panel: Panel) -> None:
+    def _panel(self, frame: Frame, panel: ChartPanel) -> None:
         axes = frame.axes
         for line in panel.lines:
             style = self._style(line)
@@ -86,7 +86,7 @@ class Lines(Plot):
         if panel.x_range[1] >= 10_000 or axes.get_xscale() == "symlog":
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
-    def _dot_size(self, frame: Frame, panel: Panel) -> float:
+    def _dot_size(self, frame: Frame, panel: ChartPanel) -> float:
         """In points: smaller where layers or models crowd."""
         usual, lanes = rcParams["lines.markersize"], len(panel.models) ** 0.5 * max(len(line.x) for line in panel.lines)
         return float(np.clip(0.24 * 72 * frame.width / lanes, 0.55 * usual, usual))
@@ -128,4 +128,4 @@ class Heatmaps(Plot):
             frame.head_grid(heads, words.quantity, cmap="viridis", vmin=low, vmax=high)
             frame.axes.plot(*heads.loc[heads["hollow"], ["layer", "head"]].to_numpy().T, **HOLLOW_DOT)
         set_titles(frames, words.panel_titles([[model] for model in models]))
-        return [(HOLLOW, Line2D([], [], **HOLLOW_DOT))] if any(model.heads["hollow"].any() for model in models) else []
+        return [(HOLLOW, Line2D([], [], **HOLLOW_DOT))] if self.plot.has_hollow_dots else []

@@ -10,11 +10,12 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from vitviz.analysis.columns import check_table
+from vitviz.render.arrangement import even_rows
 from vitviz.render.canvas import PrintFigure
 from vitviz.render.lettering import Lettering
 from vitviz.render.plot_words import in_a_list
 from vitviz.render.print_axes import LABELS, Frame, Legend, Plot, add_legend, own_style, set_titles
-from vitviz.render.score_words import Summary, method_name
+from vitviz.render.score_words import ScoreSummary, method_name
 from vitviz.render.sheets import counted
 from vitviz.vocabulary import CENTRE, CHANCE, SCORE_NAMES
 
@@ -25,7 +26,7 @@ GREY = "#777777"
 class ScoresPlot(Plot):
     """A panel for each score, and with `differences` another below it."""
 
-    def __init__(self, scores: Summary, *, differences: bool) -> None:
+    def __init__(self, scores: ScoreSummary, *, differences: bool) -> None:
         self.scores = scores
         self._columns = ["value", "difference"] if differences else ["value"]
         self.panels = len(scores.names) * len(self._columns)
@@ -41,9 +42,7 @@ class ScoresPlot(Plot):
     def fill(self, figure: PrintFigure) -> None:
         em, count, kinds = figure.page.em, len(self.scores.names), len(self._columns)
         names = min(max(figure.width_of(method_name(one)) for one in self.scores.methods), WIDEST_NAME * em) + em
-        fitting = max(1, int((figure.page.inches - names) / (NARROWEST_PANEL * em)))
-        bands = -(-count // fitting)
-        across = -(-count // bands)
+        bands, across = even_rows(count, int((figure.page.inches - names) / (NARROWEST_PANEL * em)))
         width = (figure.page.inches - names) / across - em
         height = (len(self.scores.methods) * (1 + 0.45 * len(self.scores.models)) + 0.4) * em
         figure.set_layout_engine("constrained", w_pad=0.3 * em, h_pad=0.2 * em, wspace=0.04, hspace=0.02)

@@ -19,7 +19,11 @@ def method_name(method: str) -> str:
     return known[0].upper() + known[1:] if known else method
 
 
-class Summary:
+def answer_words(label: str, prediction: str, *, is_right: bool) -> str:
+    return label if is_right else " → ".join(filter(None, [label, prediction]))
+
+
+class ScoreSummary:
     def __init__(self, table: pd.DataFrame, against: str | None = None) -> None:
         self.table, self.summary = table, score_summary(table, against=against)
         self.names: list[Score] = self.summary["score"].unique().tolist()

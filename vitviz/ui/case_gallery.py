@@ -11,7 +11,7 @@ from pydantic import Field
 from vitviz.analysis.score_tables import cases, scores_in
 from vitviz.declaration import Options
 from vitviz.render.evaluation_sheets import cases_sheet
-from vitviz.render.score_words import method_name
+from vitviz.render.score_words import answer_words, method_name
 from vitviz.ui import controls, gallery, session, widgets
 from vitviz.ui.evaluation_result import Result
 from vitviz.ui.export_dialog import export_button
@@ -96,7 +96,7 @@ def _card(result: Result, view: Cases, row: dict[Any, Any], score: Any, *, is_ti
         if st.button(plain(f"Open {name}"), type="tertiary"):
             _open(result, row, at)
     widgets.field(st.checkbox, plain(name), is_ticked, tick, "case")
-    answer = " → ".join(filter(None, [row["label"], "" if row["correct"] is True else row["prediction"]]))
+    answer = answer_words(row["label"], row["prediction"], is_right=row["correct"] is True)
     number = "" if math.isnan(row[score]) else f"{SCORE_NAMES.get(score, 'Probability')} {row[score]:.2f}"
     lines = [f"**{row['verdict'].capitalize()}**"] if row["verdict"] else []
     st.caption("  \n".join([*lines, *map(plain, filter(None, [answer, number, row["problem"].capitalize()]))]))

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 from pydantic import Field
 
-from vitviz.declaration import Spelled, read_pair
+from vitviz.declaration import Spelled
 from vitviz.errors import VitvizError
-from vitviz.views.evidence_targets import Asked, listed_targets, plain_target
+from vitviz.views.evidence_targets import Targets, listed_targets, plain_target
+from vitviz.views.rollout import FIRST_AND_LAST
 from vitviz.views.sheet import SheetKeywords, SheetView, drawn, of_one_model
 from vitviz.views.view import Origin, with_page, with_reading
 from vitviz.vocabulary import Method, Size
@@ -40,7 +41,7 @@ class Evidence(SheetView):
         None, title="And not", description="Another class: why the target, and not this one?"
     )
     method: Method = METHOD
-    layers: Annotated[tuple[int, int] | None, Spelled(read=partial(read_pair, form="FIRST,LAST"))] = Field(
+    layers: Annotated[tuple[int, int] | None, FIRST_AND_LAST] = Field(
         None, title="Layers", description="The first and last layer. By default the method's own."
     )
     signed: bool = Field(False, title="Evidence against, too", description="Also draw what speaks against the class.")
@@ -53,11 +54,16 @@ class Evidence(SheetView):
             return sources.run(explain_each, sources.model, sources.pictures[row], **options, **settings)
 
         traces = of_one_model(sources.traces)
-        asked = Asked.of(sources.model, traces, self.targets, self.against)
+        asked = Targets.of(sources.model, traces, self.targets, self.against)
         return self.sheet_from(asked, traces, explained, with_scores=with_scores)
 
     def sheet_from(
-        self, asked: Asked, traces: Sequence[Trace], explained: Callable[..., Explanation], *, with_scores: bool = True
+        self,
+        asked: Targets,
+        traces: Sequence[Trace],
+        explained: Callable[..., Explanation],
+        *,
+        with_scores: bool = True,
     ) -> Sheet:
         """`explained` runs `explain_each` on the picture of a row."""
         from vitviz.render.evidence_maps import evidence_panel, evidence_words, quantity_of
@@ -113,6 +119,6 @@ def evidence(
     def explained(row: int, **asked: Any) -> Explanation:
         return explain_each(model, pictures[row], size=size, crop=crop, **asked)
 
-    sheet = view.sheet_from(Asked.of(model, traces, listed, against), traces, explained)
+    sheet = view.sheet_from(Targets.of(model, traces, listed, against), traces, explained)
     no_recipe = "A function of your own is explained, which no file can hold." if has_function else ""
     return drawn(sheet, page, options, None, Origin(view, [[trace] for trace in traces], no_recipe=no_recipe))

@@ -15,14 +15,14 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Asked:
+class Targets:
     model: Model
     targets: tuple[Any, ...]
     """Classes by number, functions, or detections."""
     against: Any = None
 
     @classmethod
-    def of(cls, model: Model, traces: Sequence[Trace], targets: Sequence[Any], against: Any) -> Asked:
+    def of(cls, model: Model, traces: Sequence[Trace], targets: Sequence[Any], against: Any) -> Targets:
         from vitviz.experiments.evidence.targets import Question
         from vitviz.models.labels import class_index
 

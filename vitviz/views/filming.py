@@ -20,6 +20,7 @@ from vitviz.images.video import Video
 from vitviz.models.model import Model
 from vitviz.models.probe import not_finite
 from vitviz.render import video_files
+from vitviz.render.arrangement import even_steps
 from vitviz.render.feature_maps import layer_words, placed
 from vitviz.render.maps import Asked, attention_words, head_name, head_panel, rollout_panel
 from vitviz.render.panels import Panel
@@ -88,7 +89,8 @@ class Filming:
             if self.format == "mp4":
                 video_files.write_mp4(to, frames, self.times)
             else:
-                video_files.write_gif(to, frames, self.times, self._painted(painter, _spread(places, PALETTE_FRAMES)))
+                samples = self._painted(painter, even_steps(len(places), PALETTE_FRAMES))
+                video_files.write_gif(to, frames, self.times, samples)
 
     def _pictures(self, numbers: Iterable[int]) -> Iterator[Picture]:
         return (Picture(Image.fromarray(frame.rgb), self.video.file.name) for frame in self.video.frames(numbers))
@@ -116,7 +118,7 @@ class Filming:
     def _components(self, tracer: FrameTracer, progress: Progress) -> Iterator[tuple[int, Panel]]:
         """The frames that the components are fitted to, from all over the video, come first."""
         places = range(len(self.numbers))
-        fitted = _spread(places, min(FITTED_FRAMES, max(2, FITTED_TOKENS // tracer.tokens)))
+        fitted = even_steps(len(places), min(FITTED_FRAMES, max(2, FITTED_TOKENS // tracer.tokens)))
         others = [place for place in places if place not in fitted]
         counted = iter(progress([self.numbers[place] for place in (*fitted, *others)], STAGES[0]))
         sample = list(tracer.features(self._pictures(islice(counted, len(fitted))), self.view.layer))
@@ -140,8 +142,3 @@ class Filming:
         layer = trace.layer_index(-1 if view.layer is None else view.layer)
         head = view.head if view.head is None else checked_index(view.head, trace.heads[layer], "Head")
         return f"{attention_words(trace, layer, self._asked)} in {head_name(trace, (layer, head)).lower()}.{scale}"
-
-
-def _spread(places: Sequence[int], most: int) -> list[int]:
-    """Evenly, from the first to the last."""
-    return sorted(set(np.linspace(0, len(places) - 1, most).round().astype(int).tolist()))

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypedDict
 
 from pydantic import Field, model_validator
 from pydantic.fields import FieldInfo
 
-from vitviz.declaration import Options, Spelled, read_pair
+from vitviz.declaration import Options
 from vitviz.errors import VitvizError
 from vitviz.options import Display
 from vitviz.views.heads import DIRECTION, WEIGHTED, QueryOption, QueryView
 from vitviz.views.pca import FOREGROUND
-from vitviz.views.rollout import Rollout
+from vitviz.views.rollout import FIRST_AND_LAST, Rollout
 from vitviz.vocabulary import Direction, Fusion, Query
 
 if TYPE_CHECKING:
@@ -49,7 +48,7 @@ class FrameByFrame(Options):
     query: QueryOption = _as_in(QueryView, "query")
     direction: Direction = DIRECTION
     weighted: bool = WEIGHTED
-    layers: Annotated[tuple[int, int], Spelled(read=partial(read_pair, form="FIRST,LAST"))] = _as_in(Rollout, "layers")
+    layers: Annotated[tuple[int, int], FIRST_AND_LAST] = _as_in(Rollout, "layers")
     fusion: Fusion = _as_in(Rollout, "fusion")
     discard: Annotated[float, Field(ge=0, lt=1)] = _as_in(Rollout, "discard")
     foreground: bool = FOREGROUND

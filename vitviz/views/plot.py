@@ -20,7 +20,7 @@ OwnAxes = TypeVar("OwnAxes", bound="Axes | Sequence[Axes] | np.ndarray")
 FROM_A_TABLE = "Its table does not say which files it came from; vitviz explain --show {} and the app write a recipe."
 
 
-def plotted(plot: Plot, page: Page, ax: Any, keywords: Mapping[str, Any], origin: Origin | None = None) -> Any:
+def plotted(plot: Plot, page: Page, ax: Any, keywords: Mapping[str, Any], origin: Origin) -> Any:
     """The plot's figure, or `ax` with the plot in it."""
     import numpy as np
 

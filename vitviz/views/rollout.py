@@ -23,13 +23,15 @@ if TYPE_CHECKING:
     from vitviz.render.panels import Panel
     from vitviz.render.sheets import Sheet
 
+FIRST_AND_LAST = Spelled(read=partial(read_pair, form="FIRST,LAST"))
+
 
 class Rollout(AttentionSheet):
     """Attention rollout, as a sheet of pictures by models."""
 
     kind: Literal["rollout"] = "rollout"
     look: Look = Field("heatmap", title="Look", description="brightness is the ViT paper's look.")
-    layers: Annotated[tuple[int, int], Spelled(read=partial(read_pair, form="FIRST,LAST"))] = Field(
+    layers: Annotated[tuple[int, int], FIRST_AND_LAST] = Field(
         (0, -1), title="Layers", description="The first and last layer."
     )
     fusion: Fusion = Field("mean", title="Join heads by", description="How a layer's heads are joined.")

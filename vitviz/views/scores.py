@@ -32,9 +32,9 @@ class Scores(OfAnEvaluation):
 
     def plot_of(self, table: pd.DataFrame) -> ScoresPlot:
         from vitviz.render.score_plots import ScoresPlot
-        from vitviz.render.score_words import Summary
+        from vitviz.render.score_words import ScoreSummary
 
-        return ScoresPlot(Summary(table, self.against), differences=self.differences)
+        return ScoresPlot(ScoreSummary(table, self.against), differences=self.differences)
 
     def draw(self, sources: Sources, page: Page) -> PrintFigure:
         return self.plot_of(self.table(sources)).figure(page)
@@ -57,6 +57,6 @@ def scores(table: pd.DataFrame, *, ax: Any = None, **options: Unpack[ScoreKeywor
 
 def score_table(table: pd.DataFrame, *, against: str | None = None) -> str:
     """The same summary as LaTeX, for the booktabs package."""
-    from vitviz.render.score_words import Summary
+    from vitviz.render.score_words import ScoreSummary
 
-    return Summary(table, against).booktabs()
+    return ScoreSummary(table, against).booktabs()

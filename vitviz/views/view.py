@@ -48,7 +48,7 @@ class Origin:
     """Why it can have none, as a sentence."""
 
 
-def handed_out(figure: PrintFigure, origin: Origin | None = None) -> PrintFigure:
+def handed_out(figure: PrintFigure, origin: Origin | None) -> PrintFigure:
     """Every figure leaves the library through here. Without an origin, it has no recipe."""
     from vitviz.render.lettering import check_replacements
 

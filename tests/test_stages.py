@@ -115,6 +115,47 @@ def test_statistics_are_in_input_pixels_with_each_layers_own_uniform_line(case, 
     np.testing.assert_allclose(line.get_ydata()[::2], table.groupby("layer")["uniform_distance"].first())
 
 
+def test_a_survey_gives_pictures_that_share_a_pass_their_own_statistics(case):
+    family, module, _, trace, found, _ = case
+    layers = [(layer, weights, *both(family.slots[layer])) for layer, weights in enumerate(found)]
+    expected = np.concatenate([by_hand(trace, *layer) for layer in layers])
+    module, batches = copy.deepcopy(module), []
+    module.register_forward_pre_hook(
+        lambda _, args, named: batches.append(len(args[0] if args else named["pixel_values"])), with_kwargs=True
+    )
+    table = vitviz.survey(
+        vitviz.load(module, **family.options), [noise_picture(50, 70, 1), PICTURE, noise_picture(80, 60, 2)]
+    )
+    before, own, after = table[STATISTICS].to_numpy().reshape(3, *expected.shape)
+    np.testing.assert_allclose(own, expected, atol=2e-3)
+    assert batches[-1] == 3 and min(abs(before - own).max(), abs(after - own).max()) > 0.01
+
+
+class Halves(torch.nn.Module):
+    """Attention within the upper and the lower half of a 4×4 grid."""
+
+    def __init__(self, fold):
+        super().__init__()
+        self.fold, self.patches = fold, torch.nn.Conv2d(3, 8, 4, 4)
+
+    def forward(self, pixels):
+        halves = self.fold(self.patches(pixels).flatten(2).mT)
+        return torch.nn.functional.scaled_dot_product_attention(halves, halves, halves).mean((0, 1))[None]
+
+
+@pytest.mark.parametrize(
+    "fold",
+    [lambda tokens: torch.cat(tokens.chunk(2, 1)), lambda tokens: tokens.reshape(2, 8, 8)],
+    ids=["windows before pictures", "written for one picture"],
+)
+def test_pictures_that_cannot_be_told_apart_in_a_batch_run_one_by_one(fold):
+    module, pixels = Halves(fold), 4 * torch.randn(3, 3, 16, 16)
+    table = vitviz.survey(vitviz.load(module, size=16, mean=0.5, std=0.5), pixels, normalized=True)
+    halves = module.patches(pixels).flatten(2).mT.reshape(3, 2, 8, 8).detach()
+    weights = (halves @ halves.mT / 8**0.5).softmax(-1)
+    np.testing.assert_allclose(table["entropy"], torch.special.entr(weights).sum(-1).mean((1, 2)), atol=1e-4)
+
+
 def spread(values, shape):
     """[row, col] onto a grid that is as fine or finer. The last cell of a padded merge covers less."""
     for axis, count in enumerate(shape):

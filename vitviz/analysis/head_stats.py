@@ -64,12 +64,14 @@ class HeadMeter:
         self._rows, self._distances = slice(0), list[Tensor]()
 
     @full_precision()
-    def measure(self, attention: Attention, values: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
-        """[head, statistic] of attention as the model computed it; and, given values, weights · values too."""
+    def measure(
+        self, attention: Attention, values: Tensor | None = None, pictures: int = 1
+    ) -> tuple[Tensor, Tensor | None]:
+        """[picture × head, statistic] of attention as the model computed it; and, given values, weights · values."""
         sums = self._keys.new_empty(4 + len(self._axes), *attention.shape[:2])
         weighted_logs, on_extras, on_patches, distance, *along = sums
         output = None if values is None else values.new_empty(*attention.shape[:2], values.shape[-1])
-        window_of = self._window_of(attention.shape[0])
+        window_of = self._window_of(attention.shape[0] // pictures, pictures)
         for heads, rows in attention.cuts():
             weights, logs = attention.weights_and_logs(rows, heads)  # rows are divided by their totals at the end
             if output is not None and values is not None:
@@ -92,7 +94,8 @@ class HeadMeter:
         entropy = total.log() - weighted_logs / total / LOG2_E
         usual = distance / total, distance / on_patches, entropy, on_extras / total
         each = torch.stack([*usual, *(own / total for own in along), total], -1)
-        each = each[:, None] if self._windows is None else each[self._windows.folded]
+        each = each.unflatten(0, (pictures, -1))
+        each = (each[:, :, None] if self._windows is None else each[:, self._windows.folded]).flatten(0, 1)
         each = each[:, self._query_windows, self._query_slots]
         each, counts = each[..., :-1], each[..., -1:] != 0  # a fully masked query attends to nothing
         means = each.where(counts, 0).sum(1) / counts.sum(1)
@@ -100,12 +103,12 @@ class HeadMeter:
         means[:, 1] = each[..., 1].nanmean(1)
         return means, None if output is None else output.div_(total[..., None])
 
-    def _window_of(self, folded: int) -> Tensor | None:
+    def _window_of(self, folded: int, pictures: int) -> Tensor | None:
         if self._windows is None:
             return None
         window_of = torch.zeros(folded, dtype=torch.long, device="cpu")
         window_of[self._windows.folded] = torch.arange(self._windows.folded.shape[1], device="cpu")
-        return window_of
+        return window_of.repeat(pictures)
 
     def _distances_from(self, rows: slice) -> list[Tensor]:
         """[window, query, key] within the frame, and then along each of its own axes."""

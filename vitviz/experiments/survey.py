@@ -29,6 +29,7 @@ from vitviz.experiments.survey_feed import Feeder, Ready
 from vitviz.experiments.survey_rows import Rows
 from vitviz.fast.shortcuts import RoundedLinear, bfloat16_pays
 from vitviz.images import ReadingKeywords
+from vitviz.models.batching import folds_pictures_first
 from vitviz.models.devices import working_on
 from vitviz.models.feed import Feed, stacked
 from vitviz.models.layout import Layout
@@ -102,8 +103,8 @@ class Survey(Batched[Rows]):
         for at, (model, size) in enumerate(zip(self.models, self.sizes, strict=True)):
             feeds = [one.feeds[at] for one in batch]
             with working_on(model.network.device):
-                measured = partial(self._measured, model)
-                values = torch.cat(self.parts.run(feeds, measured, together=model.structure.batches)).double()
+                together = len(feeds) > 1 and folds_pictures_first(model, feeds[0].size)
+                values = torch.cat(self.parts.run(feeds, partial(self._measured, model), together=together)).double()
                 layers = model.layout_at(feeds[0].size).layers
             if self.statistics:
                 values = torch.cat([values, torch.stack([self._own(model, size, one) for one in batch])], 2)
@@ -126,7 +127,7 @@ class Survey(Batched[Rows]):
         """[picture, head, statistic]"""
         device, layout = model.network.device, model.layout_at(feeds[0].size)
         axes = tuple(_axes_of(model).values())
-        measures = _Measures(layout, lambda layer: self._meter_for(layer, feeds[0].filled, device, axes))
+        measures = _Measures(layout, len(feeds), lambda layer: self._meter_for(layer, feeds[0].filled, device, axes))
         parts: list[Intervention] = [measures, EndsAfter(layout.own_calls)]
         if self.precision == "bfloat16" and has_bfloat16(device):
             parts.append(LinearLayers(self._rounded[model.name], after_calls=1))  # the first is the most sensitive
@@ -144,21 +145,23 @@ def _axes_of(model: Model) -> dict[str, int]:
 class _Measures(Observer, Intervention):
     """Measures each layer. Where it can, the same walk over the weights gives the model the layer's output."""
 
-    def __init__(self, layout: Layout, meter_for: Callable[[Placement], HeadMeter]) -> None:
+    def __init__(self, layout: Layout, pictures: int, meter_for: Callable[[Placement], HeadMeter]) -> None:
         pairs = zip(layout.calls, layout.layers, strict=True)
         self._meters = {call: meter_for(layer) for calls, layer in pairs for call in calls}
+        self._pictures = pictures
         self.statistics: list[Tensor] = []
 
     def attend(self, call: Call) -> Tensor | None:
         if call.number not in self._meters or not isinstance(call.attention, Factored):
             return None
-        statistics, output = self._meters.pop(call.number).measure(call.attention, fold(call.values).float())
+        meter, values = self._meters.pop(call.number), fold(call.values).float()
+        statistics, output = meter.measure(call.attention, values, self._pictures)
         self.statistics.append(statistics)
         return None if output is None else output.to(call.values.dtype)
 
     def heard(self, call: Call) -> None:
         if call.number in self._meters:
-            self.statistics.append(self._meters.pop(call.number).measure(call.attention)[0])
+            self.statistics.append(self._meters.pop(call.number).measure(call.attention, pictures=self._pictures)[0])
 
 
 def has_bfloat16(device: torch.device) -> bool:

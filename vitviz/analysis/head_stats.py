@@ -67,7 +67,7 @@ class HeadMeter:
     def measure(
         self, attention: Attention, values: Tensor | None = None, pictures: int = 1
     ) -> tuple[Tensor, Tensor | None]:
-        """[picture × head, statistic] of attention as the model computed it; and, given values, weights · values."""
+        """[picture × head, statistic] of attention as the model computed it; given values, weights · values too."""
         sums = self._keys.new_empty(4 + len(self._axes), *attention.shape[:2])
         weighted_logs, on_extras, on_patches, distance, *along = sums
         output = None if values is None else values.new_empty(*attention.shape[:2], values.shape[-1])

@@ -28,7 +28,8 @@ LEAST_HEAD_GAIN = 1.4  # it displaces fused attention, whose row totals would ha
 
 def as_convolution(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """torch hands a convolution to oneDNN, and a linear layer to MKL."""
-    return kernels.on_pixels(input, lambda pixels: F.conv2d(pixels, weight[:, :, None, None], bias))
+    filters, groups = kernels.as_filters(weight)
+    return kernels.on_pixels(input, bias, groups, lambda pixels, bias: F.conv2d(pixels, filters, bias, groups=groups))
 
 
 UNPACKED: dict[str, Callable[..., Tensor]] = {"stock": F.linear, "convolution": as_convolution}

@@ -1,10 +1,12 @@
 """The private CPU kernels of torch that vitviz uses. None is used before it has agreed with its public twin."""
 
+import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
 
 import torch
 import torch.nn.functional as F
+from einops import rearrange
 from torch import Tensor
 
 Product = Callable[[Tensor, Tensor | None], Tensor]
@@ -12,22 +14,33 @@ Product = Callable[[Tensor, Tensor | None], Tensor]
 Packer = Callable[[Tensor, int], Product]
 """Lays a weight out for a number of tokens. With another number, the product is right but may be much slower."""
 
-ONE_BY_ONE = ([0, 0], [1, 1], [1, 1], 1)  # padding, stride, dilation, groups
+ONE_BY_ONE = ([0, 0], [1, 1], [1, 1])  # padding, stride, dilation
 NO_ACTIVATION: tuple[str, list[float], str] = ("none", [], "")
+LONGEST_FILTER = 1536  # past this, oneDNN may fit its cache with a kernel of one register, at a third of the speed
 
 
-def on_pixels(tokens: Tensor, convolve: Callable[[Tensor], Tensor]) -> Tensor:
+def as_filters(weight: Tensor) -> tuple[Tensor, int]:
+    """Filters of one pixel, and in how many groups: each takes a part of a long row, and their results are summed."""
+    groups = math.gcd(weight.shape[1], 2 ** ((weight.shape[1] - 1) // LONGEST_FILTER).bit_length())
+    return rearrange(weight, "out (group part) -> (group out) part 1 1", group=groups).contiguous(), groups
+
+
+def on_pixels(tokens: Tensor, bias: Tensor | None, groups: int, convolve: Product) -> Tensor:
     """Tokens as one row of channels-last pixels: the same memory, so nothing is copied."""
     pixels = tokens.reshape(1, 1, -1, tokens.shape[-1]).contiguous().permute(0, 3, 1, 2)
-    return convolve(pixels).permute(0, 2, 3, 1).reshape(*tokens.shape[:-1], -1).contiguous()
+    bias = bias if bias is None or groups == 1 else F.pad(bias, (0, (groups - 1) * len(bias)))
+    parts = convolve(pixels, bias).permute(0, 2, 3, 1).reshape(*tokens.shape[:-1], -1)
+    return reduce(torch.add, parts.chunk(groups, -1) if groups > 1 else [parts]).contiguous()
 
 
 def packed_convolution(weight: Tensor, tokens: int) -> Product:
-    filters, size = weight.contiguous()[:, :, None, None], [1, weight.shape[1], 1, tokens]
-    packed = torch.ops.mkldnn._reorder_convolution_weight(filters, *ONE_BY_ONE, size)
-    return lambda input, bias: on_pixels(
-        input, lambda pixels: torch.ops.mkldnn._convolution_pointwise(pixels, packed, bias, *ONE_BY_ONE, *NO_ACTIVATION)
-    )
+    filters, groups = as_filters(weight)
+    packed = torch.ops.mkldnn._reorder_convolution_weight(filters, *ONE_BY_ONE, groups, [1, weight.shape[1], 1, tokens])
+
+    def convolve(pixels: Tensor, bias: Tensor | None) -> Tensor:
+        return torch.ops.mkldnn._convolution_pointwise(pixels, packed, bias, *ONE_BY_ONE, groups, *NO_ACTIVATION)
+
+    return lambda input, bias: on_pixels(input, bias, groups, convolve)
 
 
 def packed_product(weight: Tensor, tokens: int) -> Product:

@@ -17,6 +17,7 @@ from vitviz.errors import OutOfMemoryError, VitvizError, tell
 from vitviz.experiments.survey_feed import Feeder, Ready
 from vitviz.files import InputFile, Names
 from vitviz.images import PictureSource
+from vitviz.models.batching import typical_tokens
 from vitviz.models.model import Model, same_view
 from vitviz.vocabulary import Precision, Size
 
@@ -65,7 +66,7 @@ def each_batch(
     with contextlib.closing(feeder.each_ready(sources, models, sizes, workers, budget // 100)) as ready:
         for _, alike in groupby(ready, key=lambda one: [(feed.size, feed.filled) for feed in one.feeds]):
             for first in alike:
-                tokens = max(feed.tokens for feed in first.feeds)
+                tokens = max(map(typical_tokens, models, (feed.tokens for feed in first.feeds)))
                 yield [first, *islice(alike, max(0, budget // tokens - 1))]  # noqa: B031 - the same group
 
 

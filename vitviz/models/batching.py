@@ -1,5 +1,6 @@
 """Whether several pictures may share a pass of a model that folds them in with its windows or heads."""
 
+import math
 from statistics import geometric_mean
 from weakref import WeakKeyDictionary
 
@@ -18,10 +19,10 @@ AGREEMENT = 1e-4  # of the largest norm; a batch's products round differently
 _tried: WeakKeyDictionary[Layout, bool] = WeakKeyDictionary()
 
 
-def typical_tokens(model: Model, finest: int) -> float:
+def typical_tokens(model: Model, finest: int) -> int:
     """In one layer, given those of the finest grid. A model in stages has far fewer in most."""
     layout = model.structure.layout
-    return finest * geometric_mean(layer.queries.count / layout.finest.count for layer in layout.layers)
+    return math.ceil(finest * geometric_mean(layer.queries.count / layout.finest.count for layer in layout.layers))
 
 
 def folds_pictures_first(model: Model, size: tuple[int, ...]) -> bool:

@@ -80,20 +80,8 @@ def in_input(placed: Map, scene: Scene) -> Map:
     grid = Grid(placed.grid.shape, tuple((end - start) / placed.grid.shape), tuple(start))
     pixels = Grid(scene.filled, (1, 1), (0, 0))
     is_finer = min(grid.pitch) < 1
-    values = resampled(placed.values, grid, pixels) if is_finer else upsampled(placed.values, grid, scene.filled)
+    values = grid.averaged(placed.values, pixels) if is_finer else upsampled(placed.values, grid, scene.filled)
     return Map(values, pixels, scene)
-
-
-def resampled(values: np.ndarray, grid: Grid, onto: Grid) -> np.ndarray:
-    """Each new cell is the mean of what it covers, or has the nearest value if it covers nothing."""
-    if grid == onto:
-        return values
-    for axis in (0, 1):
-        ours, theirs = (own.origin[axis] + own.pitch[axis] * np.arange(own.shape[axis] + 1.0) for own in (grid, onto))
-        ours[0], ours[-1] = min(ours[0], theirs[0]), max(ours[-1], theirs[-1])
-        overlap = (np.minimum(theirs[1:, None], ours[1:]) - np.maximum(theirs[:-1, None], ours[:-1])).clip(min=0)
-        values = (overlap / overlap.sum(1, keepdims=True) @ values).T
-    return values
 
 
 def centred_gaussian(grid: Grid, size: tuple[int, ...]) -> np.ndarray:

@@ -62,20 +62,30 @@ class Grid:
         """[..., *shape] → [..., *onto.shape]. Each cell's value is shared out evenly over the area that it covers."""
         if onto == self:
             return values
-        rank = len(self.shape)
-        for axis in range(rank):
-            ours, theirs = (grid._edges(axis) for grid in (self, onto))
-            # A cell that reaches past the other grid's edge gives all that it has to the cells inside.
-            inside = onto.origin[axis], onto.end[axis]
-            starts, ends = np.minimum(ours[:-1], inside[1] - 1), np.maximum(ours[1:], inside[0] + 1)
-            starts, ends = np.maximum(starts, inside[0]), np.minimum(ends, inside[1])
-            overlap = (np.minimum(ends[:, None], theirs[1:]) - np.maximum(starts[:, None], theirs[:-1])).clip(min=0)
-            shares = (overlap / overlap.sum(1, keepdims=True)).astype(np.float32)
-            values = np.moveaxis(np.moveaxis(values, axis - rank, -1) @ shares, -1, axis - rank)
-        return values
+        return _along_axes(values, [self._shares(onto, axis).astype(np.float32) for axis in range(len(self.shape))])
+
+    def averaged(self, values: np.ndarray, onto: "Grid") -> np.ndarray:
+        """Likewise, but each new cell is the mean of what it covers."""
+        if onto == self:
+            return values
+        return _along_axes(values, [onto._shares(self, axis).T for axis in range(len(self.shape))])
+
+    def _shares(self, other: "Grid", axis: int) -> np.ndarray:
+        """[cell, other's cell]: the share that lies there, of its part within the other grid."""
+        ours, theirs = self._edges(axis), other._edges(axis)
+        overlap = (np.minimum(ours[1:, None], theirs[1:]) - np.maximum(ours[:-1, None], theirs[:-1])).clip(min=0)
+        overlap[ours[1:] <= theirs[0], 0] = overlap[ours[:-1] >= theirs[-1], -1] = 1  # wholly outside: the nearest
+        return overlap / overlap.sum(1, keepdims=True)
 
     def _edges(self, axis: int) -> np.ndarray:
         return self.origin[axis] + self.pitch[axis] * np.arange(self.shape[axis] + 1.0)
+
+
+def _along_axes(values: np.ndarray, matrices: list[np.ndarray]) -> np.ndarray:
+    """A matrix for each of the last axes."""
+    for axis, matrix in enumerate(matrices, -len(matrices)):
+        values = np.moveaxis(np.moveaxis(values, axis, -1) @ matrix, -1, axis)
+    return values
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
-from vitviz.analysis.mask_scores import Region, centred_gaussian, in_input, resampled
+from vitviz.analysis.mask_scores import Region, centred_gaussian, in_input
 from vitviz.analysis.own_maps import covering, map_array, placed_map
 from vitviz.analysis.score_tables import Problem
 from vitviz.core.grid import Grid, Scene
@@ -83,9 +83,7 @@ class Scoring:
             if isinstance(region, Region):
                 record["scores"][at, :-1] = region.scores(*_on_picture(values, grid, trace))
             if self.deletion and target is not None:
-                record["scores"][at, -1] = gap_of(
-                    deletion_curves(model, trace, resampled(values, grid, finest), target)
-                )
+                record["scores"][at, -1] = gap_of(deletion_curves(model, trace, grid.averaged(values, finest), target))
         if self.deletion:
             record["scores"][-1, -1] = 0
         if isinstance(region, Region):
@@ -129,7 +127,7 @@ def _on_picture(values: np.ndarray, grid: Grid, trace: Trace) -> Placed:
 
 def _as_shares(values: np.ndarray, grid: Grid, onto: Grid) -> np.ndarray:
     """Its positive part, with a mean of 1, so that each picture weighs the same in an average."""
-    positive = resampled(values.clip(min=0), grid, onto)
+    positive = grid.averaged(values.clip(min=0), onto)
     return positive / positive.mean() if positive.any() else np.ones_like(positive)
 
 

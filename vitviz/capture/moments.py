@@ -77,6 +77,7 @@ class StartsAt(Clock, Intervention):
     def __init__(self, moment: Moment, tokens: Tensor) -> None:
         super().__init__({moment.name} - {ADDITION})
         self._moment, self._tokens, self._is_past = moment, tokens, False
+        self.follows_gradients = tokens.requires_grad
 
     def reached(self, moment: Moment, result: Tensor) -> Tensor | None:
         self._is_past |= moment == self._moment

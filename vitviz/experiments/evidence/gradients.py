@@ -16,6 +16,7 @@ from vitviz.core.attention import ALL, Attention, Heads, join_heads
 from vitviz.core.layer import Placement
 from vitviz.core.tokens import Tokens
 from vitviz.errors import UnsupportedModelError
+from vitviz.models.layout import Layout
 from vitviz.models.model import Model
 
 
@@ -33,7 +34,7 @@ class GradientPass:
         self.calls: dict[int, Call] = {}
         self._blocks: list[Block | None] = []
         self.layout = model.layout_at(tuple(pixels.shape[2:]))
-        skipped = self.layout.calls[since - 1][-1] + 1 if since else 0
+        skipped = calls_before(self.layout, since)
         calls = EachCall(lambda call: call.number < skipped or self.calls.setdefault(call.number, call))
         blocks = BlockInputs(lambda *own: self._blocks.append(Block(*own) if len(self._blocks) >= since else None))
         self.passed = model.run(pixels, *parts, Gradients(skipped), calls, blocks)
@@ -89,6 +90,10 @@ class GradientPass:
         evenly = torch.full([placement.queries.count], 1 / placement.queries.count, dtype=torch.float32, device="cpu")
         by_head = relevance(placement, gradients, weighted=weighted).looks_at(evenly)
         return self.on_finest(placement.keys, by_head.mean(0))
+
+
+def calls_before(layout: Layout, layer: int) -> int:
+    return layout.calls[layer - 1][-1] + 1 if layer else 0
 
 
 def gradients_of(score: Tensor, tensors: Sequence[Tensor], start: Tensor | None = None) -> tuple[Tensor, ...]:

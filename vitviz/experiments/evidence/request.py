@@ -9,6 +9,7 @@ from vitviz.capture.interventions import HeadsOff
 from vitviz.capture.mode import Intervention, Observer
 from vitviz.experiments.evidence.gradients import GradientPass
 from vitviz.experiments.evidence.targets import Question
+from vitviz.models.layout import Layout
 from vitviz.models.model import Model
 
 
@@ -27,6 +28,10 @@ class Request:
 
     def last(self, count: int) -> range:
         return range(max(self.depth - count, 0), self.depth)
+
+    @property
+    def layout(self) -> Layout:
+        return self.model.layout_at(tuple(self.pixels.shape[2:]))
 
     def run(self, *parts: Observer | Intervention, since: int = 0) -> GradientPass:
         return GradientPass(self.model, self.pixels, *parts, self.off, since=since)

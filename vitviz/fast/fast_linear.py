@@ -13,6 +13,7 @@ from vitviz.fast.fastest import UNPACKED, ranking
 SMALLEST_PACKED, SMALLEST_UNPACKED = 2**22, 2**25
 MOST_PACKED_BYTES = 2**29
 MOST_PACKED_TOKENS = 4000  # past this, laying the weight out anew is a small part of the product
+MOST_LONE_ROWS = 8
 
 
 class FastLinear:
@@ -72,6 +73,11 @@ class _Frozen(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         weight, width = context.weight, context.weight.shape[1]
+        rows = gradient.flatten(0, -2)
+        if not rows[len(rows) // 2].any() and len(used := rows.any(1).nonzero()[:, 0]) <= MOST_LONE_ROWS:
+            # A head that reads CLS alone gives the last block's other tokens no gradient.
+            result = rows.new_zeros(len(rows), width).index_copy_(0, used, rows[used] @ weight)
+            return result.view(*gradient.shape[:-1], width), None, None, None
         # Where attention is held constant, only the values' third of a joint q, k and v has a gradient.
         first = 2 * width if len(weight) == 3 * width and not gradient[..., : 2 * width].count_nonzero() else 0
         return context.linear.packed_product(gradient[..., first:], weight[first:].T, None), None, None, None

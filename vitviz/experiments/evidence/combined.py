@@ -14,7 +14,7 @@ import torch
 from einops import reduce
 from scipy.ndimage import gaussian_filter, maximum_filter
 
-from vitviz.experiments.evidence.gradients import GradientPass, Relevance, gradients_of
+from vitviz.experiments.evidence.gradients import GradientPass, Relevance, calls_before, gradients_of
 from vitviz.experiments.evidence.libra import input_times_gradient, obeys_sum_rule, summed
 from vitviz.experiments.evidence.libra_rules import LibraRules
 from vitviz.experiments.evidence.request import Explanation, Request
@@ -39,13 +39,13 @@ class Parts(NamedTuple):
 
 def combined(request: Request) -> Explanation:
     layers = request.layers or range(request.depth // 3, request.depth)
-    rules = [LibraRules()] if obeys_sum_rule(request.model) else []
+    with_libra = obeys_sum_rule(request.model)
     if all(question.is_about_a_class for question in request.questions):
         request = replace(request, model=request.model.contrasted())
-    first = request.run(*rules)
+    first = _run(request, layers, with_libra=with_libra)
     questions, grid = request.settled(first), first.layout.finest.grid
     blur = BLUR * np.divide(first.layout.layers[layers[0]].finest.grid.pitch, grid.pitch)
-    first_looks = [_parts(first, question, layers, with_libra=bool(rules)) for question in questions]
+    first_looks = [_parts(first, question, layers, with_libra=with_libra) for question in questions]
     del first  # or its graph would double the memory of the next pass
     legrad_weight = LEGRAD_WEIGHT_OF_A_POOL if request.model.structure.readout.pooling else LEGRAD_WEIGHT
     maps = []
@@ -55,7 +55,9 @@ def combined(request: Request) -> Explanation:
             so_far = parts.joined(legrad_weight)
             shown = np.interp(so_far, np.quantile(so_far, quantiles), ends).astype(np.float32)
             pixels = request.pixels * torch.from_numpy(grid.on_pixels(shown, request.pixels.shape[2:]))
-            again = _parts(replace(request, pixels=pixels).run(*rules), question, layers, with_libra=bool(rules))
+            run = _run(replace(request, pixels=pixels), layers, with_libra=with_libra)
+            again = _parts(run, question, layers, with_libra=with_libra, with_weighted=False)
+            del run
             seen += shown
             # Attention goes to whatever is left, so the weighted part stays that of the whole picture.
             parts = parts._replace(
@@ -63,17 +65,26 @@ def combined(request: Request) -> Explanation:
                 legrad=parts.legrad + shown / seen * (again.legrad - parts.legrad),
             )
         maps.append(gaussian_filter(_without_spikes(parts.joined(legrad_weight)), blur, mode="nearest"))
-    return Explanation(np.stack(maps), layers, without_libra=not rules)
+    return Explanation(np.stack(maps), layers, without_libra=not with_libra)
 
 
-def _parts(run: GradientPass, question: Question, layers: range, *, with_libra: bool) -> Parts:
+def _run(request: Request, layers: range, *, with_libra: bool) -> GradientPass:
+    """A model that obeys the sum rule is a chain of blocks, so those before `layers` need no graph."""
+    if not with_libra:
+        return request.run()
+    return request.run(LibraRules(calls_before(request.layout, layers[0])), since=layers[0])
+
+
+def _parts(
+    run: GradientPass, question: Question, layers: range, *, with_libra: bool, with_weighted: bool = True
+) -> Parts:
     """x ⊙ ∂/∂x, max(0, ∂/∂A) and max(0, A ⊙ ∂/∂A), each [row, col]."""
     inputs = [run.block(layer).input for layer in layers] if with_libra else []
     own, cross = run.results(layers), [run.calls[call] for call in run.layout.cross]
     gradients = iter(gradients_of(question.contrast(run.passed), [*inputs, *own, *(call.result for call in cross)]))
     at_inputs, at_own, at_cross = (list(islice(gradients, len(group))) for group in (inputs, own, cross))
     by_layer = list(zip(layers, run.by_layer(layers, at_own), strict=True))
-    weighted = np.sum([run.by_key(*layer, weighted=True) for layer in by_layer], 0)
+    weighted = np.sum([run.by_key(*layer, weighted=True) for layer in by_layer if with_weighted], 0)
     if any(gradient.any() for gradient in at_cross):  # a pooling head or a decoder reads the patches through these
         each = zip(run.layout.cross.values(), map(Relevance, cross, at_cross), strict=True)
         legrad = np.sum([run.on_finest(keys, reduce(one.weights(), "h q k -> k", "mean")) for keys, one in each], 0)

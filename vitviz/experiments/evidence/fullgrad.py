@@ -26,6 +26,7 @@ class _BiasProbes(LibraRules, Observer):
     """Adds each bias once more, times a zero for each token. That zero's gradient is Σ bias ⊙ ∂score/∂output."""
 
     def __init__(self, linear: Operation, own_calls: int) -> None:
+        super().__init__()
         self._linear, self._own_calls, self._in_decoder = linear, own_calls, False
         self.probes: list[Tensor] = []
         self.probes_before = WeakIdKeyDictionary()

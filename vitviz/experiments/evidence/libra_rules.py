@@ -21,7 +21,13 @@ MULTIPLICATIONS = {torch.mul, Tensor.mul, Tensor.__mul__, Tensor.__rmul__}
 
 
 class LibraRules(Intervention):
+    def __init__(self, after_calls: int = 0) -> None:
+        """They change no value, so they can wait for as many attentions as `Gradients` does."""
+        self._after_calls, self._calls = after_calls, 0
+
     def stand_in(self, operation: Operation) -> Operation | None:
+        if self._calls < self._after_calls:
+            return None
         if operation is F.layer_norm:
             return _layer_norm
         if operation in (F.rms_norm, torch.rms_norm):
@@ -35,6 +41,7 @@ class LibraRules(Intervention):
         return partial(_shared_product, operation) if operation in MULTIPLICATIONS else None
 
     def prepare(self, call: Call) -> None:
+        self._calls += 1
         if scores := call.scores:
             mask = None if scores.mask is None else scores.mask.detach()
             call.scores = Scores(scores.query.detach(), scores.key.detach(), mask, scores.scale)
@@ -43,7 +50,7 @@ class LibraRules(Intervention):
 
     def outcome(self, call: Call, result: Tensor) -> Tensor:
         """A constant passes no gradient on, but may be asked for its own."""
-        return result.requires_grad_()
+        return result.requires_grad_() if call.number >= self._after_calls else result
 
 
 def _with_constant_gate(activation: Operation, input: Tensor, *args: Any, **kwargs: Any) -> Tensor:

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 import torch
 from families import FAMILIES
-from handmade import Handmade
 from hidden_states import check_family
 from PIL import Image
 from support import noise_picture
@@ -145,8 +144,7 @@ def test_libra_adds_up_to_the_logit(loaded):
     run = GradientPass(unbiased, torch.tensor(trace.input)[None], LibraRules())
     totals = [one.sum() for one in scores(run, run.output[1], range(trace.depth))]
     np.testing.assert_allclose(totals, trace.logits[1], atol=2e-4)
-    has_mlps = not isinstance(module, Handmade)
-    for method in set(get_args(Method)) - (set() if has_mlps else {"legrad"}):
+    for method in get_args(Method):
         assert vitviz.explain(model, picture, 1, method=method).shape == family.grid
     assert len(vitviz.head_effects(model, picture)) == sum(trace.heads)
     assert all(weight.grad is None for weight in [*module.parameters(), *model.network.module.parameters()])

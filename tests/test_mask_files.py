@@ -168,6 +168,13 @@ def test_a_mask_that_cannot_be_used_is_listed_and_not_scored(model, tmp_path):
     assert (table["pointing"].isna() == (table["problem"] != "")).all()
 
 
+def test_a_saved_array_past_the_limit_is_refused_by_its_header(model, picture):
+    with (picture.parent / "masks" / "a.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (10**7, 10**7)})
+    with pytest.warns(match="the limit is 268,435,456"):
+        assert mask_read(model, picture, masks=picture.parent / "masks") is None
+
+
 def named(*names):
     return [InputFile(name, b"") for name in names]
 

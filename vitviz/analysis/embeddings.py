@@ -43,7 +43,7 @@ def embedding_filters(model: Model, count: int = 28) -> np.ndarray:
     filters = _patch_filters(model)
     if filters is None:
         raise VitvizError(f"{model.name} {ABSENT['filters']}.")
-    if model.network.preprocessing.medium == "spectrogram":  # shown with the low frequencies at the bottom
+    if model.network.preprocessing.is_spectrogram:  # shown with the low frequencies at the bottom
         filters = filters.flip(-2)
     flat = filters.flatten(1).cpu().double()
     components = torch.linalg.svd(flat - flat.mean(0), full_matrices=False).Vh[: min(count, len(flat) - 1)]

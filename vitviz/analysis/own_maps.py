@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 from einops import rearrange
 from PIL import Image
 
@@ -15,6 +14,8 @@ from vitviz.core.trace import Trace
 from vitviz.errors import VitvizError, tell
 from vitviz.files import InputFile
 from vitviz.images import open_picture
+from vitviz.images.arrays import Array, as_numpy
+from vitviz.images.npy import header_of
 from vitviz.vocabulary import On
 
 
@@ -29,11 +30,8 @@ def map_array(values: Any, rank: int = 2) -> np.ndarray:
             raise VitvizError("A map of a clip or a volume is [slice, row, col]; give an array or a .npy file.")
         pixels = np.asarray(open_picture(values, with_digest=True).image)
         return pixels[..., 0] if (pixels == pixels[..., :1]).all() else pixels
-    if isinstance(values, torch.Tensor):
-        tensor = values.detach().cpu()
-        values = tensor.float() if tensor.is_floating_point() else tensor
     try:
-        array = given = np.asarray(values)
+        array = given = np.asarray(as_numpy(values) if isinstance(values, Array) else values)
     except (ValueError, TypeError, RuntimeError) as error:
         raise VitvizError("A map is one array or tensor, with rows of equal length.") from error
     if array.dtype.kind not in "biuf":
@@ -53,6 +51,8 @@ def map_array(values: Any, rank: int = 2) -> np.ndarray:
 def saved_array(file: InputFile) -> np.ndarray:
     try:
         with file.open_for_recipe() as stream:
+            header_of(stream, file.name)  # refuses one past the limit
+            stream.seek(0)
             return np.lib.format.read_array(stream)
     except (ValueError, EOFError) as error:
         raise VitvizError(f"{file.name} holds no array of numbers; save it with np.save.") from error

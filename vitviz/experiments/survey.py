@@ -139,7 +139,7 @@ class Survey(Batched[Rows]):
 
 
 def _axes_of(model: Model) -> dict[str, int]:
-    return own_axes(len(model.network.size), is_spectrogram=model.network.preprocessing.medium == "spectrogram")
+    return own_axes(len(model.network.size), is_spectrogram=model.network.preprocessing.is_spectrogram)
 
 
 class _Measures(Observer, Intervention):

@@ -10,6 +10,7 @@ from PIL import Image
 
 from vitviz.errors import PictureError, UnstatedError
 from vitviz.files import digest_of
+from vitviz.images.deep import first_colours
 from vitviz.images.limits import check_values
 from vitviz.images.photos import as_rgb
 from vitviz.images.picture import Picture, Stack, Window
@@ -92,7 +93,7 @@ def picture_of(array: Array, normalized: bool | None, name: str | None = None) -
     """[channel, y, x] or [channel, slice, y, x]. Without `normalized`, integers are in their own units."""
     what = name or f"The array of shape {list(array.shape)}"
     values, name = _values(array, normalized, name)
-    bands = (0, 1, 2) if len(values) >= 3 else (0,)
+    bands = first_colours(len(values))
     if normalized is None and is_8_bit(array):
         return Picture.of_values(values, Window(bands, (0,) * len(bands), (255,) * len(bands)), name)
     if normalized is not False:

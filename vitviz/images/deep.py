@@ -15,6 +15,12 @@ from vitviz.vocabulary import Numbers, Range
 OPAQUE = (1, 255, 4095, 65535)
 
 
+def first_colours(bands: int, alpha: int | None = None) -> tuple[int, ...]:
+    """The bands that are shown where nothing names any: three if there are so many, and else one."""
+    others = tuple(band for band in range(bands) if band != alpha)
+    return others[:3] if len(others) >= 3 else others[:1]
+
+
 @dataclass(frozen=True, eq=False)
 class Deep:
     values: np.ndarray
@@ -45,7 +51,7 @@ class Deep:
     @classmethod
     def of_bands(cls, values: np.ndarray) -> Self:
         """Where nothing is known of them."""
-        colours = (0, 1, 2) if values.shape[-1] >= 3 else (0,)
+        colours = first_colours(values.shape[-1])
         return cls(values, colours, fixed=(0, 255) if values.dtype == np.uint8 else None, names_colours=False)
 
     @property

@@ -7,7 +7,7 @@ from typing import BinaryIO
 import imagecodecs
 import numpy as np
 
-from vitviz.images.deep import Deep
+from vitviz.images.deep import Deep, first_colours
 from vitviz.images.frames import Frames
 
 CODESTREAM = b"\xff\x4f\xff\x51"
@@ -22,7 +22,6 @@ def read_jpeg2000(stream: BinaryIO) -> Frames:
     right, bottom, left, top, count, depth = SIZES.unpack(stream.read(SIZES.size))
     is_signed, bits = depth >= 128, depth % 128 + 1
     alpha, meaning = _alpha(header)
-    bands = [band for band in range(count) if band != alpha]
 
     def read(_: Sequence[int]) -> Deep:
         stream.seek(0)
@@ -31,7 +30,7 @@ def read_jpeg2000(stream: BinaryIO) -> Frames:
             return Deep.of_bands(values[None])
         return Deep(
             values[None],
-            colours=tuple(bands[:3] if len(bands) >= 3 else bands[:1]),
+            colours=first_colours(count, alpha),
             alpha=alpha,
             premultiplied=meaning == PREMULTIPLIED,
             fixed=(0, 2**bits - 1) if bits <= DEEPEST_FILLED and not is_signed else None,

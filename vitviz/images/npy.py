@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import BinaryIO
 
+import numpy as np
 from einops import rearrange
 from numpy.lib import format as npy
 
@@ -15,13 +16,19 @@ from vitviz.images.limits import check_values
 MOST_COLOURS = 4
 
 
-def read_npy(stream: BinaryIO, name: str, *, as_stack: bool) -> Frames:
-    """`as_stack`: the model takes slices, or the user named one, so three axes are [slice, y, x]."""
+def header_of(stream: BinaryIO, name: str) -> tuple[tuple[int, ...], np.dtype]:
+    """The shape and type of an array of real numbers that is within the limit."""
     read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-    saved, _, dtype = read_header(stream)
+    shape, _, dtype = read_header(stream)
     if dtype.kind not in "buif":
         raise PictureError(f"{name} holds objects, text or complex numbers; save a plain array of real numbers.")
-    check_values(name, (math.prod(saved),))
+    check_values(name, (math.prod(shape),))
+    return shape, dtype
+
+
+def read_npy(stream: BinaryIO, name: str, *, as_stack: bool) -> Frames:
+    """`as_stack`: the model takes slices, or the user named one, so three axes are [slice, y, x]."""
+    saved, dtype = header_of(stream, name)
     shape = saved
     while len(shape) > (4 if as_stack else 2) and shape[0] == 1:  # a batch of one
         shape = shape[1:]

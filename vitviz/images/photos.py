@@ -12,7 +12,7 @@ import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps
 
-from vitviz.images.deep import Deep
+from vitviz.images.deep import Deep, first_colours
 from vitviz.images.frames import Frames, stacked
 from vitviz.images.limits import strips
 
@@ -130,4 +130,4 @@ def _deep_png(stream: BinaryIO) -> Deep:
     stream.seek(0)
     values = np.atleast_3d(imagecodecs.png_decode(stream.read()))
     bands = values.shape[2]
-    return Deep(values, colours=(0, 1, 2) if bands >= 3 else (0,), alpha=bands - 1 if bands in (2, 4) else None)
+    return Deep(values, colours=first_colours(bands), alpha=bands - 1 if bands in (2, 4) else None)

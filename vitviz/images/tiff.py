@@ -13,7 +13,7 @@ from einops import rearrange
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFile, TiffPage, TiffPageSeries
 
 from vitviz.errors import PictureError
-from vitviz.images.deep import Deep
+from vitviz.images.deep import Deep, first_colours
 from vitviz.images.frames import Frames, stacked
 from vitviz.vocabulary import Range
 
@@ -170,10 +170,10 @@ def _as_tagged(page: TiffPage, values: np.ndarray) -> Deep:
     alpha, bits = _alpha(page), page.bitspersample if isinstance(page.bitspersample, int) else 8
     fills_container = bits > 8 and bits == 8 * values.itemsize
     fixed = (0, 2**bits - 1) if values.dtype.kind in "bu" and not fills_container else None
-    bands, named = [band for band in range(values.shape[-1]) if band != alpha], _gdal_colours(page)
+    named = _gdal_colours(page)
     return Deep(
         values,
-        colours=named or tuple(bands[:3] if len(bands) >= 3 else bands[:1]),
+        colours=named or first_colours(values.shape[-1], alpha),
         alpha=alpha,
         premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
         inverted=page.photometric == PHOTOMETRIC.MINISWHITE,

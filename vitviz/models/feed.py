@@ -78,9 +78,10 @@ def scene_of(picture: Picture, feed: Feed, preprocessing: Preprocessing) -> Scen
     if stack := picture.stack:
         kind = stack.kind or ("clip" if preprocessing.medium == "clip" else None)
         stack = replace(stack.resampled(feed.size[0]), kind=kind)
-    image, is_spectrogram = stack.middle if stack else picture.image, preprocessing.medium == "spectrogram"
-    size, shown = (width, height), picture.shown
-    return Scene(picture.name, image, size, feed.pixels, feed.seen, feed.filled, stack, is_spectrogram, shown)
+    image, size, shown = stack.middle if stack else picture.image, (width, height), picture.shown
+    return Scene(
+        picture.name, image, size, feed.pixels, feed.seen, feed.filled, stack, preprocessing.is_spectrogram, shown
+    )
 
 
 def _opaque(picture: Picture, preprocessing: Preprocessing) -> Picture:
@@ -92,7 +93,7 @@ def _opaque(picture: Picture, preprocessing: Preprocessing) -> Picture:
 
 def _upright(picture: Picture, preprocessing: Preprocessing) -> Picture:
     """A spectrogram comes as [time, frequency], and is shown with time across and the low frequencies at the bottom."""
-    if preprocessing.medium != "spectrogram" or picture.values is None:
+    if not preprocessing.is_spectrogram or picture.values is None:
         return picture
     image = picture.image.transpose(Image.Transpose.ROTATE_90)
     return replace(picture, image=image, values=np.rot90(picture.values, axes=(1, 2)))

@@ -17,24 +17,23 @@ Prepared = tuple[np.ndarray, Box, tuple[int, int]]
 
 
 def check_fit(picture: Picture, preprocessing: Preprocessing) -> None:
-    given, channels = list(picture.shape), len(preprocessing.mean)
+    given, wanted, channels = list(picture.shape), list(preprocessing.given_shape), len(preprocessing.mean)
     is_input = picture.values is not None and picture.units == "input"
-    if preprocessing.medium == "spectrogram":
-        bins, frames = preprocessing.size
-        if not is_input or given != [1, frames, bins]:
+    if preprocessing.is_spectrogram:
+        if not is_input or given != wanted:
             raise PictureError(
                 f"{picture.name} has the shape {given}, and this model takes a spectrogram as [1, time, frequency], "
-                f"{[1, frames, bins]}; give its feature extractor's input_values, with normalized=True, "
+                f"{wanted}; give its feature extractor's input_values, with normalized=True, "
                 "and a batch of them as a list."
             )
         return
-    if len(given) != len(preprocessing.shape) + 1 or not (
+    if len(given) != len(wanted) or not (
         given[0] == channels or (_gets_light(picture, preprocessing) and not is_input)
     ):
         axes = "channel, slice, y, x" if preprocessing.slices else "channel, y, x"
         raise PictureError(
             f"{picture.name} has the shape {given}, and this model takes [{axes}], as in "
-            f"{[channels, *preprocessing.shape]}; {_remedy(picture, preprocessing)}."
+            f"{wanted}; {_remedy(picture, preprocessing)}."
         )
     is_stretched = picture.units == "file" and picture.window is not None and picture.window.is_stretch
     if is_stretched and preprocessing.knows_mean and _gets_light(picture, preprocessing):

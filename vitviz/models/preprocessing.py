@@ -59,6 +59,15 @@ class Preprocessing:
         return (self.slices, *self.size) if self.slices else self.size
 
     @property
+    def is_spectrogram(self) -> bool:
+        return self.medium == "spectrogram"
+
+    @property
+    def given_shape(self) -> tuple[int, ...]:
+        """Of an input as the user has it, with its channels. A spectrogram comes as [1, time, frequency]."""
+        return len(self.mean), *(self.shape[::-1] if self.is_spectrogram else self.shape)
+
+    @property
     def takes_light(self) -> bool:
         """Whether the mean and std are those of grey or colour values from 0 to 1."""
         return len(self.mean) in (1, 3) and max(self.std) <= 1

@@ -197,9 +197,7 @@ class Sources:
             survey, blank = self.with_settings(reading=Reading()).survey(), np.zeros((8, 8), np.uint8)
         else:
             survey = self.with_settings(reading=Reading(normalized=True), size=None).survey()
-            blank = np.zeros(
-                (len(own.mean), *(own.shape[::-1] if own.medium == "spectrogram" else own.shape)), np.uint8
-            )
+            blank = np.zeros(own.given_shape, np.uint8)
         list(survey.advance([blank]))
         table = survey.table()
         if labels := set(class_folders(picture.file.name for picture in self.pictures).values()):

@@ -99,7 +99,7 @@ class Evaluation(Batched[Records]):
             raise VitvizError(f"The target is prediction or label, and on is input or picture; got {target!r}, {on!r}.")
         for one in models:
             one.require_pictures("An evaluation")
-            if one.network.preprocessing.medium == "spectrogram":
+            if one.network.preprocessing.is_spectrogram:
                 raise VitvizError(f"An evaluation is for models of pictures, and {one.name} takes spectrograms.")
             if deletion:
                 one.require_labels("Leave deletion out.")

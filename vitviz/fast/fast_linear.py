@@ -23,7 +23,7 @@ class FastLinear:
         self._own = {weight.data_ptr(): weight for weight in own if weight.is_cpu and weight.ndim == 2}
         if sum(weight.nbytes for weight in self._own.values()) > MOST_PACKED_BYTES:
             self._own = {}
-        self._packed: dict[Any, tuple[Any, kernels.Product]] = {}
+        self._packed: dict[Any, tuple[Any, kernels.Product | None]] = {}
 
     @property
     def most_bytes(self) -> int:
@@ -54,11 +54,12 @@ class FastLinear:
         return UNPACKED[name](input, weight, bias)
 
     def packed_product(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        """A packed weight is kept from its second use: fresh memory costs more than packing, and one use may be all."""
         key, tokens = (weight.data_ptr(), weight.shape, weight.stride()), input.shape[:-1].numel()
-        packed_for, product = self._packed.get(key, (None, None))
-        if product is None or packed_for != (tokens, weight._version):
-            product = kernels.packers()[ranking()[0]](weight, tokens)
-            self._packed[key] = (tokens, weight._version), product
+        packed_for, kept = self._packed.get(key, (None, None))
+        is_repeat = packed_for == (tokens, weight._version)
+        product = kept if is_repeat and kept else kernels.packers()[ranking()[0]](weight, tokens)
+        self._packed[key] = (tokens, weight._version), product if is_repeat else None
         return product(input, bias)
 
 

@@ -20,5 +20,6 @@ CATALOG = {
     "facebook/dinov2-small": Listed("DINOv2-S/14", "self-supervised features", 88),
     "vit_small_patch14_reg4_dinov2": Listed("DINOv2-S/14 reg", "fine, clean maps, with registers", 88),
     "vit_base_patch16_224": Listed("ViT-B/16 AugReg", "shows sink patches", 346),
+    "swin_tiny_patch4_window7_224": Listed("Swin-T", "windows, in four stages", 114),
     "google/siglip-base-patch16-224": Listed("SigLIP-B/16", "your own phrases as classes", 813),
 }

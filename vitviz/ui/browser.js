@@ -1,5 +1,5 @@
-// Tells the server which browser and tab this is. The keys are random and stay in the storage of this origin, which
-// no link, other site or other port of this host can read or write, as they could a cookie.
+// Tells the server which browser and tab this is, and its width. The keys are random and stay in the storage of this
+// origin, which no link, other site or other port of this host can read or write, as they could a cookie.
 
 const randomKey = () =>
   Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
@@ -44,5 +44,5 @@ addEventListener(
 );
 
 export default function ({ data, setStateValue }) {
-  if (data.asks) setStateValue("keys", { ...keys, at: Date.now() });
+  if (data.asks) setStateValue("keys", { ...keys, width: innerWidth, at: Date.now() });
 }

@@ -10,7 +10,7 @@ from vitviz.files import InputFile
 from vitviz.folders import pictures_in, sample, without_masks
 from vitviz.options import Page
 from vitviz.render.sheets import counted
-from vitviz.ui import controls, gallery, server, session, widgets
+from vitviz.ui import controls, plots, server, session, widgets
 from vitviz.ui.cached_sources import on_request, with_models
 from vitviz.ui.export_dialog import export_button
 from vitviz.ui.survey_panel import PAPER_PICTURES, upload_many
@@ -48,7 +48,7 @@ def show(sources: Sources) -> None:
     sources = replace(sources, surveyed=table)
     with actions:
         export_button("cka", lambda: (Cka(), sources))
-    gallery.show_figure(Cka().draw(sources, Page(width=5, font_size=9)))
+    plots.show(Cka().draw(sources, plots.fitting(Page(width=5, font_size=9))))
     if skipped := len(table.attrs["skipped"]):
         st.caption(f"{counted(skipped, 'file')} could not be read.")
     if table["images"].iloc[0] < STEADY:

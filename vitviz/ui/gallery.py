@@ -12,14 +12,11 @@ import streamlit as st
 from vitviz.images import Box
 from vitviz.render import overlays, painting
 from vitviz.render.arrangement import PANORAMA
-from vitviz.render.canvas import PrintFigure
 from vitviz.render.cut_sheets import CutSheet, flattened
 from vitviz.render.formulas import as_read
 from vitviz.render.panels import WHITE, Lines, Panel
 from vitviz.render.sheets import Bar, Sheet
 from vitviz.render.tiles import shape_of
-
-PIXELS_PER_INCH = 150
 
 PATH_STEPS = 4000  # across a picture
 LETTERS_BESIDE = 18  # on one line beside a tile
@@ -33,16 +30,6 @@ def png_url(pixels: np.ndarray) -> str:
 
 def show_picture(pixels: np.ndarray, alt: str) -> None:
     st.html(f'<img class="whole cells" alt="{escape(alt)}" src="{png_url(pixels)}">')
-
-
-def show_figure(figure: PrintFigure) -> None:
-    st.html(figure_html(figure))
-
-
-def figure_html(figure: PrintFigure) -> str:
-    """A plot that has nothing to point at is shown as it is printed."""
-    url, width = overlays.data_url(figure.to_bytes("svg"), "svg+xml"), round(PIXELS_PER_INCH * figure.page.inches)
-    return f'<img class="preview" style="max-width:{width}px" alt="{escape(figure.caption)}" src="{url}">'
 
 
 def colour_bar(bar: Bar) -> str:

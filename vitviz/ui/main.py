@@ -55,6 +55,7 @@ def run() -> None:
     opened = st.navigation([*pages.values(), saved_links], position="top")
     with st.container(key="unseen"):
         keys = session.browser_keys()
+    st.html(f'<style>:root {{ --page-title: "{opened.title}" }}</style>')
     if is_new:
         if not keys:
             return  # the browser's answer runs this again

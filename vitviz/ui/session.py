@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from vitviz.views.sources import Sources
 
 SWEEP_SECONDS = 30
+PHONE_PIXELS = 520  # as in page.css
 MOST_BYTES, MOST_BYTES_SHARED = 12 * GIGABYTE, 4 * GIGABYTE
 SCRIPT = files("vitviz.ui").joinpath("browser.js").read_text("utf-8")
 
@@ -105,9 +106,18 @@ def browser_keys() -> tuple[str, str] | None:
     script = st.components.v2.component("vitviz_browser", js=SCRIPT)
     script(key="browser", data={"asks": asks and _session_id()}, on_keys_change=lambda: None)
     _wake()
+    keys = str(_browsers_answer().get("browser")), str(_browsers_answer().get("tab"))
+    return keys if all(re.fullmatch(r"[0-9a-f]{32}", key) for key in keys) else None
+
+
+def is_on_a_phone() -> bool:
+    """By the window's width when the page was loaded."""
+    return _browsers_answer().get("width") in range(PHONE_PIXELS + 1)
+
+
+def _browsers_answer() -> dict[str, Any]:
     answer = st.session_state.get("browser", {}).get("keys")
-    keys = [str(answer.get(name)) if isinstance(answer, dict) else "" for name in ("browser", "tab")]
-    return (keys[0], keys[1]) if all(re.fullmatch(r"[0-9a-f]{32}", key) for key in keys) else None
+    return answer if isinstance(answer, dict) else {}
 
 
 @st.fragment(run_every="7d")

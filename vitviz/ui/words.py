@@ -45,7 +45,7 @@ def show_predictions(trace: "Trace", logits: Any = None, count: int = SHOWN_CLAS
     """Of the trace, or of other `logits` of its model."""
     rows = (
         f'<span title="{escape(name)}">{escape(name)}</span><span>{trace.score_text(score)}</span>'
-        + (f'<i style="width:{max(score, 0.01):.1%}"></i>' if trace.has_probabilities else "")
+        + (f'<i style="--share:{score:.1%}"></i>' if trace.has_probabilities else "")
         for _, name, score in trace.predictions(count, logits)
     )
     st.html(f'<div class="classes">{"".join(rows)}</div>')

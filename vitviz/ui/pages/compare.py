@@ -51,7 +51,7 @@ def show(sources: Sources) -> None:
     columns = [listed for listed in columns if listed.model in names]
     sources = with_models(sources, names)
     models = {name: model for name, (_, model) in zip(names, sources.models, strict=True)}
-    with st.expander("Columns", expanded=True):
+    with st.expander("Columns", expanded=not session.is_on_a_phone()):
         column_builder.build(columns, models, partial(_keep_columns, pictures))
         sources = sources.with_settings(same_part=controls.same_part(names))
     if not pictures:

@@ -49,7 +49,7 @@ def show(sources: Sources) -> None:
     link.follow(Depth)
     page = session.current().chosen(DistancePage)
     with controls.toolbar():
-        controls.option(page, "over", {"one": "This picture", "many": "Many pictures", "table": "A saved table"})
+        controls.switch(page, "over", {"one": "This picture", "many": "Many pictures", "table": "A saved table"})
         names = controls.models_to_compare() if page.over != "table" else []
     shown: Sources | None = None
     if page.over == "table":

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
-from importlib.resources import files
 
 import streamlit as st
 from pydantic import Field
@@ -19,7 +18,7 @@ from vitviz.render.interactive import object_heads_figure
 from vitviz.render.score_plots import ObjectHeadsPlot
 from vitviz.render.score_words import method_name
 from vitviz.render.sheets import counted
-from vitviz.ui import case_gallery, controls, evaluation_panel, gallery, session, widgets
+from vitviz.ui import case_gallery, controls, evaluation_panel, gallery, plots, session, widgets
 from vitviz.ui.cached_sources import key_of_table, on_request, with_models
 from vitviz.ui.evaluation_result import Result
 from vitviz.ui.export_dialog import export_button
@@ -39,8 +38,7 @@ PARTS = {
     "cases": "Cases to look at",
     "patterns": "Head patterns",
 }
-ON_THE_PAGE = Page(width=7, font_size=7)
-STYLE = f"<style>{files('vitviz.ui').joinpath('evaluate.css').read_text('utf-8')}</style>"
+WIDE = Page(width=7, font_size=7)
 
 
 class EvaluatePage(Options):
@@ -50,7 +48,6 @@ class EvaluatePage(Options):
 
 
 def show(sources: Sources) -> None:
-    st.html(STYLE)
     with controls.toolbar():
         names = controls.models_to_compare()
         sources = with_models(sources, names).with_settings(same_part=controls.same_part(names))
@@ -103,17 +100,17 @@ def _summary(result: Result) -> None:
             about = "The same numbers, for the booktabs package."
             st.download_button("LaTeX table", latex, "scores.tex", "text/x-tex", help=about, on_click="ignore")
             export_button("scores", partial(result.subject, view))
-    _show_figure((result, view.against), lambda: view.plot_of(result.table).figure(ON_THE_PAGE))
+    _show_figure((result, view.against), lambda page: view.plot_of(result.table).figure(page))
 
 
-def _show_figure(key: Hashable, draw: Callable[[], PrintFigure]) -> None:
+def _show_figure(key: Hashable, draw: Callable[[Page], PrintFigure]) -> None:
     """It is drawn once, and not again for each change in the form above it."""
 
     def drawn() -> tuple[str, str]:
-        return gallery.figure_html(figure := draw()), figure.caption
+        return plots.html_of(figure := draw(plots.fitting(WIDE))), figure.caption
 
     html, caption = session.page().hold(key, drawn)
-    st.html(f'<div class="printed">{html}</div>')
+    st.html(html)
     st.caption(plain(caption))
 
 
@@ -184,4 +181,4 @@ def _patterns(result: Result) -> None:
         sources = replace(sources, surveyed=table)
         with actions:
             export_button("patterns", lambda: (view, sources))
-        _show_figure((key_of_table(view, sources), view.reach), partial(view.draw, sources, ON_THE_PAGE))
+        _show_figure((key_of_table(view, sources), view.reach), partial(view.draw, sources))

@@ -15,7 +15,7 @@ from vitviz.experiments.readings import readable_layers
 from vitviz.models.planes import check_fit
 from vitviz.options import Display, Page
 from vitviz.render.diagrams import cells_of, input_picture
-from vitviz.ui import cka_panel, controls, focus, gallery, link, session, video_panel, widgets
+from vitviz.ui import cka_panel, controls, focus, gallery, link, plots, session, video_panel, widgets
 from vitviz.ui.belongings import samples
 from vitviz.ui.cached_sources import CachedSources, pictures_of, with_models
 from vitviz.ui.export_dialog import export_button, variant
@@ -194,7 +194,7 @@ def _norms(sources: Sources, page: FeaturesPage) -> None:
     with left:
         _show(maps, sources)
     with right:
-        gallery.show_figure(views["Distribution"].draw(sources, Page(width=min(1.5 + 2.5 * len(names), 9))))
+        plots.show(views["Distribution"].draw(sources, plots.fitting(Page(width=min(1.5 + 2.5 * len(names), 9)))))
 
 
 def _readings(sources: Sources, page: FeaturesPage) -> None:
@@ -212,10 +212,10 @@ def _readings(sources: Sources, page: FeaturesPage) -> None:
         "The model's own head, applied after each layer, and to each patch alone. These are readings, not "
         "predictions: the head was trained on the last layer only."
     )
-    plot = views["By layer"].draw(sources, Page(width=4))
+    plot = views["By layer"].draw(sources, plots.fitting(Page(width=4)))
     left, right = st.columns([2, 3], gap="medium")
     with left:
-        gallery.show_figure(plot)
+        plots.show(plot)
     if trace.has_probabilities:
         with right:
             sheet = patches.sheet(sources, bare=True)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.colors import LogNorm
+from matplotlib import colormaps
+from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
@@ -21,6 +22,8 @@ from vitviz.render.plot_words import in_a_list, noun_of, size_of
 from vitviz.render.print_axes import LABELS, Frame, Legend, Plot, own_style, set_titles
 from vitviz.render.sheets import counted
 
+# Without its darkest end, where the few large norms would be lost on a dark page.
+SHARE_COLOURS = ListedColormap(colormaps["viridis"](np.linspace(0.25, 1, 192)))
 NORM_BINS = 64
 LARGEST_SQUARE, LEFT_OF_SQUARE, RIGHT_OF_SQUARE = 24, 6.4, 5  # ems
 MOST_CLASSES = 5
@@ -57,7 +60,7 @@ class NormsPlot(Plot):
         colours = LogNorm(1 / max(len(norms) for layers in self._norms for norms in layers), 1)
         for frame, layers in zip(frames, self._norms, strict=True):
             shares = np.stack([np.histogram(norms, edges)[0] / len(norms) for norms in layers], 1)
-            style: dict[str, Any] = {"cmap": "viridis", "norm": colours, "edgecolors": "face", "lw": 0.1}
+            style: dict[str, Any] = {"cmap": SHARE_COLOURS, "norm": colours, "edgecolors": "face", "lw": 0.1}
             cells = frame.axes.pcolormesh(
                 np.arange(len(layers) + 1) - 0.5, edges, np.ma.masked_equal(shares, 0), **style
             )

@@ -48,7 +48,7 @@ def show(sources: Sources) -> None:
     sources = replace(sources, surveyed=table)
     with actions:
         export_button("cka", lambda: (Cka(), sources))
-    plots.show(Cka().draw(sources, plots.fitting(Page(width=5, font_size=9))))
+    plots.show(Cka().draw(sources, plots.fitting(Page(width=4.5, font_size=7))))
     if skipped := len(table.attrs["skipped"]):
         st.caption(f"{counted(skipped, 'file')} could not be read.")
     if table["images"].iloc[0] < STEADY:

@@ -12,6 +12,7 @@ from vitviz.ui import session
 
 PIXELS_PER_INCH = 150
 PHONE_PAGE = Page(width=3.2, font_size=7)
+NO_SEAMS = "[id^=QuadMesh] { shape-rendering: crispEdges }"  # or dark paper shows between a heatmap's cells
 GREY = re.compile(r"(fill|stroke): #(..)\2\2")
 
 
@@ -40,5 +41,5 @@ def _in_theme(svg: str) -> str:
         ink, paper = (st.get_option(f"theme.{theme}.{name}") for name in ("textColor", "backgroundColor"))
         return f"svg {{ --ink: {ink}; --paper: {paper}; fill: var(--ink) }}"
 
-    style = f"<style>{colours('light')} @media (prefers-color-scheme: dark) {{ {colours('dark')} }}</style>"
-    return GREY.sub(mixed, svg).replace("</svg>", f"{style}</svg>")
+    style = f"{colours('light')} @media (prefers-color-scheme: dark) {{ {colours('dark')} }} {NO_SEAMS}"
+    return GREY.sub(mixed, svg).replace("</svg>", f"<style>{style}</style></svg>")

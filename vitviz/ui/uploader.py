@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import streamlit as st
+from streamlit.typing import UploadedFile
 
 from vitviz.errors import VitvizError
 from vitviz.files import InputFile
@@ -15,8 +16,10 @@ def uploader(label: str, keep: Callable[[list[InputFile]], object], **settings: 
     key = f"{label}_{page.uploads}"
 
     def take() -> None:
+        # A click before the page is redrawn reports the files again, with a stand-in for each that was taken.
+        uploaded = [one for one in st.session_state.get(key) or () if isinstance(one, UploadedFile)]
         try:
-            if uploaded := st.session_state.get(key):
+            if uploaded:
                 keep(page.take_uploads(uploaded))
         except VitvizError as error:
             page.problems.append(str(error))

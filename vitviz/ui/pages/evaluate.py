@@ -171,7 +171,9 @@ def _patterns(result: Result) -> None:
     name = page.patterns_of if page.patterns_of in models else models[0]
     with controls.toolbar():
         if len(models) > 1:
-            widgets.menu(names={one: one for one in models}, value=name, **controls.binding(page, "patterns_of"))
+            widgets.menu(
+                names={one: one for one in models}, value=name, width=220, **controls.binding(page, "patterns_of")
+            )
         widgets.field(st.number_input, value=view.reach, min_value=1, width=130, **controls.binding(view, "reach"))
         actions = controls.toolbar_end()
     st.caption("Each head's average pattern around its query: local, strided, or at a fixed offset.")

@@ -75,3 +75,10 @@ def test_features_leave_out_an_earlier_upload_that_the_model_cannot_take(page, f
     film(folder / "other.mp4", np.zeros((16, 48, 64, 3), np.uint8))
     page.upload("Upload pictures", {"other.mp4": (folder / "other.mp4").read_bytes()})
     assert page.go("features").export().figure.numbers["pictures"].tolist() == ["other.mp4", "clip.mp4"]
+
+
+def test_a_link_to_a_model_of_clips_asks_for_one_and_then_opens_on_its_options(monkeypatch, folder):
+    page = Site(monkeypatch, {"Clips": folder / "model"}).open("heads", options={"layer": 0, "look": "masks"})
+    assert "Clips takes a clip" in page.app.info[0].value and not page.app.error
+    view = page.upload("Upload pictures", {"clip.mp4": (folder / "clip.mp4").read_bytes()}).export().view
+    assert (view.layer, view.look) == (0, "masks")

@@ -96,6 +96,6 @@ def test_the_page_offers_what_a_file_needs_and_its_zip_has_no_scan(monkeypatch, 
 def test_the_page_asks_what_floats_are(monkeypatch, saved_model, loaded):
     np.save(stream := io.BytesIO(), values := DICE.normal(size=(3, 64, 64)).astype(np.float32))
     page = Site(monkeypatch, {"Small": saved_model}).open("rollout")
-    assert "ambiguous" in page.upload("Upload pictures", {"input.npy": stream.getvalue()}).app.error[0].value
+    assert "say what its values are" in page.upload("Upload pictures", {"input.npy": stream.getvalue()}).words
     figure = page.set("Its values are", "The model's input, as it is").export().figure
     np.testing.assert_allclose(first_map(figure), vitviz.rollout(loaded.trace(values, normalized=True)), atol=1e-6)

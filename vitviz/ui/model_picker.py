@@ -3,15 +3,15 @@
 from functools import partial
 from html import escape
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import streamlit as st
 
-from vitviz.errors import VitvizError
+from vitviz.errors import PictureError, UnstatedError, VitvizError
 from vitviz.models.catalog import CATALOG, HUB_PREFIX
 from vitviz.models.choice import ModelChoice
 from vitviz.ui import link, phrase_box, server, session, widgets
-from vitviz.ui.belongings import listed_models
+from vitviz.ui.belongings import listed_models, samples
 from vitviz.ui.checkpoint_dialog import add_checkpoint, edit_model
 from vitviz.ui.model_loader import answer, loaded
 from vitviz.ui.words import SHOWN_CLASSES, plain, show_predictions
@@ -86,8 +86,28 @@ def ready(*, for_pictures: bool) -> "Sources":
     model = phrase_box.with_phrases(visit.model, model)
     settings = RunSettings(size=visit.size, reading=reading_panel.show(model.slices))
     sources = CachedSources([(visit.choice, model)], pictures_of([visit.picture]), settings)
-    _ = sources.traces  # here, where the page shows that it is waiting
+    _trace_or_ask(sources)  # here, where the page shows that it is waiting
     return sources
+
+
+def _trace_or_ask(sources: "Sources") -> None:
+    """What the visitor has yet to bring or say is no error. The page stops, so a link's options wait too."""
+    model, file = sources.model, sources.picture.file
+    try:
+        _ = sources.traces
+    except UnstatedError:
+        _ask(f"{file.name} holds floats. In the sidebar, say what its values are, or give a window in their units.")
+    except PictureError:
+        own = model.network.preprocessing
+        if file.digest not in samples() or (own.takes_light and not (own.slices or own.medium)):
+            raise
+        wanted = own.medium or ("volume" if own.slices else "file with the bands that it was trained on")
+        _ask(f"{model.name} takes a {wanted}, and the samples are photos. Upload one in the sidebar.")
+
+
+def _ask(words: str) -> NoReturn:
+    st.info(plain(words))
+    st.stop()
 
 
 def show_result(sources: "Sources") -> None:

@@ -50,7 +50,8 @@ def show(sources: CachedSources) -> None:
 
 def _caption(view: Heads, trace: Trace) -> str:
     who = "the pinned patch" if isinstance(view.query, Point | tuple) else str(view.query or trace.readout.name)
-    looks = "the patches look, on average," if who.startswith("mean of p") else f"{who} looks"
+    who = f"the {who}" if who.startswith("mean of") else who
+    looks = "the patches look, on average," if who.startswith("the mean of p") else f"{who} looks"
     what = f"Where {looks}" if view.direction == "from" else f"Which patches look at {who}"
     words = f"{what} in each head{', weighted by value' if view.weighted else ''}: {MEANINGS[view.look]}."
     if view.display.notes and view.direction == "from" and trace.layers[view.layer].keys.extras:

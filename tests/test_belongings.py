@@ -123,7 +123,7 @@ def held_up(monkeypatch):
         monkeypatch.setattr(Survey, "advance", waiting)
         choice = page.visit.own.models["Two"]
         run = SurveyRun(Sources([(choice, choice.load("cpu"))], []), [InputFile(*one) for one in files.items()])
-        page.visit.own.attempt = run
+        page.visit.own.survey_attempt = run
         run.worker.start()
         assert reached.wait(30)
         return run

@@ -78,7 +78,7 @@ class Belongings:
     to_survey: list[InputFile] = field(default_factory=list)
     survey: SurveyRun | None = None
     """The last that has a result."""
-    attempt: SurveyRun | None = None
+    survey_attempt: SurveyRun | None = None
     """A later one, which is under way or has failed."""
     annotations: dict[str, Annotations] = field(default_factory=dict)
     """By the pictures that they go with: "upload" or "server"."""
@@ -133,16 +133,16 @@ class Belongings:
         kept = [head for head in self.stars.get(model, []) if head in after or head not in before]
         self.stars[model] = [*kept, *(head for head in after if head not in (*before, *kept))][:MOST_STARS]
 
-    def settle_survey(self) -> None:
+    def settle_attempts(self) -> None:
         """An attempt replaces the last survey or evaluation only once it has something to show."""
-        if (attempt := self.attempt) and attempt.table is not None:
-            self.survey, self.attempt = attempt, None
+        if (attempt := self.survey_attempt) and attempt.table is not None:
+            self.survey, self.survey_attempt = attempt, None
         if (evaluation := self.evaluation_attempt) and evaluation.table is not None:
             self.evaluation, self.evaluation_attempt = evaluation, None
 
     @property
     def runs(self) -> list[SurveyRun]:
-        return [run for run in (self.survey, self.attempt, self.evaluation, self.evaluation_attempt) if run]
+        return [run for run in (self.survey, self.survey_attempt, self.evaluation, self.evaluation_attempt) if run]
 
     @property
     def nbytes(self) -> int:

@@ -13,7 +13,7 @@ from vitviz.declaration import Options
 from vitviz.render.evaluation_sheets import cases_sheet
 from vitviz.render.score_words import answer_words, method_name
 from vitviz.ui import controls, gallery, session, widgets
-from vitviz.ui.evaluation_result import Result
+from vitviz.ui.evaluation_result import EvaluationResult
 from vitviz.ui.export_dialog import export_button
 from vitviz.ui.opening import open_picture
 from vitviz.ui.words import METHODS, plain
@@ -34,7 +34,7 @@ class CaseForm(Options):
     ticked: tuple[str, ...] = ()
 
 
-def show(result: Result) -> None:
+def show(result: EvaluationResult) -> None:
     visit, run, table = session.current(), result.evaluation, result.table
     form, view = visit.chosen(CaseForm), visit.chosen(Cases)
 
@@ -77,7 +77,7 @@ def show(result: Result) -> None:
                 _card(result, view, row, score, is_ticked=row["image"] in ticked)
 
 
-def _card(result: Result, view: Cases, row: dict[Any, Any], score: Any, *, is_ticked: bool) -> None:
+def _card(result: EvaluationResult, view: Cases, row: dict[Any, Any], score: Any, *, is_ticked: bool) -> None:
     visit, run, name = session.current(), result.evaluation, row["image"]
     at = [model.name for model in run.models].index(row["model"])
     chosen = {name: result.pictures[name].file}
@@ -102,7 +102,7 @@ def _card(result: Result, view: Cases, row: dict[Any, Any], score: Any, *, is_ti
     st.caption("  \n".join([*lines, *map(plain, filter(None, [answer, number, row["problem"].capitalize()]))]))
 
 
-def _open(result: Result, row: dict[Any, Any], at: int) -> None:
+def _open(result: EvaluationResult, row: dict[Any, Any], at: int) -> None:
     """Evidence opens in Explain, for the class that was scored; any other map in the explorer."""
     visit, run, name = session.current(), result.evaluation, row["image"]
 

@@ -33,7 +33,7 @@ UPLOADERS = ("checkpoint", "labels")
 
 def _key(name: str) -> str:
     """Each form has keys of its own, so that the next starts clean."""
-    return f"{name}_of_form_{session.page().uploads}"
+    return f"{name}_of_form_{session.page().upload_round}"
 
 
 def _clear() -> None:

@@ -39,7 +39,7 @@ def show(sources: Sources) -> EvaluationRun | None:
     """The last evaluation, if it is the one that the page asks for."""
     own = session.current().own
     survey_panel.watch(own.evaluation_attempt)
-    own.settle_survey()
+    own.settle_attempts()
     request = _request(sources)
     run, attempt = (one if one and one.request == request else None for one in (own.evaluation, own.evaluation_attempt))
     if not run:

@@ -12,7 +12,7 @@ from vitviz.views.sources import ChosenPicture, Sources
 from vitviz.views.view import View
 
 
-class Result:
+class EvaluationResult:
     def __init__(self, run: EvaluationRun, sources: Sources) -> None:
         """`sources` gives the run's models."""
         self.protocol = run.protocol

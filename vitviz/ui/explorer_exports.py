@@ -31,10 +31,8 @@ def selected_heads(sides: Sequence[Side], sources: Sources) -> tuple[View, Sourc
     """A decoder's head has a figure of its own, and cannot stand beside another model's."""
     if len(sides) == 1:
         return _alone(sides[0]), sources
-    both = {} if any(side.selection.cross for side in sides) else {"both": "Both models"}
-    chosen = variant(both | {"first": "The first", "second": "The second"})
-    if chosen != "both":
-        place = 0 if chosen == "first" else 1
+    both = {} if any(side.selection.cross for side in sides) else {"Both models": None}
+    if (place := variant(both | {"The first": 0, "The second": 1})) is not None:
         return _alone(sides[place]), sources.part(0, place)
     first, second = sides
     columns = [_column(first, 0, _head(first)), _column(second, 1, _head(second))]

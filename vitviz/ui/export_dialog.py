@@ -1,7 +1,7 @@
 """Export, the same from every view. The preview is the file itself."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import streamlit as st
 from pydantic import Field
@@ -22,6 +22,7 @@ FONTS = {"sans": "Sans serif", "serif": "Serif, like Times"}
 LISTED_SIZES = {"font_size": (6, 7, 8, 9, 10, 12), "dpi": (150, 300, 600)}
 PREVIEW_PIXELS = 1600
 
+Figure = TypeVar("Figure")
 Subject = Callable[[], tuple[View, Sources]]
 """Gives what to export, and may show controls of its own in the dialog."""
 
@@ -41,12 +42,12 @@ def export_button(
         _dialog(stem, subject, is_reworded=bool(page.title or page.text or page.bare))
 
 
-def variant(names: Mapping[str, str]) -> str:
-    """For a `Subject` that can be one of several figures."""
+def variant(figures: Mapping[str, Figure]) -> Figure:
+    """For a `Subject` that can be one of several figures, by the words on their buttons."""
     form = session.current().chosen(ExportForm)
-    form = form if form.variant in names else form.changed(variant=next(iter(names)))
-    widgets.buttons(names=names, value=form.variant, **controls.binding(form, "variant"))
-    return form.variant
+    chosen = form.variant if form.variant in figures else next(iter(figures))
+    widgets.buttons(names={name: name for name in figures}, value=chosen, **controls.binding(form, "variant"))
+    return figures[chosen]
 
 
 @st.dialog("Export", width="large")

@@ -54,7 +54,9 @@ def _add(files: list[InputFile]) -> None:
 def _camera() -> None:
     page = session.page()
     # With no resolution, it restarts after a second to fit the dialog, and a photo taken then is black.
-    if taken := st.camera_input("Camera", f"camera_{page.uploads}", resolution="720p", label_visibility="collapsed"):
+    if taken := st.camera_input(
+        "Camera", f"camera_{page.upload_round}", resolution="720p", label_visibility="collapsed"
+    ):
         with explained():
             _add([InputFile("camera.jpg", page.take_uploads([taken])[0].source)])
             st.rerun()

@@ -46,7 +46,8 @@ class Session:
     pages: dict[str, Any] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     """To be shown once."""
-    uploads: int = 0
+    upload_round: int = 0
+    """Part of each uploader's key, so that all of them empty when it goes up."""
     under_picture: Any = None
     """The sidebar's place for a file's own controls, which wait for the model."""
     slices: int | None = None
@@ -60,7 +61,7 @@ class Session:
         visitor = self.visitor = visitors().arrive(self.key, _session_id())
         visitor.tabs[self.tab] = visitor.last_tab = self.visit
         self.visit.own = visitor.own
-        visitor.own.settle_survey()
+        visitor.own.settle_attempts()
         gone = self.visit.leave_what_is_gone()
         self.problems += [visitor.notice] if visitor.notice else gone
         visitor.notice = ""
@@ -75,11 +76,11 @@ class Session:
         return self.hold(key, work if key in cache else partial(waiting, work))
 
     def discard_uploads(self, uploaded: list[Any]) -> None:
-        """Streamlit would keep its own copy of each until the visitor leaves. Uploaders keyed on `uploads` empty."""
+        """Streamlit would keep its own copy of each until the visitor leaves."""
         context = get_script_run_ctx()
         for one in uploaded if context else ():
             context.uploaded_file_mgr.remove_file(context.session_id, one.file_id)  # type: ignore[union-attr]
-        self.uploads += 1
+        self.upload_round += 1
 
     def take_uploads(self, uploaded: list[Any]) -> list[InputFile]:
         """For keeping, if the server has room for them."""

@@ -46,9 +46,9 @@ class SurveyForm(Options):
 def show(sources: Sources) -> Sources | None:
     """The last survey's result, if there is one."""
     own = session.current().own
-    watch(own.attempt)
-    own.settle_survey()
-    run, last = own.survey, own.attempt or own.survey
+    watch(own.survey_attempt)
+    own.settle_attempts()
+    run, last = own.survey, own.survey_attempt or own.survey
     outdated = run is not None and _setting(run.choices, run.settings) != _setting(
         [choice for choice, _ in sources.models], sources.settings
     )
@@ -100,7 +100,7 @@ def _form(sources: Sources, own: Belongings) -> None:
 
 
 def _start(own: Belongings, run: SurveyRun) -> None:
-    own.attempt = run
+    own.survey_attempt = run
     run.worker.start()
 
 

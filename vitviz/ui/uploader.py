@@ -13,7 +13,7 @@ from vitviz.ui import server, session
 
 def uploader(label: str, keep: Callable[[list[InputFile]], object], **settings: Any) -> None:
     page = session.page()
-    key = f"{label}_{page.uploads}"
+    key = f"{label}_{page.upload_round}"
 
     def take() -> None:
         # A click before the page is redrawn reports the files again, with a stand-in for each that was taken.

@@ -16,7 +16,7 @@ from vitviz.render.painting import RING
 from vitviz.render.scales import LOG_DECADES
 from vitviz.viewer import assets
 from vitviz.viewer.body import GAIN, Body, framed
-from vitviz.viewer.selection import ModelChoice
+from vitviz.viewer.selection import ModelSelection
 from vitviz.viewer.sent import SentTokens
 from vitviz.viewer.side import Side, with_mean
 
@@ -34,14 +34,14 @@ def pack(sides: Sequence[Side], *, can_save: bool = False) -> bytes:
         "picture": traces[0].name,
         "sides": [side.described(body) for side in sides],
         "pair": _pair(*traces) if len(traces) == 2 else None,
-        "ownFields": list(ModelChoice.model_fields),
-        **look(sides[0].selection.display, body),
+        "ownFields": list(ModelSelection.model_fields),
+        **colours_and_constants(sides[0].selection.display, body),
         "page": assets.PAGE if can_save else None,
     }
     return framed(header, *body.parts)
 
 
-def look(display: Display, body: Body) -> dict[str, Any]:
+def colours_and_constants(display: Display, body: Body) -> dict[str, Any]:
     """What the script needs to paint a map as print does."""
     return {
         "colours": _colours(display, body),

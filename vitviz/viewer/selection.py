@@ -27,7 +27,7 @@ Voxel = tuple[int, int, int]
 Pin = Point | Voxel
 
 
-class SharedChoice(Options):
+class SharedSelection(Options):
     """What means the same for every model."""
 
     query: str | Pin | None = None
@@ -53,7 +53,7 @@ class SharedChoice(Options):
     """Which of the input's frames is shown, or of its slices along the cut's axis. None is the query's."""
 
 
-class ModelChoice(Options):
+class ModelSelection(Options):
     """What belongs to one model."""
 
     layer: int | None = None
@@ -67,7 +67,7 @@ class ModelChoice(Options):
     starred: list[Head] = Field([], max_length=64)
 
 
-class Selection(SharedChoice, ModelChoice):
+class Selection(SharedSelection, ModelSelection):
     def fitted(self, trace: Trace) -> Self:
         """As this trace can show it, with nothing left open. It is for drawing and exporting, never for keeping."""
         if self.cross and not trace.cross_layers:

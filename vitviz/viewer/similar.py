@@ -10,7 +10,7 @@ from vitviz.analysis.features import check_one_model, unit
 from vitviz.core.trace import Trace
 from vitviz.render import overlays
 from vitviz.viewer.body import Body, framed
-from vitviz.viewer.payload import look
+from vitviz.viewer.payload import colours_and_constants
 from vitviz.viewer.selection import Selection, centre
 from vitviz.viewer.sent import SentTokens
 from vitviz.viewer.side import ALL_MATRICES_BYTES, described_scene
@@ -52,7 +52,7 @@ def pack(traces: Sequence[Trace], selection: Selection, names: Sequence[str] = (
         "display": selection.display.model_dump(),
         "reducedTo": most if most < max(own.values.shape[1] for own in traces[0].outputs) else None,
         "unit": UNIT,
-        **look(selection.display, body),
+        **colours_and_constants(selection.display, body),
     }
     return framed(header, *body.parts)
 

@@ -16,11 +16,11 @@ from vitviz.images import Box
 from vitviz.options import DisplayKeywords
 from vitviz.viewer import assets, payload, similar
 from vitviz.viewer.selection import (
-    ModelChoice,
+    ModelSelection,
     Order,
     Pin,
     Selection,
-    SharedChoice,
+    SharedSelection,
     centre,
     check_side_by_side,
     cross_queries,
@@ -33,7 +33,7 @@ from vitviz.vocabulary import Direction, Head, Query
 
 
 @dataclass(frozen=True)
-class View:
+class ExplorerFile:
     html: str = field(repr=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -68,7 +68,7 @@ class SelectionKeywords(ModelKeywords, total=False):
     beside: ModelKeywords
 
 
-def view(traces: Trace | Sequence[Trace], **start: Unpack[SelectionKeywords]) -> View:
+def view(traces: Trace | Sequence[Trace], **start: Unpack[SelectionKeywords]) -> ExplorerFile:
     """The explorer of one trace, or of two models' traces of one picture under one pointer.
 
     `start` is what it opens on. A (row, col), a layer, a head and stars are the first model's, and `beside` gives the
@@ -87,15 +87,15 @@ def view(traces: Trace | Sequence[Trace], **start: Unpack[SelectionKeywords]) ->
         traces[0].features_of(start.get("after"))  # says why, if it has no such features
         return _in_a_file(similar.pack(traces, selections[0]))
     if len(traces) == 2:
-        shared = {name: getattr(selections[0], name) for name in SharedChoice.model_fields}
-        own = _strictly_fitted(traces[1], dict(ModelChoice.checked(beside or {})) | {"weighted": shared["weighted"]})
+        shared = {name: getattr(selections[0], name) for name in SharedSelection.model_fields}
+        own = _strictly_fitted(traces[1], dict(ModelSelection.checked(beside or {})) | {"weighted": shared["weighted"]})
         selections.append(own.changed(**shared))
     sides = [Side(*pair) for pair in zip(traces, fitted_together(selections, traces), strict=True)]
     return _in_a_file(payload.pack(sides))
 
 
-def _in_a_file(packed: bytes) -> View:
-    return View(base64.b64encode(packed).decode().join(assets.PAGE))
+def _in_a_file(packed: bytes) -> ExplorerFile:
+    return ExplorerFile(base64.b64encode(packed).decode().join(assets.PAGE))
 
 
 def _checked(traces: Sequence[Trace], *, is_one_picture: bool) -> Sequence[Trace]:

@@ -18,7 +18,7 @@ from vitviz.views.embeddings import Embeddings
 from vitviz.views.sources import Sources
 from vitviz.views.view import View
 
-FIGURES = {"three": "With distance", "both": "Both", "filters": "Filters", "positions": "Positions"}
+PARTS_ALONE = {"Both": ["filters", "positions"], "Filters": ["filters"], "Positions": ["positions"]}
 
 
 def show(sources: Sources) -> None:
@@ -54,9 +54,8 @@ def show(sources: Sources) -> None:
 
 
 def _subject(sources: Sources) -> tuple[View, Sources]:
-    figure = variant(FIGURES)
-    if figure != "three":
-        return Embeddings.checked({} if figure == "both" else {"parts": [figure]}), replace(sources, pictures=[])
+    if parts := variant({"With distance": [], **PARTS_ALONE}):
+        return Embeddings.checked({"parts": parts}), replace(sources, pictures=[])
     run, choice = session.current().own.survey, sources.models[0][0]
     if run and choice.key in (one.key for one in run.choices):
         if run.settings.size != sources.settings.size:

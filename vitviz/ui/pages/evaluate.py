@@ -20,7 +20,7 @@ from vitviz.render.score_words import method_name
 from vitviz.render.sheets import counted
 from vitviz.ui import case_gallery, controls, evaluation_panel, gallery, plots, session, widgets
 from vitviz.ui.cached_sources import key_of_table, on_request, with_models
-from vitviz.ui.evaluation_result import Result
+from vitviz.ui.evaluation_result import EvaluationResult
 from vitviz.ui.export_dialog import export_button
 from vitviz.ui.opening import open_head
 from vitviz.ui.words import plain
@@ -54,10 +54,10 @@ def show(sources: Sources) -> None:
     if not names:
         st.info("Choose at least one model.")
     elif run := evaluation_panel.show(sources):
-        _parts(session.page().hold(run, partial(Result, run, sources)))
+        _parts(session.page().hold(run, partial(EvaluationResult, run, sources)))
 
 
-def _parts(result: Result) -> None:
+def _parts(result: EvaluationResult) -> None:
     page, scores = session.current().chosen(EvaluatePage), scores_in(result.table)
     lacking = {"scores": not scores, "heads": "jaccard" not in scores}
     parts = {name: words for name, words in PARTS.items() if not lacking.get(name)}
@@ -77,7 +77,7 @@ def _parts(result: Result) -> None:
         st.caption(plain(_about_masks(result)))
 
 
-def _about_masks(result: Result) -> str:
+def _about_masks(result: EvaluationResult) -> str:
     masks, objects = result.evaluation.masks, result.protocol.objects
     if not masks:
         return "There are no masks. With them, every map and every head gets a score against the object."
@@ -88,7 +88,7 @@ def _about_masks(result: Result) -> str:
     return "All that a mask marks counts as the object; Settings can choose among its classes."
 
 
-def _summary(result: Result) -> None:
+def _summary(result: EvaluationResult) -> None:
     run, page = result.evaluation, session.current().chosen(EvaluatePage)
     names = {method: method_name(method) for method in (CENTRE, CHANCE, *run.methods)}
     names |= {model.name: model.name for model in run.models if len(run.models) > 1}
@@ -114,7 +114,7 @@ def _show_figure(key: Hashable, draw: Callable[[Page], PrintFigure]) -> None:
     st.caption(plain(caption))
 
 
-def _heads(result: Result) -> None:
+def _heads(result: EvaluationResult) -> None:
     plot = ObjectHeadsPlot(result.evaluation.heads())
     with controls.toolbar():
         st.caption(
@@ -146,7 +146,7 @@ def _open_head(sources: Sources, key: str) -> None:
     open_head(sources, controls.clicked_head(key), from_readout=True)
 
 
-def _averages(result: Result) -> None:
+def _averages(result: EvaluationResult) -> None:
     view, labels = session.current().chosen(Averages), sorted(set(result.table["label"]) - {""})
     view = view.changed(labels=[label for label in view.labels if label in labels])
     with controls.toolbar():
@@ -164,7 +164,7 @@ def _averages(result: Result) -> None:
     st.caption(plain(sheet.description))
 
 
-def _patterns(result: Result) -> None:
+def _patterns(result: EvaluationResult) -> None:
     """They take a pass of their own, so they wait for a click."""
     visit, models = session.current(), [model.name for model in result.evaluation.models]
     page, view = visit.chosen(EvaluatePage), visit.chosen(Patterns)

@@ -150,7 +150,7 @@ def _heads(sources: CachedSources) -> None:
         if off:
             figures["Before and after"] = Ablation(target=target, method=evidence.method, display=shown), ablated
         figures |= {"Evidence": (evidence, ablated), "Rollout": (rollout, ablated)}
-        return figures[variant({name: name for name in figures})]
+        return variant(figures)
 
     def switch() -> None:
         if clicked := controls.clicked_head(plot_key):

@@ -16,7 +16,7 @@ from vitviz.ui.explorer_exports import selected_heads, starred_heads
 from vitviz.ui.export_dialog import export_button
 from vitviz.ui.words import explained
 from vitviz.viewer import assets, payload
-from vitviz.viewer.selection import ModelChoice, Selection, check_side_by_side, fitted_together
+from vitviz.viewer.selection import ModelSelection, Selection, check_side_by_side, fitted_together
 from vitviz.viewer.side import Side
 from vitviz.vocabulary import Head
 
@@ -105,8 +105,8 @@ def _follow_link() -> None:
         visit.own.restar(visit.model, [], linked.starred)
     if beside and visit.beside:
         with suppress(VitvizError):
-            own = ModelChoice.checked(beside).model_dump(exclude_unset=True, exclude={"starred"})
-            replace(visit, model=visit.beside).choose(ModelChoice, **own)
+            own = ModelSelection.checked(beside).model_dump(exclude_unset=True, exclude={"starred"})
+            replace(visit, model=visit.beside).choose(ModelSelection, **own)
 
 
 def _carry_link(models: list[str]) -> None:
@@ -114,7 +114,7 @@ def _carry_link(models: list[str]) -> None:
     view = visit.chosen(Selection).model_dump(exclude_defaults=True, exclude=left_out)
     for beside in models[1:]:
         view["beside"] = (
-            replace(visit, model=beside).chosen(ModelChoice).model_dump(exclude_defaults=True, exclude=left_out)
+            replace(visit, model=beside).chosen(ModelSelection).model_dump(exclude_defaults=True, exclude=left_out)
         )
     link.write({"view": json.dumps(view, separators=(",", ":"))})
 

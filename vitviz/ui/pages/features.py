@@ -182,7 +182,7 @@ def _norms(sources: Sources, page: FeaturesPage) -> None:
         _layer_controls(page.changed(by_depth=by_depth), range(depth), "The last layer")
         with controls.toolbar_end():
             controls.display(maps.display, sources.traces[0][0].grid)
-            export_button("norms", lambda: (views[variant({name: name for name in views})], sources))
+            export_button("norms", lambda: (variant(views), sources))
     st.caption(
         "A few patches with far larger norms than the rest are being used as scratch space. Add a model with "
         "registers to compare."
@@ -207,7 +207,7 @@ def _readings(sources: Sources, page: FeaturesPage) -> None:
     with controls.toolbar():
         _layer_controls(page, layers, "The last layer")
         with controls.toolbar_end():
-            export_button("readings", lambda: (views[variant({name: name for name in views})], sources))
+            export_button("readings", lambda: (variant(views), sources))
     st.caption(
         "The model's own head, applied after each layer, and to each patch alone. These are readings, not "
         "predictions: the head was trained on the last layer only."

@@ -40,7 +40,7 @@ def show(sources: CachedSources) -> None:
             controls.option(heatmap, "discard", format="percent")
             st.caption("The ViT paper uses all layers and the mean, and discards nothing.")
         controls.display(heatmap.display, trace.grid)
-        export_button("rollout", lambda: (views[variant({name: name for name in views})], sources))
+        export_button("rollout", lambda: (variant(views), sources))
     video_panel.show(
         sources, "rollout", **{name: getattr(heatmap, name) for name in ("layers", "query", "fusion", "discard")}
     )

@@ -1,4 +1,4 @@
-// What the photo and the thumbnails both need of a canvas.
+// What the photo and the thumbnails both need of a canvas, and when to draw on it.
 
 /** A cleared context that takes CSS pixels and is sharp on any screen. @param {HTMLCanvasElement} canvas */
 export function surface(canvas) {
@@ -24,4 +24,18 @@ export function holding(canvas, image) {
  */
 function resize(canvas, width, height) {
   if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+}
+
+/**
+ * A function that asks for `draw` in the next frame: once, however often it is called, and only while `root` is shown.
+ * @param {Element} root @param {() => void} draw
+ */
+export function oncePerFrame(root, draw) {
+  let request = 0;
+  return () => {
+    request ||= requestAnimationFrame(() => {
+      request = 0;
+      if (root.isConnected) draw();
+    });
+  };
 }

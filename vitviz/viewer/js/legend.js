@@ -21,9 +21,7 @@ export function drawLegend(part, frame, hasServer) {
   const colours = weights.parcel.colours(display, scale.signed);
   const evenly = RAMP.map((share) => scale.bottom + share * (scale.top - scale.bottom));
   const ramp = scale.signed && map ? fractions(evenly, scale) : RAMP; // zero keeps the middle colour
-  part(".bar")
-    .getContext("2d")
-    .putImageData(painted(ramp, RAMP.length, colours), 0, 0);
+  drawColourBar(part(".bar"), colours, ramp);
 
   const isClipped = map !== null && map.max > scale.top;
   const ticks = ticksOf(scale).map((value) => short(value));
@@ -44,6 +42,11 @@ export function drawLegend(part, frame, hasServer) {
   part(".scale-name").textContent = name;
   part(".notice").textContent = map ? advice(frame) : whyNoMap(frame, hasServer);
   part(".notice").classList.toggle("advice", map !== null);
+}
+
+/** @param {HTMLCanvasElement} bar @param {Uint32Array} colours */
+export function drawColourBar(bar, colours, ramp = RAMP) {
+  bar.getContext("2d")?.putImageData(painted(ramp, ramp.length, colours), 0, 0);
 }
 
 /** @param {Scale} scale */

@@ -1,12 +1,13 @@
 // The explorer for "is similar to": the cosine from the patch under the pointer to every patch, in every layer, of
 // one picture or two.
 
+import { oncePerFrame } from "./canvas.js";
 import { SIMILAR_MARKUP } from "./markup.js";
 import { SimilarPane } from "./similar_pane.js";
 
 /** @import {SimilarHeader} from "./cosines.js" */
 /** @import {Parcel} from "./parcel.js" */
-/** @import {Place, Selection} from "./types.js" */
+/** @import {Place, Selection, Send} from "./types.js" */
 /** @typedef {{picture: number, place: Place}} Asked */
 
 const THUMBNAILS_TIME = 5; // ms of a frame; at large sizes, the other layers follow in the next frames
@@ -24,9 +25,14 @@ export class SimilarViewer {
     /** @type {Asked | null} */
     this.pointer = null;
     this.choices = { changes: { [header.trace]: {} } };
-    /** @type {((key: string, value: unknown) => void) | undefined} Absent where there is no server. */
+    /** @type {Send | undefined} Absent where there is no server. */
     this.send = undefined;
-    this.request = this.turn = 0;
+    this.drawSoon = oncePerFrame(this.root, () => {
+      if (this.isStale) this.#draw();
+      this.isStale = false;
+      this.#findOtherLayers();
+    });
+    this.turn = 0;
     this.isStale = true;
     this.panes = header.pictures.map((picture, at) => new SimilarPane(this, picture, at));
     this.root.style.cssText = `--dimmed: ${parcel.constants.dimmed}; --opacity: ${header.display.opacity}`;
@@ -81,17 +87,7 @@ export class SimilarViewer {
 
   redraw() {
     this.isStale = true;
-    this.#nextFrame();
-  }
-
-  #nextFrame() {
-    this.request ||= requestAnimationFrame(() => {
-      this.request = 0;
-      if (!this.root.isConnected) return;
-      if (this.isStale) this.#draw();
-      this.isStale = false;
-      this.#findOtherLayers();
-    });
+    this.drawSoon();
   }
 
   #findOtherLayers() {
@@ -101,7 +97,7 @@ export class SimilarViewer {
       this.turn = (this.turn + 1) % (last + 1);
       for (const pane of panes) pane.find(this.turn, asked);
     }
-    if (!panes.every((pane) => pane.hasFound(asked))) this.#nextFrame();
+    if (!panes.every((pane) => pane.hasFound(asked))) this.drawSoon();
   }
 
   #draw() {

@@ -4,6 +4,7 @@ import { surface } from "./canvas.js";
 import { QUERY_COLOUR, fractions, painted } from "./colours.js";
 import { Directions } from "./cosines.js";
 import { followGestures } from "./gestures.js";
+import { drawColourBar } from "./legend.js";
 import { SIMILAR_PANE_MARKUP } from "./markup.js";
 import { cellsOn, clipToSeen, drawMap } from "./stage.js";
 import { short } from "./words.js";
@@ -33,10 +34,7 @@ export class SimilarPane {
       return button;
     });
     this.part(".layers").append(...this.buttons);
-    const ramp = Float32Array.from({ length: 256 }, (_, at) => at / 255);
-    this.part(".bar")
-      .getContext("2d")
-      .putImageData(painted(ramp, ramp.length, parcel.colours(header.display, false)), 0, 0);
+    drawColourBar(this.part(".bar"), parcel.colours(header.display, false));
     followGestures(this.part(".stage"), () => sent.scene.size, {
       point: ({ place }) => {
         viewer.pointer = place && { picture: number, place };

@@ -17,6 +17,7 @@
  *            starred: [number, Head][], similar: boolean, after: number | null,
  *            cut: string | null, slice: number | null}} Selection
  * @typedef {(change: Partial<Selection>) => void} Select
+ * @typedef {(key: string, value: unknown) => void} Send  To Python.
  *
  * @typedef {{size: [number, number], seen: Box, filled: number[]}} Scene  As in core/grid.py.
  * @typedef {{name: string, place: string, shape: number[], pitch: number[], origin: number[], box: Box,

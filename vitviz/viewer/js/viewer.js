@@ -1,6 +1,7 @@
 // The explorer. Python computes the weights, statistics and colours (payload.py); this follows the pointer and the
 // keys, has the panes draw, and reports what the user changed.
 
+import { oncePerFrame } from "./canvas.js";
 import { Choices } from "./choices.js";
 import { showControls, startControls } from "./controls.js";
 import { NO_POINTER, framesOf, isPinned } from "./frame.js";
@@ -16,8 +17,7 @@ import { same } from "./words.js";
 
 /** @import {Pointer} from "./frame.js" */
 /** @import {Part} from "./markup.js" */
-/** @import {Selection} from "./types.js" */
-/** @typedef {(key: string, value: unknown) => void} Send */
+/** @import {Selection, Send} from "./types.js" */
 
 const REPORT_DELAY = 120; // ms: a held arrow key is one report
 /** @type {Record<string, number[]>} */
@@ -36,7 +36,8 @@ class Viewer {
     this.pointer = NO_POINTER;
     /** @type {Send | undefined} Absent where there is no server. */
     this.send = undefined;
-    this.request = this.timer = this.lastUsed = 0;
+    this.drawSoon = oncePerFrame(this.root, () => this.#draw());
+    this.timer = this.lastUsed = 0;
     this.wantsToSave = false;
     /** Whether more than the pointer has changed since the last frame. */
     this.isStale = true;
@@ -129,7 +130,7 @@ class Viewer {
   point(pointer) {
     this.pointer = pointer;
     this.root.classList.remove("first-sight");
-    this.#nextFrame();
+    this.drawSoon();
   }
 
   /** @param {KeyboardEvent} event */
@@ -170,21 +171,17 @@ class Viewer {
 
   redraw() {
     this.isStale = true;
-    this.#nextFrame();
+    this.drawSoon();
   }
 
-  #nextFrame() {
-    this.request ||= requestAnimationFrame(() => {
-      this.request = 0;
-      if (!this.root.isConnected) return;
-      const frames = framesOf(this.parcel, this.choices.selections, this.pointer);
-      // Thumbnails follow the pointer only where every head's matrix is here.
-      const withThumbnails = this.isStale || this.parcel.header.sides.some((side) => side.complete);
-      this.isStale = false;
-      // Painting reads the layout, and would have it worked out again after each change of text.
-      this.panes.forEach((pane, at) => pane.paint(frames[at], withThumbnails));
-      this.panes.forEach((pane, at) => pane.write(frames[at], this.send !== undefined));
-    });
+  #draw() {
+    const frames = framesOf(this.parcel, this.choices.selections, this.pointer);
+    // Thumbnails follow the pointer only where every head's matrix is here.
+    const withThumbnails = this.isStale || this.parcel.header.sides.some((side) => side.complete);
+    this.isStale = false;
+    // Painting reads the layout, and would have it worked out again after each change of text.
+    this.panes.forEach((pane, at) => pane.paint(frames[at], withThumbnails));
+    this.panes.forEach((pane, at) => pane.write(frames[at], this.send !== undefined));
   }
 }
 

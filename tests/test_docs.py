@@ -7,10 +7,32 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
+import vitviz
+from vitviz.models.catalog import CATALOG, DEFAULT_MODEL
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"```(python|console)\n(.*?)```", re.S)
 
 
+@pytest.fixture(scope="module")
+def published_models_load_once():
+    """The pages name the same few again and again, and so does each recipe that they save."""
+    load, models = vitviz.load, {}
+
+    def load_once(model=DEFAULT_MODEL, *, name=None, device=None, progress=None, **options):
+        if model not in CATALOG or name not in (None, CATALOG[model].name) or any(options.values()):
+            return load(model, name=name, device=device, progress=progress, **options)
+        if model not in models:
+            models[model] = load(model, device=device, progress=progress)
+        return models[model]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("vitviz.load", load_once)
+        patch.setattr("vitviz.models.loading.load", load_once)
+        yield
+
+
+@pytest.mark.usefixtures("published_models_load_once")
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
 def test_the_examples_run(page, command):
     Path("assets").symlink_to(ROOT / "assets")

@@ -2,8 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 OLDEST ?= build/oldest
 WORKERS ?= 2
-# A file's tests share their models, and the browser's files come first, so that each worker starts one app.
-SPREAD := --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
+# Tests that share an app or a file's models stay together (tests/conftest.py). The browser's, the longest, come first.
+SPREAD := --numprocesses $(WORKERS) --dist loadgroup --no-loadscope-reorder
 
 .PHONY: run install test test-oldest lint bench pictures
 

@@ -1,4 +1,5 @@
 import gc
+from contextlib import ExitStack, nullcontext
 from functools import cache
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 import torch
 import typer
 from hypothesis import settings
+from matplotlib.backends import _backend_pdf_ps
 from support import noise_picture, small_vit
 from trained import ARCH, NAME
 
@@ -23,6 +25,18 @@ def pytest_xdist_setupnodes():
     fastest.ranking(), fastest.head_by_head(), fastest.bfloat16_pays()
 
 
+def pytest_configure():
+    gc.set_threshold(200_000)  # as the command does
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes all the tests of a running app, or else of a file."""
+    for item in items:
+        apps = {"app", "small_app"}.intersection(item.fixturenames)
+        item.add_marker(pytest.mark.xdist_group(min(apps, default=item.nodeid.partition("::")[0])))
+
+
 def pytest_collection_finish():
     """Or each collection of garbage would walk the million objects of torch and transformers."""
     gc.freeze()
@@ -33,6 +47,21 @@ def command_built_once():
     """As in a real process. Typer would build all its options again for each call."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(typer.main, "get_command", cache(typer.main.get_command))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def fonts_cut_once():
+    """Cutting a font down to its letters is half the time of a small PDF. The browser's tests compare with new cuts."""
+    cut, fonts = _backend_pdf_ps.get_glyphs_subset, {}
+
+    def cut_once(file, glyphs):
+        if (key := (file, frozenset(glyphs))) not in fonts:
+            fonts[key] = open_fonts.enter_context(cut(file, glyphs))
+        return nullcontext(fonts[key])
+
+    with pytest.MonkeyPatch.context() as patch, ExitStack() as open_fonts:
+        patch.setattr(_backend_pdf_ps, "get_glyphs_subset", cut_once)
         yield
 
 

@@ -16,10 +16,15 @@ from vitviz.analysis.tables import table_of, to_csv
 from vitviz.core import attention
 
 
+@pytest.fixture(scope="module")
+def oblong_model():
+    return vitviz.load(small_vit(patch_size=(16, 8), reg_tokens=2))
+
+
 @pytest.fixture(params=[2**21, 100], ids=["whole", "in blocks"])
-def oblong(request, monkeypatch):
+def oblong(oblong_model, request, monkeypatch):
     monkeypatch.setitem(attention.BLOCK_WEIGHTS, "cpu", request.param)
-    return vitviz.load(small_vit(patch_size=(16, 8), reg_tokens=2)).trace(noise_picture(70, 50), size=(48, 40))
+    return oblong_model.trace(noise_picture(70, 50), size=(48, 40))
 
 
 @pytest.mark.parametrize("fusion", ["mean", "max", "min"])

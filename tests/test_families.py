@@ -78,6 +78,13 @@ def test_tokens_and_readout(loaded):
     assert tokens.readout[tokens.patches].sum() == pytest.approx(on_patches.get(family.readout, 1))
 
 
+def first_values(model, pixels):
+    """The trace, and [token, channel] of its first attention's values."""
+    trace, calls = model.trace(Image.fromarray(pixels), size=pixels.shape[:2]), []
+    model.run(torch.tensor(trace.input)[None], EachCall(calls.append))
+    return trace, calls[0].values.movedim(-2, 0).flatten(1)
+
+
 @pytest.mark.parametrize("grid", [None, (3, 5), (2, 8)])
 def test_changing_a_patch_changes_its_token(loaded, grid):
     family, module, model = loaded
@@ -91,15 +98,11 @@ def test_changing_a_patch_changes_its_token(loaded, grid):
     rows, cols = grid or family.grid
     size = (rows * patch[0], cols * patch[1])
     plain = np.array(noise_picture(*size[::-1], seed=1))
+    trace, before = first_values(model, plain)
     for row, col in [(0, cols - 1), (rows - 1, 1)]:
         marked = plain.copy()
         marked[row * patch[0] : (row + 1) * patch[0], col * patch[1] : (col + 1) * patch[1]] = 255
-        values = []
-        for picture in (plain, marked):
-            trace, first = model.trace(Image.fromarray(picture), size=size), []
-            model.run(torch.tensor(trace.input)[None], EachCall(first.append))
-            values.append(first[0].values.movedim(-2, 0).flatten(1))
-        change = trace.tokens.on_grid((values[0] - values[1]).norm(dim=1).numpy())
+        change = trace.tokens.on_grid((first_values(model, marked)[1] - before).norm(dim=1).numpy())
         assert trace.grid == (rows, cols)
         # A ResNet's token is centred on a corner of its cell, so a neighbour may change most.
         slack = int(hasattr(getattr(getattr(module, "patch_embed", None), "backbone", None), "stages"))

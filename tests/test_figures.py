@@ -59,17 +59,15 @@ def drawn_texts(figure):
     boxes, draw = {}, Text.draw
 
     def noting(text, renderer):
+        draw(text, renderer)
         if text.get_visible() and text.get_text():
             boxes[id(text)] = (text.get_text(), text.get_window_extent(renderer))
-        draw(text, renderer)
 
     with print_style(figure.page), pytest.MonkeyPatch.context() as patch:
         figure.fix_layout()
         figure.set_dpi(200)
-        canvas = FigureCanvasAgg(figure)
-        canvas.draw()
         patch.setattr(Text, "draw", noting)
-        canvas.draw()
+        FigureCanvasAgg(figure).draw()
     return list(boxes.values())
 
 

@@ -6,6 +6,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+import streamlit as st
 from media import videomae
 from PIL import Image
 from support import as_bytes, noise_picture
@@ -13,6 +14,7 @@ from transformers import VideoMAEImageProcessor
 
 import vitviz
 from vitviz.experiments.batched import Batched
+from vitviz.experiments.patterns import PatternRun
 from vitviz.models.choice import ModelChoice
 from vitviz.ui.survey_run import SurveyRun
 
@@ -139,6 +141,25 @@ def test_without_masks_there_are_averages_and_patterns(site):
     assert set(page.set("Classes", ["dog"]).export().view.labels) == {"dog"}
     patterns = page.set("Result", "Head patterns").click("Run on 6 pictures").export().figure.numbers
     assert set(patterns["images"]) == {6} and patterns["layer"].max() == 1
+
+
+def test_patterns_go_on_after_stop(site, monkeypatch):
+    monkeypatch.setattr("vitviz.experiments.batched.tokens_per_batch", lambda model: 100)
+    files = {f"{seed}.png": as_bytes(noise_picture(48, 48, seed)) for seed in range(70, 76)}  # in no cache
+    page, measured, add = with_pictures(site, files), [], PatternRun._add
+
+    def stopping(self, model, batch):
+        for one in batch:
+            measured.append(one.name)
+            add(self, model, [one])
+            if len(measured) == 2:
+                st.rerun()  # as a click does
+
+    monkeypatch.setattr(PatternRun, "_add", stopping)
+    page = page.click(RUN).set("Result", "Head patterns").click("Run on 6 pictures")
+    assert "stopped after 2 of 6" in page.words
+    assert set(page.click("Go on").export().figure.numbers["images"]) == {6}
+    assert len(measured) == len(set(measured)) == 6
 
 
 def test_uploads_count_towards_memory_until_they_are_removed(site):

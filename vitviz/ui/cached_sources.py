@@ -89,14 +89,18 @@ def key_of_table(view: Streamed, sources: Sources) -> Hashable:
     return view.kind, repr(([choice.key for choice, _ in sources.models], files, sources.settings))
 
 
-def on_request(view: Streamed, sources: Sources, place: Any) -> Any:
+def on_request(
+    view: Streamed, sources: Sources, place: Any, measure: Callable[[Sources], Any] | None = None, label: str = ""
+) -> Any:
     """A table over many pictures, once the visitor has asked for it with the button that this puts in `place`."""
-    key = key_of_table(view, sources)
+    key, button = key_of_table(view, sources), place.empty()
     count, is_done = len(sources.pictures), key in caches.results or key in session.page().held
-    if not is_done and not place.button(f"Run on {counted(count, 'picture')}", type="primary", disabled=not count):
-        return None
+    if not is_done:
+        if not button.button(label or f"Run on {counted(count, 'picture')}", type="primary", disabled=not count):
+            return None
+        button.button("Stop")  # any click ends this run of the page
     progress = partial(controls.with_a_bar, words=lambda done, total: f"{done:,} of {total:,} pictures")
-    make = partial(view.table, replace(sources, progress=progress))
+    make = partial(measure or view.table, replace(sources, progress=progress))
     table = session.page().recall(caches.results, key, make, lambda work: work())
     if not is_done:
         st.rerun()

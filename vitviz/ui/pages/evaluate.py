@@ -4,13 +4,16 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
 
+import pandas as pd
 import streamlit as st
 from pydantic import Field
 
 from vitviz.analysis.score_tables import scores_in
 from vitviz.analysis.tables import to_csv
+from vitviz.datasets import examples_of
 from vitviz.declaration import Options
 from vitviz.errors import listed
+from vitviz.experiments.patterns import PatternRun
 from vitviz.options import Page
 from vitviz.render.canvas import PrintFigure
 from vitviz.render.evaluation_sheets import MOST_CLASSES
@@ -178,9 +181,22 @@ def _patterns(result: EvaluationResult) -> None:
         actions = controls.toolbar_end()
     st.caption("Each head's average pattern around its query: local, strided, or at a fixed offset.")
     sources = result.of_model(models.index(name))
-    table = on_request(view, sources, actions)
+    key = key_of_table(view, sources)
+    run = session.page().hold((key, "so far"), partial(view.new_run, sources))
+    table = on_request(view, sources, actions, partial(_finished, run), "Go on" if run.done else "")
     if table is not None:
         sources = replace(sources, surveyed=table)
         with actions:
             export_button("patterns", lambda: (view, sources))
-        _show_figure((key_of_table(view, sources), view.reach), partial(view.draw, sources))
+        _show_figure((key, view.reach), partial(view.draw, sources))
+    elif done := len(run.done):
+        st.info(
+            f"This was stopped after {done:,} of {len(sources.pictures):,} pictures, which are a random part of them."
+        )
+        _show_figure((key, view.reach, done), lambda page: view.draw(replace(sources, surveyed=run.table()), page))
+
+
+def _finished(run: PatternRun, sources: Sources) -> pd.DataFrame:
+    files = [picture.file for picture in sources.pictures]
+    list(run.advance(sources.model, examples_of(files, shuffled=True), sources.progress))
+    return run.table()

@@ -48,6 +48,11 @@ def our_cka(first: str, second: str) -> peers.Work:
     return lambda paths: vitviz.cka(models[first], models[second], iter(paths), batch=peers.CKA_BATCH)["cka"].to_numpy()
 
 
+def our_pca(name: str) -> peers.Work:
+    model = vitviz.load(name, device="cpu")
+    return lambda paths: np.stack(vitviz.pca([model.trace(path) for path in paths]))
+
+
 def with_stock_kernels(make: Callable[[], peers.Work]) -> peers.Work:
     os.environ["VITVIZ_STOCK_KERNELS"] = "1"
     return make()
@@ -94,7 +99,7 @@ def report(
 def run(photos: list[Path], parts: list[str]) -> None:
     rate = best_rate()
     print(f"Best float32 rate: {rate / 1e9:.0f} GFLOP/s; kernels, fastest first: {', '.join(fastest.ranking())}")
-    base = forward_flops(197, 768, 16) / rate
+    base, dino = forward_flops(197, 768, 16) / rate, forward_flops(1374, 384, 14) / rate
     contenders: dict[str, Callable[[], Any]]
 
     def rollouts(name: str, size: int | None) -> dict[str, Callable[[], Any]]:
@@ -107,9 +112,7 @@ def run(photos: list[Path], parts: list[str]) -> None:
 
     if "rollout" in parts:
         report("ViT-B/16: trace and rollout", rollouts(BASE, None), photos[:21], base, 1e-5, photos[-1])
-        report(
-            "DINOv2-S at 518 px", rollouts(DINO, 518), photos[:7], forward_flops(1374, 384, 14) / rate, 1e-5, photos[-1]
-        )
+        report("DINOv2-S at 518 px", rollouts(DINO, 518), photos[:7], dino, 1e-5, photos[-1])
     if "large" in parts:
         report("DINOv2-S at 1036 px", rollouts(DINO, 1036), photos[:1], forward_flops(5481, 384, 14) / rate, 1e-5)
     if "survey" in parts:
@@ -133,9 +136,18 @@ def run(photos: list[Path], parts: list[str]) -> None:
     if "sam" in parts:
         contenders = {"vitviz": other_models.our_sam, "usual recipe": other_models.recipe_sam}
         report("SAM's encoder: trace and one patch's maps", contenders, photos[:1], None, 1e-4)
+    if "phrases" in parts:
+        contenders = {"vitviz": other_models.our_phrases, "usual recipe": other_models.recipe_phrases}
+        report("SigLIP: attention, and two phrases' scores", contenders, photos[:11], base, 1e-3, photos[-1])
+    if "detector" in parts:
+        contenders = {"vitviz": other_models.our_detector, "usual recipe": other_models.recipe_detector}
+        report("DETR: its queries' maps", contenders, [photos[0]] * 3, None, 1e-3, photos[0])
+    if "pca" in parts:
+        contenders = {"vitviz": partial(our_pca, DINO), "usual recipe": partial(peers.recipe_pca, DINO)}
+        report("PCA of four photos, DINOv2-S at 518 px", contenders, [photos[:4]] * 3, 4 * dino, 0.01, photos[:2])
     if "clip" in parts:
         contenders = {"vitviz": other_models.our_clip_rollout, "usual recipe": other_models.recipe_clip_rollout}
-        report("VideoMAE-B: trace and rollout", contenders, [1, 2], forward_flops(1568, 768, 16) / rate, 1e-7, 3)
+        report("VideoMAE-B: trace and rollout", contenders, [1, 2, 4], forward_flops(1568, 768, 16) / rate, 1e-7, 3)
     if "evidence" in parts:
         contenders = {"vitviz": partial(our_explanation, BASE, "combined"), "dense": partial(dense_combined, BASE)}
         # Three passes forward, and three back through the last eight of twelve layers.

@@ -1,4 +1,4 @@
-"""Windows, SAM and clips: vitviz's work on each, and the same by eager attention with its weights kept."""
+"""Windows, SAM, phrases, detectors and clips: vitviz's work on each, and the same by eager attention."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +12,9 @@ import vitviz
 from benchmarks.peers import Work, batches, eager
 
 SWIN, SAM = "swin_tiny_patch4_window7_224", "facebook/sam-vit-base"
+SIGLIP, DETR = "google/siglip-base-patch16-224", "facebook/detr-resnet-50"
 SAM_QUERY = (20, 30)
+PHRASES = ["a photo of an animal", "a photo of a tool"]
 
 
 def recipe_swin_survey(batch: int) -> Work:
@@ -60,6 +62,54 @@ def recipe_sam() -> Work:
         maps = found[-1][:, np.ravel_multi_index(SAM_QUERY, (64, 64))].numpy().copy()
         found.clear()
         return maps
+
+    return work
+
+
+def our_phrases() -> Work:
+    model = vitviz.load(SIGLIP, prompts=PHRASES, device="cpu")
+
+    def work(path: Path) -> np.ndarray:
+        trace = model.trace(path, features=False)
+        return np.append(trace.attention(-1), trace.probabilities())
+
+    return work
+
+
+def recipe_phrases() -> Work:
+    """The phrases are embedded once."""
+    import transformers
+
+    module = transformers.AutoModel.from_pretrained(SIGLIP, attn_implementation="eager").requires_grad_(False)
+    processor = transformers.AutoImageProcessor.from_pretrained(SIGLIP, backend="pil")
+    words = transformers.AutoTokenizer.from_pretrained(SIGLIP)(PHRASES, padding="max_length", return_tensors="pt")
+    phrases = module.text_model(words["input_ids"]).pooler_output
+
+    @torch.inference_mode()
+    def work(path: Path) -> np.ndarray:
+        pixels = processor(Image.open(path).convert("RGB"), return_tensors="pt")["pixel_values"]
+        seen = module.vision_model(pixels, output_attentions=True)
+        logits = torch.cosine_similarity(seen.pooler_output, phrases) * module.logit_scale.exp() + module.logit_bias
+        return np.append(seen.attentions[-1].numpy(), logits.sigmoid().numpy())
+
+    return work
+
+
+def our_detector() -> Work:
+    model = vitviz.load(DETR, device="cpu")
+    return lambda path: model.trace(path, features=False).cross(-1)
+
+
+def recipe_detector() -> Work:
+    import transformers
+
+    module = transformers.AutoModelForObjectDetection.from_pretrained(DETR, attn_implementation="eager")
+    processor = transformers.AutoImageProcessor.from_pretrained(DETR, backend="pil")
+
+    @torch.inference_mode()
+    def work(path: Path) -> np.ndarray:
+        inputs = processor(Image.open(path).convert("RGB"), return_tensors="pt")
+        return module(**inputs, output_attentions=True).cross_attentions[-1].numpy()
 
     return work
 

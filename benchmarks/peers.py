@@ -115,6 +115,22 @@ def recipe_cka(first: str, second: str) -> Work:
     return work
 
 
+def recipe_pca(name: str) -> Work:
+    """With fused attention, since it needs no weights."""
+    from sklearn.decomposition import PCA
+
+    module, (_, prepare) = timm.create_model(name, pretrained=True).eval(), eager(name, None)
+
+    @torch.inference_mode()
+    def work(paths: list[Path]) -> np.ndarray:
+        tokens = [module.forward_features(prepare(path)[None])[0, module.num_prefix_tokens :] for path in paths]
+        colours = PCA(3).fit_transform(torch.cat(tokens).numpy())
+        low, high = np.percentile(colours, (1, 99), axis=0)
+        return ((colours - low) / (high - low)).clip(0, 1)
+
+    return work
+
+
 def dense_gradient_rollout(name: str) -> Work:
     """As its authors run it: keep each matrix's gradient, and call backward on the logit."""
     module, prepare = eager(name, None)

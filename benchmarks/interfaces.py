@@ -24,6 +24,8 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import vitviz
+from benchmarks.evaluation import make_masks
+from benchmarks.video import panning
 from vitviz.models.catalog import CATALOG
 from vitviz.ui.server import HOME
 
@@ -175,6 +177,11 @@ def page(browser: Any, large: Path, scratch: Path) -> None:
             tab.pick("Second model", name)
             pointer(tab, f"beside {name}")
         tab.pick("Second model", "One model")
+        tab.page.get_by_label("Direction").select_option("is similar to")
+        tab.pick("Second picture", "cat.jpg")
+        pointer(tab, "similarity on two pictures")
+        tab.page.get_by_label("Direction").select_option("looks at")
+        tab.settle()
         with visited(browser, empty) as (bare_tab, _, _):
             view_options(tab, bare_tab)
         tab.go("Explore")
@@ -207,8 +214,10 @@ def memory(browser: Any, photos: list[Path]) -> None:
     )
 
 
-def commands(large: Path, scratch: Path) -> None:
-    print()
+def commands(large: Path, photos: list[Path], scratch: Path) -> None:
+    print(f"\nCommands, on a photo of 48 megapixels, on {len(photos)} small ones or on a video of as many frames")
+    (masks := scratch / "masks").mkdir()
+    make_masks(photos, masks)
     for arguments in (
         ["--help"],
         ["heads", large],
@@ -218,6 +227,10 @@ def commands(large: Path, scratch: Path) -> None:
         ["explain", large],
         ["pca", large],
         ["redo", "heads.json"],
+        ["cka", *photos],
+        ["patterns", *photos],
+        ["evaluate", *photos, "--masks", masks, "--method", "gradcam"],
+        ["video", panning(photos[0], scratch / "clip.mp4", len(photos))],
     ):
         command = [sys.executable, "-m", "vitviz.cli", *map(str, arguments)]
         taken = seconds(lambda: subprocess.run(command, cwd=scratch, check=True, capture_output=True))  # noqa: B023 - called at once
@@ -229,7 +242,7 @@ def run(photos: list[Path], parts: list[str]) -> None:
         large = Path(folder) / "48mp.jpg"
         Image.open(photos[0]).convert("RGB").resize((8000, 6000)).save(large, quality=95)
         if "commands" in parts:
-            commands(large, Path(folder))
+            commands(large, photos[:16], Path(folder))
         if {"page", "memory"} & set(parts):
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
             if "page" in parts:

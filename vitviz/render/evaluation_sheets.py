@@ -10,6 +10,7 @@ from PIL import Image
 from vitviz.analysis.columns import check_table
 from vitviz.analysis.own_maps import covering, placed_map
 from vitviz.core.grid import Map, Scene
+from vitviz.datasets import Example
 from vitviz.errors import VitvizError, did_you_mean
 from vitviz.experiments.evaluation.run import Evaluation
 from vitviz.images import PictureSource
@@ -62,7 +63,7 @@ def averages_sheet(table: pd.DataFrame, labels: Sequence[str], display: Display)
     )
 
 
-def cases_sheet(run: Evaluation, chosen: Mapping[str, PictureSource | None], display: Display) -> Sheet:
+def cases_sheet(run: Evaluation, chosen: Mapping[str, PictureSource | Example | None], display: Display) -> Sheet:
     rows = []
     for name, source in chosen.items():
         cases = [run.case(name, model, source) for model in range(len(run.models))]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Literal, Unpack
 
 from vitviz.errors import VitvizError
 from vitviz.views.protocol import Protocol
@@ -66,6 +66,6 @@ def cases(
     if not 0 < len(names) <= MOST_TRACES:
         raise VitvizError(f"A sheet holds 1 to {MOST_TRACES} cases; got {len(names)}.")
     examples = () if images is None else examples_of(images)
-    given: dict[str, Any] = {one.name: one.detached() for one in examples if one.name in names}
+    given = {one.name: one.detached() for one in examples if one.name in names}
     origin = Origin(view, no_recipe="vitviz evaluate and the app write a recipe for a sheet of cases.")
     return drawn(cases_sheet(run, names | given, view.display), page, options, None, origin)

@@ -88,7 +88,7 @@ def _about_masks(result: EvaluationResult) -> str:
         return f"The object is {listed(list(map(str, objects)))} in the masks."
     if masks.follow_labels and result.evaluation.labels:
         return "The object is the masks' class that a picture's label names."
-    return "All that a mask marks counts as the object; Settings can choose among its classes."
+    return "All that a mask marks counts as the object, but for 255 among classes; Settings can choose some."
 
 
 def _summary(result: EvaluationResult) -> None:

@@ -1,6 +1,9 @@
 """Small models and pictures, and attention obtained without vitviz."""
 
 import io
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +20,20 @@ from vitviz.core.trace import Readout, Trace
 ROOT = Path(__file__).parents[1]
 ASSETS = ROOT / "assets"
 SMALL = {"img_size": 64, "embed_dim": 48, "depth": 3, "num_heads": 3}
+
+
+def python(code, *arguments, **environment):
+    """Runs it in a new process. As in the command, the collector is spared its walks over torch's objects."""
+    code = f"import atexit, gc; gc.set_threshold(200_000); atexit.register(gc.freeze)\n{code}"
+    environment = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests'}"} | environment
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=environment)
+
+
+def printed_by(code, *arguments, **environment):
+    result = python(code, *arguments, **environment)
+    assert result.returncode == 0, result.stderr[-2000:]
+    return result.stdout.splitlines()
 
 
 def lively(module, seed=0):

@@ -1,7 +1,5 @@
 import copy
 import gc
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,7 +11,7 @@ import transformers
 from families import FAMILIES
 from handmade import Handmade
 from PIL import Image
-from support import ASSETS, lively, noise_picture, small_vit, timm_attention
+from support import ASSETS, lively, noise_picture, printed_by, small_vit, timm_attention
 from torch.multiprocessing.reductions import StorageWeakRef
 
 import vitviz
@@ -202,7 +200,7 @@ def test_importing_and_help_load_no_heavy_library():
         "import sys, vitviz, vitviz.cli\ntry: vitviz.cli.main(['heads', '--help'])\nfinally: "
         "print({'torch', 'streamlit'} & set(sys.modules))"
     )
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("set()\n")
+    assert printed_by(code)[-1] == "set()"
 
 
 def test_a_model_that_keeps_whole_matrices_has_a_limit_of_its_own():

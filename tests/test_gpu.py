@@ -3,6 +3,7 @@
 A new operation is a line in one of the groups, and a new kind of model a line in MODELS.
 """
 
+import gc
 import multiprocessing
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -155,7 +156,8 @@ def on_stand_in():
     """Calls a function in the process that has the device."""
     if not stand_in_device.IS_POSSIBLE:
         pytest.skip("this torch cannot add a device from Python")
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), stand_in_device.install) as process:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), gc.set_threshold, [200_000]) as process:
+        process.submit(stand_in_device.install).result()
         yield lambda *call: process.submit(*call).result()
 
 

@@ -14,8 +14,7 @@ import torch
 import transformers
 from families import HF
 from huggingface_hub import constants
-from support import lively, noise_picture
-from test_limits import python
+from support import lively, noise_picture, printed_by
 
 import vitviz
 from vitviz.cli.shared import parse_model
@@ -162,5 +161,5 @@ def test_offline_a_model_that_is_not_cached_says_so(hub, monkeypatch):
 
 def test_cached_models_ask_nothing_of_the_network(tiny, default_model, hub):
     code = "import sys, vitviz\nfor name in sys.argv[1:]: print(vitviz.load(name).heads)"
-    lines = python(code, "vit_tiny_patch16_224", "google/vit-base-patch16-224", HF_ENDPOINT=hub.url)
+    lines = printed_by(code, "vit_tiny_patch16_224", "google/vit-base-patch16-224", HF_ENDPOINT=hub.url)
     assert lines == [f"{tiny.heads}", f"{default_model.heads}"] and hub.requests == []

@@ -1,12 +1,10 @@
-"""Refusals under a cap on memory and time, and downloads against a Hub on this machine."""
+"""Refusals under a cap on memory and time."""
 
-import os
-import subprocess
 import sys
 
 import pytest
 from PIL import Image
-from support import ROOT
+from support import printed_by
 from test_images import png_claiming
 
 from vitviz.ui.caches import ByteCache
@@ -36,13 +34,6 @@ for attempt in (
 """
 
 
-def python(code, *arguments, **environment):
-    environment = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests'}"} | environment
-    result = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, env=environment)
-    assert result.returncode == 0, result.stderr[-2000:]
-    return result.stdout.splitlines()
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 def test_limits_are_checked_before_the_memory_is_taken(tmp_path):
     (tmp_path / "huge.png").write_bytes(png_claiming(16100, 16100))
@@ -54,7 +45,7 @@ def test_limits_are_checked_before_the_memory_is_taken(tmp_path):
         "Memory ran out",
         "lower the DPI",
     ]
-    lines = python(CAPPED, tmp_path / "huge.png")
+    lines = printed_by(CAPPED, tmp_path / "huge.png")
     assert len(lines) == len(expected) and all(words in line for words, line in zip(expected, lines, strict=True)), (
         lines
     )
@@ -74,7 +65,7 @@ print(vitviz.images.open_picture(sys.argv[1]).image.size, state() == before)
 
 def test_pillow_stays_as_the_user_has_it(tmp_path):
     Image.new("1", (16320, 12240)).save(tmp_path / "scan.tif", compression="group4")
-    assert python(UNTOUCHED, tmp_path / "scan.tif") == ["(16320, 12240) True"]
+    assert printed_by(UNTOUCHED, tmp_path / "scan.tif") == ["(16320, 12240) True"]
 
 
 PEAK = """
@@ -94,7 +85,7 @@ print(megabytes("VmHWM:") - before)
 def test_a_large_png_is_held_no_more_than_twice(tmp_path, mode):
     Image.new(mode, (6000, 6000), 999).save(tmp_path / "large.png", compress_level=1)
     code = PEAK.format("from vitviz.images import open_picture", "open_picture(sys.argv[1])")
-    assert int(python(code, tmp_path / "large.png")[-1]) < 2.5 * 4 * 36
+    assert int(printed_by(code, tmp_path / "large.png")[-1]) < 2.5 * 4 * 36
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -105,7 +96,7 @@ def test_a_sheet_does_not_hold_its_photos_whole(tmp_path, saved_model):
         "app(sys.argv[1:], standalone_mode=False)",
     )
     arguments = ["rollout", *[tmp_path / "photo.jpg"] * 16, "--model", saved_model, "-o", tmp_path / "sheet.pdf"]
-    assert int(python(code, *arguments, "--device", "cpu")[-1]) < 16 * 4 * 24 / 2
+    assert int(printed_by(code, *arguments, "--device", "cpu")[-1]) < 16 * 4 * 24 / 2
 
 
 @pytest.mark.filterwarnings("error::PIL.Image.DecompressionBombWarning")

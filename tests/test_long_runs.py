@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import numpy as np
 import pytest
 import tifffile
 import torch
-from support import ROOT, noise_picture, small_vit
+from support import noise_picture, python, small_vit
 
 import vitviz
 from vitviz.experiments import batched
@@ -117,9 +116,7 @@ main(sys.argv[2:])
 @pytest.mark.parametrize(("name", "least"), [("SIGTERM", 6), ("SIGKILL", 2)])
 def test_after_a_kill_the_same_command_goes_on(run, batches, saved_model, name, least):
     arguments = [int(getattr(signal, name)), *DISTANCE, "--model", saved_model, "--size", 144]
-    stopped = subprocess.run(
-        [sys.executable, "-c", STOPPED, *map(str, arguments)], env=os.environ | {"PYTHONPATH": str(ROOT)}
-    )
+    stopped = python(STOPPED, *arguments)
     done = vitviz.read_table(partial())["image"].nunique()
     assert stopped.returncode != 0 and least <= done <= 6
     for path in (partial().with_suffix(".log"), partial()):  # as if the kill had come in mid-write

@@ -1,8 +1,6 @@
 """One declaration serves the library, the command and the recipe."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 from typing import get_type_hints
 
@@ -10,7 +8,7 @@ import numpy as np
 import pytest
 import typer
 from matplotlib.colors import Colormap
-from support import ROOT
+from support import printed_by
 
 import vitviz
 from vitviz import figures, views
@@ -72,8 +70,8 @@ def test_the_explorers_typed_keywords_are_its_selection():
 
 def test_importing_the_figures_loads_no_heavy_library():
     heavy = "{'torch', 'numpy', 'pandas', 'matplotlib', 'PIL', 'streamlit'}"
-    code = f"import sys, vitviz.figures, vitviz.cli; assert not {heavy} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
+    code = f"import sys, vitviz.figures, vitviz.cli; print({heavy} & set(sys.modules))"
+    assert printed_by(code) == ["set()"]
 
 
 RAMP = """

@@ -4,6 +4,8 @@ OLDEST ?= build/oldest
 WORKERS ?= 2
 # Tests that share an app or a file's models stay together (tests/conftest.py). The browser's, the longest, come first.
 SPREAD := --numprocesses $(WORKERS) --dist loadgroup --no-loadscope-reorder
+# Huge pages make large tensors cheaper. Systems without glibc ignore the setting.
+TEST_ENV := OMP_NUM_THREADS=1 GLIBC_TUNABLES=glibc.malloc.hugetlb=1
 
 .PHONY: run install test test-oldest lint bench pictures
 
@@ -13,7 +15,7 @@ run: install
 install: .venv/installed
 
 test: .venv/has-test
-	OMP_NUM_THREADS=1 $(BIN)/pytest $(SPREAD)
+	$(TEST_ENV) $(BIN)/pytest $(SPREAD)
 
 # The same tests in an environment of their own, with each requirement at its lower bound.
 test-oldest:
@@ -21,7 +23,7 @@ test-oldest:
 	sed 's/>=/==/' requirements.txt > $(OLDEST)/bounds.txt
 	$(OLDEST)/bin/python -m pip install --quiet "pip>=25.1"
 	$(OLDEST)/bin/pip install --quiet --requirement $(OLDEST)/bounds.txt --group test
-	OMP_NUM_THREADS=1 $(OLDEST)/bin/pytest $(SPREAD) $(TESTS)
+	$(TEST_ENV) $(OLDEST)/bin/pytest $(SPREAD) $(TESTS)
 
 lint: .venv/has-lint .venv/has-test
 	$(BIN)/ruff check .

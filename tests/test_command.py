@@ -82,8 +82,8 @@ def test_a_saved_table_is_plotted_without_the_model(run, command):
     assert status == 1 and "is an input" in error
 
 
-def test_paper_writes_figures_that_redo(run, saved_model):
-    models = ["--model", f"Small={saved_model}", "--model", "facebook/dinov2-small"]
+def test_paper_writes_figures_that_redo(run, saved_model, folders):
+    models = ["--model", f"Small={saved_model}", "--model", folders["Two"]]
     assert run("paper", "photos", *models, "--limit", "2", "-o", "figures")[0] == 0
     recipes = sorted(Path("figures").glob("*.json"))
     assert [path.stem for path in recipes] == [

@@ -33,15 +33,15 @@ def test_a_packed_weight_gives_the_product(name, biased):
     assert found.is_contiguous()
 
 
-@pytest.mark.parametrize("name", ["convolution", *kernels.packers()])
-def test_each_kernel_gives_the_stock_results(name, use_kernel):
+def test_each_kernel_gives_the_stock_results(use_kernel):
     use_kernel("stock")
-    model = vitviz.load("vit_tiny_patch16_224", device="cpu")
-    expected = results(model)
-    use_kernel(name)
-    for found, stock in zip(results(model), expected, strict=True):
-        np.testing.assert_allclose(found, stock, atol=1e-3 * abs(stock).max())
-    assert bool(model.network.linear._packed) == (name in kernels.packers())
+    expected = results(vitviz.load("vit_tiny_patch16_224", device="cpu"))
+    for name in ("convolution", *kernels.packers()):
+        use_kernel(name)
+        model = vitviz.load("vit_tiny_patch16_224", device="cpu")
+        for found, stock in zip(results(model), expected, strict=True):
+            np.testing.assert_allclose(found, stock, atol=1e-3 * abs(stock).max(), err_msg=name)
+        assert bool(model.network.linear._packed) == (name in kernels.packers())
 
 
 @pytest.mark.parametrize("name", kernels.packers())

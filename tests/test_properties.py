@@ -94,10 +94,14 @@ def places(value):
         yield from places(part)
 
 
+@pytest.fixture(scope="module")
+def sound_recipe(export):
+    return export(Heads())
+
+
 @given(st.data(), junk)
-def test_a_damaged_recipe_is_drawn_or_refused(export, data, value):
-    path = export(Heads())
-    recipe = json.loads(path.read_text())
+def test_a_damaged_recipe_is_drawn_or_refused(sound_recipe, data, value):
+    recipe, path = json.loads(sound_recipe.read_text()), sound_recipe.with_stem("damaged")
     options = list(places(recipe))
     owner, key = options[data.draw(st.integers(0, len(options) - 1))]
     owner[key] = value

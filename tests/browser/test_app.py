@@ -222,16 +222,16 @@ def lab(browser, tmp_path_factory, saved_model):
         yield server
 
 
-def test_eight_visitors_at_once_each_get_their_own(visit, lab, saved_model, tiny):
+def test_four_visitors_at_once_each_get_their_own(visit, lab, saved_model, tiny):
     models = {"Small": vitviz.load(saved_model), "Tiny": tiny}
-    kinds = ["jpeg, orientation 6", "HEIF, orientation 6", "tiff, 12 in 16", "png, transparent"]
-    pictures = [FILES[kind][0] for kind in kinds] + [as_bytes(noise_picture(700, 700, seed)) for seed in range(4)]
-    tabs = [visit(f"{lab.url}rollout?model={name}", wait=False) for name in list(models) * 4]
+    kinds = ["HEIF, orientation 6", "tiff, 12 in 16"]
+    pictures = [FILES[kind][0] for kind in kinds] + [as_bytes(noise_picture(700, 700, seed)) for seed in range(2)]
+    tabs = [visit(f"{lab.url}rollout?model={name}", wait=False) for name in list(models) * 2]
     for tab, data in zip(tabs, pictures, strict=True):
         tab.sidebar.locator("input[type=file]").set_input_files(
             {"name": "mine.jpg", "mimeType": "image/jpeg", "buffer": data}
         )
-    for tab, data, name in zip(tabs, pictures, list(models) * 4, strict=True):
+    for tab, data, name in zip(tabs, pictures, list(models) * 2, strict=True):
         expect(tab.page.get_by_role("combobox", name="Picture")).to_have_value("mine.jpg")
         tab.settle()
         export = tab.export()

@@ -1,4 +1,4 @@
-"""Random walks through the app. After each step the screen, the walker's record, the library and Export agree.
+"""Random walks through the app. After each move the screen, the walker's record, the library and Export agree.
 
 WALK_SEEDS="1 2 3" takes other walks. A failure prints the steps that led to it.
 """
@@ -60,7 +60,7 @@ def test_export_is_what_the_screen_shows_and_no_choice_is_rewritten(visit, small
         if page != chosen.page:
             print("go to", page)
             walker.go(page)
-            check(walker)
+            once_true(walker, lambda: check_screen(walker))  # its export is checked after each move
         for move in [*dice.sample(own, min(1, len(own))), *anywhere[at :: len(stays)]]:
             print(" ", move.__name__)
             move(walker)
@@ -68,7 +68,6 @@ def test_export_is_what_the_screen_shows_and_no_choice_is_rewritten(visit, small
 
 
 def check(walker):
-    walker.page.mouse.move(0, 0)
     shown = once_true(walker, lambda: check_screen(walker))
     if shown:
         check_export(walker, *shown)
@@ -96,6 +95,7 @@ def check_export(walker, figure, models, pictures, maps):
 
 def once_true(walker, checks):
     """Nothing tells when the last rerun that a click leads to has been drawn, but for the page being right."""
+    walker.page.mouse.move(0, 0)
     deadline = time.monotonic() + PATIENCE
     while True:
         walker.tab.settle()

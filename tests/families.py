@@ -26,9 +26,14 @@ TEXT = {"hidden_size": 48, "num_hidden_layers": 1, "num_attention_heads": 3, "in
 GIVEN = {"mean": 0.5, "std": 0.5}
 
 
+def small_detr(**options):
+    backbone = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8, 8, 16], depths=[1, 1, 1], out_features=["stage3"])
+    sizes = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 2, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
+    return lively(hf.DetrForObjectDetection(hf.DetrConfig(backbone_config=backbone, num_queries=6, **sizes | options)))
+
+
 def from_timm(module, pixels):
-    weights, output = timm_attention(module, pixels)
-    return weights, output
+    return timm_attention(module, pixels)
 
 
 def from_transformers(module, pixels):

@@ -8,11 +8,10 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-import transformers as hf
-from families import FAMILIES
+from families import FAMILIES, small_detr
 from scipy.ndimage import gaussian_filter
 from staged import STAGED
-from support import lively, noise_picture, small_vit
+from support import noise_picture, small_vit
 from timm.models.swin_transformer import window_reverse
 
 import vitviz
@@ -276,10 +275,7 @@ def test_without_biases_the_evidence_for_a_segmentation_mask_adds_up_to_its_scor
 
 
 def test_a_detection_is_its_querys_logit_for_its_class():
-    backbone = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8, 8, 16], depths=[1, 1, 1], out_features=["stage3"])
-    sizes = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 2, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
-    config = hf.DetrConfig(backbone_config=backbone, num_queries=6, id2label=dict(enumerate("abc")), **sizes)
-    model = vitviz.load(lively(hf.DetrForObjectDetection(config)), size=64)
+    model = vitviz.load(small_detr(id2label=dict(enumerate("abc"))), size=64)
     found = model.trace(PICTURE).detections[2]
     expected = vitviz.explain(model, PICTURE, lambda out: out.logits[0, found.query, "abc".index(found.label)])
     assert_map(vitviz.explain(model, PICTURE, found), expected)

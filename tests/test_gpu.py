@@ -16,8 +16,7 @@ import pandas as pd
 import pytest
 import stand_in_device
 import torch
-import transformers as hf
-from families import FAMILIES
+from families import FAMILIES, small_detr
 from image_text import PHRASES, Saved
 from media import MEDIA, noise
 from staged import STAGED
@@ -110,10 +109,7 @@ def with_phrases(kind, device):
 
 
 def detr(device):
-    backbone = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8, 8, 16], depths=[1, 1, 1], out_features=["stage3"])
-    sizes = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 1, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
-    module = hf.DetrForObjectDetection(hf.DetrConfig(backbone_config=backbone, num_queries=6, **sizes))
-    return vitviz.load(lively(module), size=64, device=device)
+    return vitviz.load(small_detr(decoder_layers=1), size=64, device=device)
 
 
 MODELS = {

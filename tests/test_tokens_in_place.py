@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import transformers as hf
-from families import FAMILIES, HF, TEXT
+from families import FAMILIES, HF, TEXT, small_detr
 from handmade import Attention
 from hypothesis import given
 from hypothesis import strategies as st
@@ -117,11 +117,8 @@ def test_each_head_of_a_pooling_head():
 
 @pytest.fixture(scope="module")
 def detr(tmp_path_factory):
-    backbone = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8, 8, 16], depths=[1, 1, 1], out_features=["stage3"])
-    sizes = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 2, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
     heads = {"encoder_attention_heads": 2, "decoder_attention_heads": 4}
-    config = hf.DetrConfig(backbone_config=backbone, num_queries=6, id2label=dict(enumerate("abc")), **sizes, **heads)
-    module, folder = lively(hf.DetrForObjectDetection(config)), tmp_path_factory.mktemp("detr")
+    module, folder = small_detr(id2label=dict(enumerate("abc")), **heads), tmp_path_factory.mktemp("detr")
     processor = hf.DetrImageProcessorPil(size={"shortest_edge": 80, "longest_edge": 150})
     for part in (module, processor):
         part.save_pretrained(folder)

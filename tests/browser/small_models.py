@@ -2,8 +2,9 @@
 
 import timm
 import transformers as hf
+from families import small_detr
 from staged import STAGED
-from support import SMALL, lively, small_vit
+from support import SMALL, small_vit
 
 ANIMALS = ("ant", "bat", "cod", "doe", "eel", "fox", "gnu", "hen", "jay")
 # Of different depths, grids, classes and crops.
@@ -21,16 +22,8 @@ def saved_in(parent):
         module = small_vit(seed=seed, num_classes=len(labels), **shape)
         module.pretrained_cfg |= feeding | {"input_size": (3, shape["img_size"], shape["img_size"])}
         timm.models._hub.save_for_hf(module, folders[name], {"label_names": labels}, shape, safe_serialization=True)
-    _save_detector(folders["Detector"])
+    small_detr(id2label={0: "<b>cat</b>", 1: "</script>"}).save_pretrained(folders["Detector"])
+    hf.DetrImageProcessorPil(size={"shortest_edge": 80, "longest_edge": 150}).save_pretrained(folders["Detector"])
     STAGED["hf swinv2"].module().save_pretrained(folders["Stages"])
     hf.ViTImageProcessorPil(size={"height": 64, "width": 64}).save_pretrained(folders["Stages"])
     return folders
-
-
-def _save_detector(folder):
-    backbone = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8, 8, 16], depths=[1, 1, 1], out_features=["stage3"])
-    sizes = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 2, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
-    labels = {0: "<b>cat</b>", 1: "</script>"}
-    config = hf.DetrConfig(backbone_config=backbone, num_queries=6, id2label=labels, **sizes)
-    lively(hf.DetrForObjectDetection(config)).save_pretrained(folder)
-    hf.DetrImageProcessorPil(size={"shortest_edge": 80, "longest_edge": 150}).save_pretrained(folder)

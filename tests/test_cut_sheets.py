@@ -18,6 +18,9 @@ from support import lively
 import vitviz
 from vitviz import figures
 from vitviz.errors import VitvizError
+from vitviz.render.cut_sheets import flattened
+from vitviz.render.panels import Panel
+from vitviz.render.sheets import Sheet
 
 pytestmark = pytest.mark.filterwarnings("ignore::vitviz.errors.VitvizWarning")
 RED = {"cmap": ("#ff0000", "#ff0000"), "opacity": 1, "smooth": False, "dpi": 100}
@@ -212,6 +215,14 @@ def test_filters_of_many_bands_are_drawn_in_their_strongest():
     figure = figures.embedding_filters(vitviz.load(module, mean=[0] * 13, std=[1] * 13))
     first = figure.axes[0].images[0].get_array()[:16, :16, 0]
     assert_allclose(first, 255 * figure.numbers["filters"][0, ..., 9], atol=1)
+
+
+def test_a_strip_keeps_the_slice_of_a_sink_and_that_of_the_next_peak():
+    trace = long_clips().trace(noise((3, 24, 48, 48)), normalized=True)
+    values = np.zeros(trace.grid)
+    values[4, 0, 0], values[10, 1, 1] = 9, 1
+    sheet = Sheet([[Panel(trace, map=trace.placed(values), sinks=values > 5)]])
+    assert {"8–9", "20–21"} < set(labels := flattened(sheet).row_labels) and len(set(labels)) == 8
 
 
 def test_a_lesion_that_counts_as_a_sink_is_cut_and_so_is_the_next_peak():

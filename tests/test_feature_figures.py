@@ -13,6 +13,7 @@ import vitviz
 from vitviz import figures
 from vitviz.files import InputFile
 from vitviz.models.choice import ModelChoice
+from vitviz.views.rollout import Rollout
 from vitviz.views.sources import ChosenPicture, Sources
 
 
@@ -70,6 +71,7 @@ def test_many_pictures_keep_either_attention_or_features(saved, photos):
     sources = Sources([(ModelChoice("small"), saved)], pictures)
     assert not any(trace.outputs for (trace,) in sources.traces)
     assert all(trace.outputs and not trace.layers[0].attention.nbytes for (trace,) in sources.feature_traces)
+    assert not any(panel.trace.layers[0].attention.nbytes for panel in Rollout().sheet(sources).panels)
 
 
 def test_the_page(site):

@@ -39,13 +39,9 @@ class NormsPlot(Plot):
         self._models = list(zip(*traces, strict=True))
         self.panels = len(self._models)
         self._norms = [[_norms(own, layer) for layer in range(own[0].depth)] for own in self._models]
-
-    @property
-    def numbers(self) -> dict[str, np.ndarray]:
-        numbers = {"models": np.array([own[0].model_name for own in self._models])}
-        for model, layers in enumerate(self._norms):
-            numbers |= {f"norms_{model}_{layer}": norms for layer, norms in enumerate(layers)}
-        return numbers
+        self.numbers = {"models": np.array([own[0].model_name for own in self._models])} | {
+            f"norms_{model}_{layer}": norms for model, own in enumerate(self._norms) for layer, norms in enumerate(own)
+        }
 
     def caption(self, letters: Lettering) -> str:
         models = [f"{letters.name(own[0].model_name)} at {size_of([t.scene for t in own])}" for own in self._models]
@@ -87,11 +83,8 @@ class CkaPlot(Plot):
         check_table(table, ("layer_a", "layer_b", "cka", "model_a", "model_b", "images", "batch"), "vitviz.cka")
         if table.duplicated(["layer_a", "layer_b"]).any():
             raise VitvizError("This plot shows one pair of models, and the table has several; select one's rows.")
-        self._table, self._about = table, table.iloc[0]
-
-    @property
-    def numbers(self) -> pd.DataFrame:
-        return self._table
+        self.numbers = self._table = table
+        self._about = table.iloc[0]
 
     def caption(self, letters: Lettering) -> str:
         about = self._about
@@ -142,11 +135,7 @@ class ReadingsPlot(Plot):
         scores = table.pivot(index="layer", columns="class", values=self._score)
         leading = dict.fromkeys([scores.iloc[-1].idxmax(), *scores.max().nlargest(MOST_CLASSES).index])
         self._classes = list(leading)[:MOST_CLASSES]
-        self._table = table[table["class"].isin(self._classes)].reset_index(drop=True)
-
-    @property
-    def numbers(self) -> pd.DataFrame:
-        return self._table
+        self.numbers = self._table = table[table["class"].isin(self._classes)].reset_index(drop=True)
 
     def caption(self, letters: Lettering) -> str:
         about = self._table.iloc[0]

@@ -30,18 +30,15 @@ def _colours() -> ListedColormap:
 
 class PatternPlot(Plot):
     def __init__(self, table: pd.DataFrame, reach: int) -> None:
-        self._table, whole = table, relative_patterns(table)
+        self.numbers, whole = table, relative_patterns(table)
+        self._about = table.iloc[0]
         self._shown = whole[whole[OFFSET].abs().max(axis=1) <= reach + 0.5]
         self._ranges = {name: range(table[name].min(), table[name].max() + 1) for name in ("layer", "head")}
         self._down, self._across = sorted(("head", "layer"), key=lambda name: len(self._ranges[name]))
         self._reach = self._shown[OFFSET].abs().to_numpy().max()
 
-    @property
-    def numbers(self) -> pd.DataFrame:
-        return self._table
-
     def caption(self, letters: Lettering) -> str:
-        about = self._table.iloc[0]
+        about = self._about
         return (
             "Each head's mean attention by the key's offset from the query, as a multiple of its mean attention to a "
             f"patch; colours end at {STRONGEST} and 1/{STRONGEST}. The query is at the centre of a tile, between "

@@ -117,14 +117,11 @@ def set_titles(frames: Sequence[Frame], titles: Sequence[str]) -> None:
 class Plot(ABC):
     """A plot of one or more panels."""
 
+    numbers: Numbers
     panels = 1
     beside = LABELS
     """Ems of a panel's width that are not its axes."""
     shares_y = True
-
-    @property
-    @abstractmethod
-    def numbers(self) -> Numbers: ...
 
     @abstractmethod
     def draw(self, frames: Sequence[Frame]) -> Legend: ...

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import pandas as pd
 from matplotlib.lines import Line2D
 
 from vitviz.experiments.deletion import ORDERS
@@ -18,11 +17,7 @@ class DeletionPlot(Plot):
     panels = len(ORDERS)
 
     def __init__(self, curves: Curves) -> None:
-        self.curves = curves
-
-    @property
-    def numbers(self) -> pd.DataFrame:
-        return self.curves.table
+        self.curves, self.numbers = curves, curves.table
 
     def caption(self, letters: Lettering) -> str:
         return self.curves.caption(letters.name)
@@ -50,11 +45,7 @@ class EffectsPlot(Plot):
     beside = 2 * LABELS
 
     def __init__(self, effects: HeadEffects) -> None:
-        self.effects = effects
-
-    @property
-    def numbers(self) -> pd.DataFrame:
-        return self.effects.table
+        self.effects, self.numbers = effects, effects.table
 
     def caption(self, letters: Lettering) -> str:
         return self.effects.caption(letters.name)

@@ -24,11 +24,7 @@ HOLLOW_DOT: dict[str, Any] = {"ls": "", "marker": "o", "mew": 0.6, "mfc": "white
 
 class Lines(Plot):
     def __init__(self, chart: Chart) -> None:
-        self.chart, self.panels = chart, len(chart.panels)
-
-    @property
-    def numbers(self) -> pd.DataFrame:
-        return self.chart.plot.table
+        self.chart, self.panels, self.numbers = chart, len(chart.panels), chart.plot.table
 
     def caption(self, letters: Lettering) -> str:
         return DepthWords(self.chart.plot, letters.name).caption(self.chart)
@@ -111,12 +107,8 @@ class Heatmaps(Plot):
     beside = 2 * LABELS
 
     def __init__(self, plot: DepthPlot) -> None:
-        self.plot, self.panels = plot, len(plot.models)
+        self.plot, self.panels, self.numbers = plot, len(plot.models), plot.table
         self.shares_y = len({model.heads["head"].max() for model in plot.models}) == 1
-
-    @property
-    def numbers(self) -> pd.DataFrame:
-        return self.plot.table
 
     def caption(self, letters: Lettering) -> str:
         return DepthWords(self.plot, letters.name).caption(None)

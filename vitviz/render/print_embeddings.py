@@ -3,7 +3,6 @@
 import contextlib
 import math
 from collections.abc import Sequence
-from functools import cached_property
 
 import matplotlib
 import numpy as np
@@ -90,20 +89,12 @@ class Inspection(Plot):
         self.depth = Lines(chart_of(depth, depth.usual_layout)) if depth else None
         self.kinds: list[str] = [*parts, "depth"] if depth else [*parts]
         self.panels = len(self.kinds)
-
-    @cached_property
-    def _found(self) -> dict[str, np.ndarray]:
-        """Without the parts that the model lacks."""
-        found: dict[str, np.ndarray] = {}
-        for part in self.parts:
-            with contextlib.suppress(VitvizError):
-                found[part] = embedding_filters(self.model) if part == "filters" else position_similarity(self.model)
-        return found
-
-    @property
-    def numbers(self) -> dict[str, np.ndarray]:
-        columns = self.depth.numbers.items() if self.depth else []
-        return self._found | {name: np.array(column.tolist()) for name, column in columns}
+        self._found: dict[str, np.ndarray] = {}
+        for part in parts:
+            with contextlib.suppress(VitvizError):  # the model lacks it
+                self._found[part] = embedding_filters(model) if part == "filters" else position_similarity(model)
+        columns = depth.table.items() if depth else []
+        self.numbers = self._found | {str(name): np.array(column.tolist()) for name, column in columns}
 
     def draw(self, frames: Sequence[Frame]) -> Legend:
         for part, frame in zip(self.parts, frames, strict=False):

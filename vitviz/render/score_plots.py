@@ -27,13 +27,9 @@ class ScoresPlot(Plot):
     """A panel for each score, and with `differences` another below it."""
 
     def __init__(self, scores: ScoreSummary, *, differences: bool) -> None:
-        self.scores = scores
+        self.scores, self.numbers = scores, scores.table
         self._columns = ["value", "difference"] if differences else ["value"]
         self.panels = len(scores.names) * len(self._columns)
-
-    @property
-    def numbers(self) -> pd.DataFrame:
-        return self.scores.table
 
     def caption(self, letters: Lettering) -> str:
         below = f" Below, {self.scores.difference_words(letters.name)}." if len(self._columns) > 1 else ""
@@ -121,14 +117,10 @@ class ObjectHeadsPlot(Plot):
 
     def __init__(self, table: pd.DataFrame) -> None:
         check_table(table, ("model", "layer", "head", "jaccard", "images", CENTRE, CHANCE), "Evaluation.heads")
-        self.table = table
+        self.numbers = self.table = table
         self.models = dict(list(table.dropna(subset="jaccard").groupby("model", sort=False)))
         self.best = {model: rows.iloc[np.argmax(rows["jaccard"])] for model, rows in self.models.items()}
         self.panels = len(self.models)
-
-    @property
-    def numbers(self) -> pd.DataFrame:
-        return self.table
 
     def caption(self, letters: Lettering) -> str:
         best = [

@@ -16,8 +16,8 @@ def pixels(element):
     return np.asarray(Image.open(io.BytesIO(element.screenshot())).convert("RGB")).reshape(-1, 3)
 
 
-def test_a_plot_is_light_on_dark_on_a_dark_phone_and_its_export_is_on_white(app, visit):
-    link = app.url + 'features?options={"part":"readings"}'
+def test_a_plot_is_light_on_dark_on_a_dark_phone_and_its_export_is_on_white(small_app, visit):
+    link = small_app.url + 'features?options={"part":"readings"}'
     tab = visit(link, wait=False, color_scheme="dark", viewport={"width": 390, "height": 900})
     expect(plot := tab.page.locator(".plot")).to_be_visible(timeout=COLD_START)
     tab.settle()

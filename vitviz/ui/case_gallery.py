@@ -91,9 +91,9 @@ def _card(result: EvaluationResult, view: Cases, row: dict[Any, Any], score: Any
         others = [one for one in visit.chosen(CaseForm).ticked if one != name]
         visit.choose(CaseForm, ticked=[*others, name] if is_on else others)
 
-    with st.container(key=f"case_{run.rows.places[name]}", gap=None):
+    with st.container(key=(key := f"case_{run.rows.places[name]}"), gap=None):
         gallery.show_sheet(replace(sheet, rows=[[beside, own]], row_labels=()), flow=80, tallest=30)
-        if st.button(plain(f"Open {name}"), type="tertiary"):
+        if st.button(plain(f"Open {name}"), f"open_{key}", type="tertiary"):
             _open(result, row, at)
     widgets.field(st.checkbox, plain(name), is_ticked, tick, "case")
     answer = answer_words(row["label"], row["prediction"], is_right=row["correct"] is True)

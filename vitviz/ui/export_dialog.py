@@ -21,6 +21,11 @@ MEDIA = {"pdf": "application/pdf", "svg": "image/svg+xml", "png": "image/png"}
 FONTS = {"sans": "Sans serif", "serif": "Serif, like Times"}
 LISTED_SIZES = {"font_size": (6, 7, 8, 9, 10, 12), "dpi": (150, 300, 600)}
 PREVIEW_PIXELS = 1600
+# A download offered during a rerun would be the figure from before the change. In page.css it would slow every page.
+HELD_STILL = """<style>
+body:has([data-test-script-state="running"], [data-test-script-state="rerunRequested"])
+  [role="dialog"] [data-testid="stDownloadButton"] * { pointer-events: none; color: #8888; }
+</style>"""
 
 Figure = TypeVar("Figure")
 Subject = Callable[[], tuple[View, Sources]]
@@ -67,7 +72,7 @@ def _dialog(stem: str, subject: Subject, *, is_reworded: bool) -> None:
             with st.spinner("Drawing…"):
                 shown = pdf_as_png(export.file, PREVIEW_PIXELS) if form.format == "pdf" else export.file
             url = data_url(shown, "svg+xml" if form.format == "svg" else "png")
-            st.html(f'<img class="preview" alt="The figure" src="{url}">')
+            st.html(f'<img class="preview" alt="The figure" src="{url}">{HELD_STILL}')
         with wording:
             _edit_words(list(export.figure.words), form, page)
         _downloads(export, stem)
@@ -102,7 +107,6 @@ def _edit_words(words: list[str], form: ExportForm, page: Page) -> None:
 
 
 def _downloads(export: Export, stem: str) -> None:
-    """page.css holds these still while a newer figure is being drawn."""
     quiet: dict[str, Any] = {"on_click": "ignore", "width": "stretch"}
     name, media = f"{stem}.{export.format}", MEDIA[export.format]
     st.download_button(f"Download {FORMATS[export.format]}", export.file, name, media, type="primary", **quiet)

@@ -17,6 +17,7 @@ from vitviz.ui import caches, controls, session
 from vitviz.ui.model_loader import loaded
 from vitviz.ui.phrase_box import with_phrases
 from vitviz.ui.survey_run import SurveyRun
+from vitviz.ui.words import explained
 from vitviz.views.sources import ChosenPicture, Sources
 from vitviz.views.streamed import Streamed
 
@@ -101,10 +102,13 @@ def on_request(
         button.button("Stop")  # any click ends this run of the page
     progress = partial(controls.with_a_bar, words=lambda done, total: f"{done:,} of {total:,} pictures")
     make = partial(measure or view.table, replace(sources, progress=progress))
-    table = session.page().recall(caches.results, key, make, lambda work: work())
-    if not is_done:
-        st.rerun()
-    return table
+    with st.empty(), explained():  # a problem takes the bar's place
+        table = session.page().recall(caches.results, key, make, lambda work: work())
+        if not is_done:
+            st.rerun()
+        return table
+    button.empty()
+    return None
 
 
 def surveyed(run: SurveyRun) -> Sources:

@@ -60,7 +60,7 @@ def show(sources: Sources) -> None:
         st.info("This model's layers have windows or grids of their own. Choose a plain ViT to see the other steps.")
     patch, layer = _pinned_patch(trace), focus.layer(trace)
     head = focus.within(visit.chosen(Selection).head or 0, trace.heads[layer])
-    with st.container(horizontal=True, gap="medium"):
+    with st.container(horizontal=True, gap="medium", key="step_sliders"):
         if step != "readout":
             (row, col), (rows, cols), pin = patch, _grid(trace).shape, partial(focus.pin_cell, trace, _grid(trace))
             widgets.slider("Patch row", rows, row, lambda row: pin((row, col)), visit.picture)

@@ -15,6 +15,7 @@ run: install
 install: .venv/installed
 
 test: .venv/has-test
+	$(BIN)/python -m compileall -q vitviz  # once, for all the processes that the tests start
 	$(TEST_ENV) $(BIN)/pytest $(SPREAD)
 
 # The same tests in an environment of their own, with each requirement at its lower bound.

@@ -14,6 +14,12 @@ from browser.exploring import EXACT
 LOCAL = ("http://localhost:", "blob:", "data:", "file:")
 # The first has no window around its pages, and opens each in half the time.
 BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+# A spinner that turns while the server works takes a processor from it.
+STILL = """{
+    const sheet = new CSSStyleSheet();
+    sheet.replaceSync("*, ::before, ::after { animation: none !important; transition: none !important }");
+    document.adoptedStyleSheets.push(sheet);
+}"""
 
 expect.set_options(timeout=30_000)
 
@@ -67,6 +73,7 @@ def visit(browser):
 
     def open_tab(url, *, wait=True, **options):
         page = browser.new_context(**{"viewport": {"width": 1440, "height": 900}} | options).new_page()
+        page.context.add_init_script(STILL)
         tabs.append(tab := Tab(page))
         page.goto(url)
         if wait:

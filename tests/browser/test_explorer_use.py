@@ -28,11 +28,11 @@ def assert_ranks(tab, shares):
 def test_it_opens_in_colour_on_the_centre_and_follows_the_pointer(opened, trace):
     tab = opened(trace, head=1)
     photo, layer = tab.page.locator(".stage img"), int(tab.page.locator(".title").inner_text()[6])
-    expect(photo).to_have_css("filter", "none")
+    expect(photo).to_have_css("filter", "saturate(0.5) brightness(0.7)")
     assert_shows_map(tab, trace, trace.maps(layer, (2, 2))[1])
     tab.page.mouse.move(*tab.place(trace, 0, 3))
     assert_shows_map(tab, trace, trace.maps(layer, (0, 3))[1])
-    expect(photo).not_to_have_css("filter", "none")
+    expect(photo).to_have_css("filter", "grayscale(1) brightness(0.7)")
     tab.page.get_by_text("Show CLS").click()
     assert_shows_map(tab, trace, trace.maps(layer)[1])
 

@@ -8,6 +8,7 @@ from support import ASSETS, noise_picture, small_vit, timm_attention
 import vitviz
 from vitviz.analysis.rollout import rollout_by_depth
 from vitviz.fast import fastest, kernels
+from vitviz.fast.fast_linear import FastLinear
 
 CAT = ASSETS / "cat.jpg"
 
@@ -24,12 +25,17 @@ def test_this_torch_has_every_private_kernel():
     assert len(kernels.packers()) == 2 and kernels.has_log_totals() and kernels.has_head_product()
 
 
-@pytest.mark.parametrize("name", kernels.packers())
+@pytest.mark.parametrize("name", ["convolution", *kernels.packers()])
 @pytest.mark.parametrize("biased", [True, False])
-def test_a_packed_weight_gives_the_product(name, biased):
-    tokens, weight, bias = torch.randn(2, 25, 61).transpose(0, 1), torch.randn(61, 37).T, torch.randn(37)
-    found = kernels.packers()[name](weight, 50)(tokens, bias if biased else None)
-    torch.testing.assert_close(found, tokens @ weight.T + bias * biased, atol=1e-4, rtol=0)
+@pytest.mark.parametrize("width", [61, 3072, 4096, 3073])  # long rows are cut in two, in four, or not at all
+def test_a_kernel_gives_the_product(name, biased, width):
+    tokens, weight = torch.randn(2, 25, width).transpose(0, 1), torch.randn(width, 37).T / width**0.5
+    bias = torch.randn(37) if biased else None
+    if name == "convolution":
+        found = fastest.as_convolution(tokens, weight, bias)
+    else:
+        found = kernels.packers()[name](weight, 50)(tokens, bias)
+    torch.testing.assert_close(found, tokens @ weight.T + (bias if biased else 0), atol=1e-5, rtol=0)
     assert found.is_contiguous()
 
 
@@ -68,9 +74,21 @@ def test_an_edit_to_packed_weights_is_followed(name, use_kernel, saved_model):
         (lambda module: module.blocks[0].attn.proj.weight.detach().zero_(), lambda: model.network.module),
         (lambda module: module.blocks[1].attn.proj.weight.data.zero_(), lambda: model.module),
     ):
+        model.trace(picture)  # a packed weight is kept from its second use
         edit(module())
         edit(twin)
         np.testing.assert_allclose(model.trace(picture).logits, twin(pixels)[0].detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", kernels.packers())
+def test_a_weight_is_packed_twice_and_then_kept(name, use_kernel, monkeypatch):
+    use_kernel(name)
+    weight, tokens, packed, pack = torch.randn(48, 32), torch.randn(20, 32), [], kernels.packers()[name]
+    monkeypatch.setitem(kernels.packers(), name, lambda *given: packed.append(given) or pack(*given))
+    linear = FastLinear([weight])
+    first, *later = (linear(tokens, weight) for _ in range(4))
+    torch.testing.assert_close(first, tokens @ weight.T, atol=1e-4, rtol=0)
+    assert len(packed) == 2 and all(torch.equal(first, one) for one in later)
 
 
 def test_a_kernel_that_is_wrong_or_gone_is_left_out(monkeypatch):

@@ -20,7 +20,7 @@ TILE = 0.93  # of the step from one to the next
 TICK = 0.09  # likewise
 STRONGEST = 32
 """Times its mean weight, above or below, at which a head's colours end."""
-LARGEST_STEP, LEFT, RIGHT, BELOW = 7, 3.2, 5.8, 3  # ems
+LARGEST_STEP, LEFT, RIGHT, BELOW = 7, 3.2, 7.1, 3  # ems; a short colour bar's label takes two lines
 
 
 def _colours() -> ListedColormap:
@@ -53,7 +53,7 @@ class PatternPlot(Plot):
         step = min((inches - (LEFT + RIGHT) * em) / columns, LARGEST_STEP * em)
         frame = Frame(figure.add_axes((0, 0, 1, 1)), figure, columns * step, rows * step)
         self.draw([frame])
-        height = frame.height + (BELOW + 0.8) * em + figure.height_of(figure.get_suptitle())
+        height = frame.height + (BELOW + 1.2) * em + figure.height_of(figure.get_suptitle())
         figure.set_figheight(height)
         left = (inches - frame.width + (LEFT - RIGHT) * em) / 2
         frame.axes.set_position((left / inches, BELOW * em / height, frame.width / inches, frame.height / height))

@@ -16,7 +16,7 @@ from support import ASSETS, ROOT, as_bytes, noise_picture
 from test_images import FILES
 
 import vitviz
-from browser.driving import served
+from browser.driving import COLD_START, served
 
 TINY = "?model=ViT-Ti/16"
 
@@ -232,7 +232,8 @@ def test_four_visitors_at_once_each_get_their_own(visit, lab, saved_model, tiny)
             {"name": "mine.jpg", "mimeType": "image/jpeg", "buffer": data}
         )
     for tab, data, name in zip(tabs, pictures, list(models) * 2, strict=True):
-        expect(tab.page.get_by_role("combobox", name="Picture")).to_have_value("mine.jpg")
+        expect(tab.page.get_by_role("combobox", name="Picture")).to_have_value("mine.jpg", timeout=COLD_START)
+        tab.page.get_by_role("button", name="Export").wait_for(timeout=COLD_START)
         tab.settle()
         export = tab.export()
         np.testing.assert_allclose(export.numbers["map_0_0"], vitviz.rollout(models[name].trace(data)), atol=1e-6)

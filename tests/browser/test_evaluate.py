@@ -18,7 +18,7 @@ def test_a_head_and_a_case_open_by_a_click(visit, small_app, tmp_path):
         mask.save(tmp_path / "set" / "masks" / f"{seed}.png")
     tab = visit(small_app.url + "evaluate", wait=False)
     page = tab.page
-    page.get_by_test_id("stMain").locator("input[type=file]").first.set_input_files(tmp_path / "set")
+    page.get_by_role("region", name="Pictures", exact=True).locator("input").set_input_files(tmp_path / "set")
     expect(page.get_by_text("3 pictures with masks uploaded")).to_be_visible()
     tab.click("Run the evaluation")
     assert rb"\toprule" in tab.download("LaTeX table")

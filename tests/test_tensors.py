@@ -97,6 +97,13 @@ def test_a_saved_processor_keeps_each_bands_mean(tmp_path):
     assert_allclose(vitviz.load(tmp_path).trace(values).input.T, (values.T - MEAN) / STD, atol=1e-4)
 
 
+@pytest.mark.parametrize("std", [(58.4, 57.1, 57.4), (1, 1, 1)], ids=["mmcv", "Caffe"])
+def test_a_mean_from_0_to_255_is_taken_from_a_photos_own_levels(std):
+    photo, mean = noise_picture(64, 64), (123.7, 116.3, 103.5)
+    fed = vitviz.load(small_vit(), mean=mean, std=std).trace(photo, size=64).input
+    assert_allclose(fed.transpose(1, 2, 0), (np.asarray(photo) - np.array(mean)) / std, atol=1e-4)
+
+
 def test_equal_tensors_keep_their_own_labels(model):
     table = vitviz.survey(model, (torch.ones(3, 3, 64, 64), torch.tensor([4, 5, 6])), normalized=True)
     assert table.drop_duplicates("image")["label"].tolist() == [4, 5, 6]

@@ -15,6 +15,7 @@ from vitviz.images import Box
 from vitviz.vocabulary import Size
 
 LARGEST_INTERMEDIATE = 2**24
+LARGEST_MEAN = 2  # of values from 0 to 1; ViViT's processor has an offset of 1 in it
 
 # (mean, std)
 HALF = ((0.5,) * 3, (0.5,) * 3)
@@ -69,8 +70,8 @@ class Preprocessing:
 
     @property
     def takes_light(self) -> bool:
-        """Whether the mean and std are those of grey or colour values from 0 to 1."""
-        return len(self.mean) in (1, 3) and max(self.std) <= 1
+        """Whether the mean and std are those of grey or colour values from 0 to 1, and not in a file's own units."""
+        return len(self.mean) in (1, 3) and max(self.std) <= 1 and max(map(abs, self.mean)) <= LARGEST_MEAN
 
     @property
     def takes_photos(self) -> bool:
@@ -152,8 +153,9 @@ class Preprocessing:
     def apply(self, image: Image.Image) -> tuple[np.ndarray, Box, tuple[int, int]]:
         """[channel, y, x], the part of `image` that it shows, and the (height, width) that this fills."""
         framed, seen = self.framed(image.convert("L") if len(self.mean) == 1 else image)
-        light = rearrange(np.atleast_3d(np.asarray(framed)), "y x channel -> channel y x")
-        return self.finished(light.astype(np.float32, order="C") / 255), seen, (framed.height, framed.width)
+        levels = rearrange(np.atleast_3d(np.asarray(framed)), "y x channel -> channel y x")
+        values = levels.astype(np.float32, order="C")
+        return self.finished(values / 255 if self.takes_light else values), seen, (framed.height, framed.width)
 
     def finished(self, values: np.ndarray) -> np.ndarray:
         """[channel, ..., y, x] that is framed → the input."""

@@ -3,7 +3,9 @@
 import pytest
 from image_text import PHRASES, Saved
 from simulated import Site
+from support import ASSETS
 
+import vitviz
 from vitviz.models.choice import ModelChoice
 from vitviz.ui import server
 
@@ -66,4 +68,6 @@ def test_a_chosen_phrase_stays_chosen_when_the_list_changes(site):
     assert page.set("View", "Which heads").export().view.target == "a cat"
     assert page.set("Phrases", "a cow\na fox").go("compare")["Class 1"].value == "Predicted class"
     assert page.go("explain").set("View", "Which patches")["And not"].type == "selectbox"
+    pair = export.sources.model.with_prompts(["a cow", "a fox"])
+    assert "for “a fox” against “a cow” by" in vitviz.figures.evidence(pair, ASSETS / "cat.jpg", targets=1).caption
     assert "against “a photo of a”" in page.set("Phrases", "a cow").words

@@ -267,7 +267,8 @@ def test_a_point_is_one_place_in_every_layer_and_its_window_is_outlined():
     window = np.concatenate(figure.axes[0].collections[0].get_segments()) / trace.image.size
     # Shifted by two, the window holds rows 14 and 15, and the mask parts them from rows 0 and 1.
     np.testing.assert_allclose([window.min(0), window.max(0)], [[0.2 + 0.8 * 2 / 16, 14 / 16], [0.2 + 0.8 * 6 / 16, 1]])
-    with pytest.raises(vitviz.VitvizError, match="did not see"):
+    assert "query's window" in figure.caption and "outline" not in vitviz.figures.chosen_heads(trace, [(1, 0)]).caption
+    with pytest.raises(vitviz.VitvizError, match=rf"did not see \(39, 50\) of {trace.name};"):
         trace.maps(0, vitviz.Point(39, 50))
     with pytest.raises(vitviz.VitvizError, match=r"give a vitviz\.Point"):
         vitviz.figures.chosen_heads(trace, [(1, 0), (3, 0)], query=(1, 1))

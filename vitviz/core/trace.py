@@ -186,8 +186,8 @@ class Trace(Prediction):
         if cell is None or query.x >= self.scene.seen[2] or query.y >= self.scene.seen[3]:
             left, top, right, bottom = np.minimum(self.scene.box_of(grid), self.scene.seen[2:] * 2)
             raise VitvizError(
-                f"The model did not see ({query.x:g}, {query.y:g}); choose x from {left:.0f} to {right:.0f} and "
-                f"y from {top:.0f} to {bottom:.0f}."
+                f"The model did not see ({query.x:g}, {query.y:g}) of {self.name}; choose x from {left:.0f} to "
+                f"{right:.0f} and y from {top:.0f} to {bottom:.0f}."
             )
         return cell
 

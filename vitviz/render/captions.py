@@ -6,7 +6,7 @@ from vitviz.analysis.masks import DINO_MASS
 from vitviz.core.grid import Scene
 from vitviz.render.cut_sheets import CutSheet
 from vitviz.render.file_words import how_read
-from vitviz.render.panels import Naming, Panel, Quantity
+from vitviz.render.panels import WHITE, Cells, Naming, Panel, Quantity
 from vitviz.render.plot_words import in_a_list, noun_of, size_of
 from vitviz.render.scales import LOG_DECADES, Scale, short_number
 from vitviz.render.sheets import Sheet, counted
@@ -31,6 +31,7 @@ def caption_of(drawn: Sheet, name: Naming) -> str:
         *(words for look, words in LOOKS.items() if look in looks),
         *(_scale(sheet, quantity, scales) for quantity, scales in sheet.scales_by_quantity().items()),
         _rings(drawn),
+        _windows(sheet),
         _extra_tokens(sheet),
         f"Outlines hold {DINO_MASS:.0%} of each map." if sheet.display.outline and "heatmap" in looks else "",
         _framing(drawn, noun_of(sheet.panels[0].scene)),
@@ -97,13 +98,19 @@ def _rings(sheet: Sheet) -> str:
     return f"Rings mark attention sinks, which do not set the scale; they reach {short_number(highest)}."
 
 
+def _windows(sheet: Sheet) -> str:
+    has_window = any(isinstance(mark, Cells) and mark.colour == WHITE for panel in sheet.maps for mark in panel.marks)
+    return "A white outline is the query's window, outside which it cannot look." if has_window else ""
+
+
 def _extra_tokens(sheet: Sheet) -> str:
     maps: list[Panel] = [part for panel in sheet.maps for part in panel.maps]
     if not (shares := sorted(panel.extra_share for panel in maps if panel.extra_share is not None)):
         return ""
     percents = [f"{share:.0%}" if share >= 0.005 else "under 1%" for share in shares]
+    extent = "1% at most" if percents[-1] == "1%" != percents[0] else _span(percents)
     called = ", marked extra," if sheet.display.notes else ""
-    return f"Attention to tokens that are not patches{called} is not drawn ({_span(percents)})."
+    return f"Attention to tokens that are not patches{called} is not drawn ({extent})."
 
 
 def _framing(sheet: Sheet, noun: str) -> str:

@@ -50,15 +50,17 @@ class Targets:
             return f"{'each' if others else 'the'} detection, shown with its box,"
         are_classes = not any(map(callable, self.targets))
         if not others:
-            subject = self._name(first)
+            subject = self._quoted(first)
         elif are_classes:
             subject = "each predicted value" if self.model.task == "regression" else "each class"
         else:
             subject = "each target"
         if self.against is not None:
-            return f"{subject} against {self._name(self.against)}"
+            return f"{subject} against {self._quoted(self.against)}"
         if self.model.prompts and are_classes and method == "combined":
-            return f"{subject} against " + ("the other phrases" if len(self.model.prompts) > 1 else f"“{EMPTY_PHRASE}”")
+            rest = [phrase for at, phrase in enumerate(self.model.prompts) if [at] != list(self.targets)]
+            rest = rest or [EMPTY_PHRASE]
+            return f"{subject} against " + (f"“{rest[0]}”" if len(rest) == 1 else "the other phrases")
         return subject
 
     def scores(self, traces: Sequence[Trace]) -> str:
@@ -72,6 +74,10 @@ class Targets:
         )
         quantity = "Probability" if traces[0].has_probabilities else "Predicted value"
         return f"{quantity}{', image by image' if len(traces) > 1 else ''}: {'; '.join(each)}."
+
+    def _quoted(self, target: Any) -> str:
+        """A phrase would run into the sentence around it."""
+        return f"“{self._name(target)}”" if self.model.prompts and isinstance(target, int) else self._name(target)
 
     def _name(self, target: Any) -> str:
         from vitviz.models.labels import short_label

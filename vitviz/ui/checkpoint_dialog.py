@@ -103,6 +103,8 @@ def edit_model() -> None:
 def _training_fields(given: dict[str, Any]) -> Callable[[], dict[str, Any]]:
     """They start from the options `given`. The result reads them as a model's options, or says what is wrong."""
     labels = st.file_uploader("Class names: text, CSV or JSON", key=_key("labels"), max_upload_size=16)
+    if given.get("labels") and not labels:
+        st.caption("The class names that you gave stay, unless you upload others.")
     size, mean, std = (
         column.text_input(label, str(given.get(name, "")).strip("[]"), placeholder=example, key=_key(name))
         for column, (name, (label, example)) in zip(st.columns(len(NUMBERS)), NUMBERS.items(), strict=True)

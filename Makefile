@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 OLDEST ?= build/oldest
-WORKERS ?= 2
+# One more than the cores of a small machine, since the browser's tests wait much of the time.
+WORKERS ?= 3
 # Tests that share an app or a file's models stay together (tests/conftest.py). The browser's, the longest, come first.
 SPREAD := --numprocesses $(WORKERS) --dist loadgroup --no-loadscope-reorder
 # Huge pages make large tensors cheaper. Systems without glibc ignore the setting.

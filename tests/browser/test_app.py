@@ -238,7 +238,8 @@ def test_four_visitors_at_once_each_get_their_own(visit, lab, saved_model, tiny)
         export = tab.export()
         np.testing.assert_allclose(export.numbers["map_0_0"], vitviz.rollout(models[name].trace(data)), atol=1e-6)
         assert export.archive.read("inputs/mine.jpg") == data
-    assert not [path for path in (lab.folder / "tmp").rglob("*") if path.is_file()]
+    # No upload reaches the disk. torch 2.7 writes a module of its own there.
+    assert not [path for path in (lab.folder / "tmp").rglob("*") if path.is_file() and path.suffix != ".py"]
 
 
 def test_a_shared_server_has_a_fixed_list(visit, lab):

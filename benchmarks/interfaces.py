@@ -3,7 +3,6 @@
 import io
 import os
 import re
-import shutil
 import statistics
 import subprocess
 import sys
@@ -19,7 +18,7 @@ from unittest import mock
 import numpy as np
 import psutil
 import transformers
-from browser.driving import QUIET, Tab, served
+from browser.driving import QUIET, Tab, chromium_path, served
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
@@ -244,7 +243,7 @@ def run(photos: list[Path], parts: list[str]) -> None:
         if "commands" in parts:
             commands(large, photos[:16], Path(folder))
         if {"page", "memory"} & set(parts):
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+            browser = playwright.chromium.launch(executable_path=chromium_path(playwright), args=QUIET)
             if "page" in parts:
                 page(browser, large, Path(folder))
                 clips(browser, photos[0], Path(folder))

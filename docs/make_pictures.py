@@ -3,7 +3,6 @@
 import contextlib
 import io
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -29,11 +28,11 @@ TOUR = [(0.35, 0.38), (0.3, 0.66), (0.66, 0.5), (0.75, 0.8), (0.1, 0.3)]
 
 def record_app() -> None:
     sys.path.append(str(HOME / "tests"))
-    from browser.driving import COLD_START, QUIET, Tab, served
+    from browser.driving import COLD_START, QUIET, Tab, chromium_path, served
 
     command = ["vitviz.cli", "app", "--no-browser", "--port"]
     with tempfile.TemporaryDirectory() as folder, served(command, Path(folder)) as app, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+        browser = playwright.chromium.launch(executable_path=chromium_path(playwright), args=QUIET)
         tab = Tab(browser.new_page(viewport={"width": 1440, "height": 900}))
         tab.page.set_default_timeout(COLD_START)
         tab.page.goto(app.url)

@@ -1,5 +1,4 @@
 import os
-import shutil
 from pathlib import Path
 
 import pytest
@@ -8,12 +7,10 @@ from support import ROOT
 
 import vitviz
 from browser import small_models
-from browser.driving import COLD_START, QUIET, Tab, served
+from browser.driving import COLD_START, QUIET, Tab, chromium_path, served
 from browser.exploring import EXACT
 
 LOCAL = ("http://localhost:", "blob:", "data:", "file:")
-# The first has no window around its pages, and opens each in half the time.
-BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 # A spinner that turns while the server works takes a processor from it.
 STILL = """{
     const sheet = new CSSStyleSheet();
@@ -32,8 +29,7 @@ def playwright():
 
 @pytest.fixture(scope="package")
 def chromium(playwright):
-    path = next(filter(None, map(shutil.which, BROWSERS)), None)
-    path = path or playwright.chromium.executable_path
+    path = chromium_path(playwright)
     if not Path(path).exists():
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
         give_up("needs a browser: apt-get install chromium-headless-shell, or .venv/bin/playwright install chromium")

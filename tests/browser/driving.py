@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -17,6 +18,8 @@ import numpy as np
 from playwright.sync_api import expect
 
 COLD_START = 180_000  # ms
+# The first has no window around its pages, and opens each in half the time.
+BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -29,6 +32,10 @@ IDLE = """(idle) => {
     idle.frames = document.querySelector('[data-test-script-state="notRunning"]') ? idle.frames + 1 : 0;
     return idle.frames > 20;
 }"""
+
+
+def chromium_path(playwright):
+    return next(filter(None, map(shutil.which, BROWSERS)), playwright.chromium.executable_path)
 
 
 @contextlib.contextmanager

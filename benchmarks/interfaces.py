@@ -45,21 +45,22 @@ RERUN = """(selector) => new Promise((done) => {
 })"""
 POINTER = """async (stage) => {
     const { left, top, width, height } = stage.getBoundingClientRect(), times = [];
-    const frame = () => new Promise(requestAnimationFrame), request = window.requestAnimationFrame;
+    const request = window.requestAnimationFrame, due = [];
+    window.requestAnimationFrame = (callback) => due.push(callback);
     for (let step = 0; step < 60; step++) {
-        await frame();
-        let draw;
-        window.requestAnimationFrame = (callback) => ((draw = callback), 1);
+        await new Promise(request);
         const start = performance.now();
         const place = { clientX: left + width * (0.2 + step / 100), clientY: top + height / 2 };
         stage.dispatchEvent(new PointerEvent("pointermove", place));
-        draw();
+        if (!due.length) throw new Error("The pointer asked for no frame.");
+        for (const draw of due.splice(0)) draw();
         for (const canvas of stage.getRootNode().querySelectorAll("canvas")) {
             canvas.getContext("2d").getImageData(0, 0, 1, 1); // waits until the pixels are there
         }
         times.push(performance.now() - start);
-        window.requestAnimationFrame = request;
     }
+    window.requestAnimationFrame = request;
+    for (const draw of due) request(draw);
     return times;
 }"""
 

@@ -103,6 +103,16 @@ def test_a_cut_file_is_refused(tmp_path, name, muxing):
         opened(data[: len(data) // 2])
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
+def test_a_title_need_not_be_utf_8(tmp_path, name):
+    def titled(stream):
+        stream.container.metadata["title"] = stream.metadata["title"] = "Cafe noir"
+
+    data = film(tmp_path / name, numbered(3), prepare=titled).read_bytes()
+    assert b"Cafe noir" in data
+    assert numbers_seen(opened(data.replace(b"Cafe noir", "Café noir".encode("latin-1"))).frames()) == [0, 1, 2]
+
+
 def test_a_playlist_is_not_followed(tmp_path):
     film(tmp_path / "real.mp4", numbered(2))
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile real.mp4\n")

@@ -172,7 +172,7 @@ def _opened(file: InputFile) -> Iterator[tuple["InputContainer", "VideoStream", 
             raise PictureError(f"{file.name} is not a video that vitviz reads; save it as {FORMAT_NAMES}.")
         options = {"protocol_whitelist": "none", "max_pixels": str(MAX_FRAME_PIXELS)}
         try:
-            with av.open(source, "r", format=kind, options=options, metadata_errors="ignore") as container:
+            with av.open(source, "r", format=kind, options=options) as container:
                 cover = av.stream.Disposition.attached_pic
                 stream = next((one for one in container.streams.video if not one.disposition & cover), None)
                 if stream is None or stream.codec_context is None:
@@ -197,7 +197,7 @@ def _index(name: str, container: "InputContainer", stream: "VideoStream") -> tup
     """Each shown frame's stamp, those of key frames, and how long the last frame stays."""
     import av
 
-    stamps, keys, last, ends = list[int | None](), set[int](), (0, 0), dict[Fraction, int]()
+    stamps, keys, last, ends = list[int | None](), set[int](), (0, 0), dict[av.AVRational, int]()
     for packet in container.demux():
         stamp = packet.pts if packet.pts is not None else packet.dts
         if stamp is not None and packet.time_base:

@@ -57,7 +57,7 @@ def write_gif(
         stream = container.add_stream("gif", _rate(times))
         stream.pix_fmt = "pal8"
         indexed = (Image.fromarray(rgb).quantize(palette=palette, dither=Image.Dither.NONE) for rgb in frames)
-        converted = (av.VideoFrame.from_ndarray((np.asarray(image), argb), "pal8") for image in indexed)  # type: ignore[arg-type]
+        converted = (av.VideoFrame.from_ndarray((np.asarray(image), argb), "pal8") for image in indexed)
         _encode(stream, converted, times, GIF_TICK)
 
 

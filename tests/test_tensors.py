@@ -86,15 +86,16 @@ def test_a_marker_in_one_band_reaches_the_model_in_its_true_value(banded):
     assert np.unravel_index(vitviz.token_norms(trace, 0).argmax(), (4, 4)) == (2, 1)
 
 
-def test_a_saved_processor_keeps_each_bands_mean(tmp_path):
+@pytest.mark.parametrize("bands", [3, 13])
+def test_a_saved_processor_keeps_each_bands_mean(tmp_path, bands):
+    mean, std = MEAN[-bands:], STD[-bands:]
     sizes = {"hidden_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
-    lively(transformers.ViTModel(transformers.ViTConfig(**sizes, image_size=32, num_channels=13))).save_pretrained(
-        tmp_path
-    )
-    scaled = {"image_mean": (MEAN / 1e4).tolist(), "image_std": (STD / 1e4).tolist(), "rescale_factor": 1e-4}
+    config = transformers.ViTConfig(**sizes, image_size=32, num_channels=bands)
+    lively(transformers.ViTModel(config)).save_pretrained(tmp_path)
+    scaled = {"image_mean": (mean / 1e4).tolist(), "image_std": (std / 1e4).tolist(), "rescale_factor": 1e-4}
     transformers.ViTImageProcessor(size=32, **scaled).save_pretrained(tmp_path)
-    values = np.random.default_rng(0).integers(0, 4000, (13, 32, 32), np.uint16)
-    assert_allclose(vitviz.load(tmp_path).trace(values).input.T, (values.T - MEAN) / STD, atol=1e-4)
+    values = np.random.default_rng(0).integers(0, 4000, (bands, 32, 32), np.uint16)
+    assert_allclose(vitviz.load(tmp_path).trace(values).input.T, (values.T - mean) / std, atol=1e-4)
 
 
 @pytest.mark.parametrize("std", [(58.4, 57.1, 57.4), (1, 1, 1)], ids=["mmcv", "Caffe"])

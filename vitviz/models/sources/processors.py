@@ -51,10 +51,13 @@ def saved_preprocessing(folder: Path, usual: Preprocessing) -> Preprocessing:
     readings = list(_readings(saved, expected.shape[-2:], usual.size))
     # ViViT's takes 1 from each pixel before it normalises.
     readings += [replace(one, mean=tuple(np.add(one.mean, 1 / _scale(saved)).tolist())) for one in readings]
-    for reading in readings:
+    for of_light in readings:
+        reading = (
+            of_light if of_light.takes_light else of_light.normalised(*255 * np.array([of_light.mean, of_light.std]))
+        )
         with suppress(PictureError):
             pixels = reading.for_picture(picture.height, picture.width).apply(picture)[0]
-            if pixels.shape == expected.shape and abs(pixels - expected).max() * min(reading.std) < ROUNDING:
+            if pixels.shape == expected.shape and abs(pixels - expected).max() * min(of_light.std) < ROUNDING:
                 mean, std = of_bands or (per_channel(reading.mean, channels), per_channel(reading.std, channels))
                 return replace(reading, mean=mean, std=std)
     raise _unreadable(saved)

@@ -63,9 +63,10 @@ print(vitviz.images.open_picture(sys.argv[1]).image.size, state() == before)
 """
 
 
-def test_pillow_stays_as_the_user_has_it(tmp_path):
-    Image.new("1", (16320, 12240)).save(tmp_path / "scan.tif", compression="group4")
-    assert printed_by(UNTOUCHED, tmp_path / "scan.tif") == ["(16320, 12240) True"]
+@pytest.mark.parametrize("name", ["scan.tif", "phone.jpg"])
+def test_pillow_stays_as_the_user_has_it(tmp_path, name):
+    Image.new("1", (16320, 12240)).save(tmp_path / name, compression="group4")
+    assert printed_by(UNTOUCHED, tmp_path / name) == ["(16320, 12240) True"]
 
 
 PEAK = """

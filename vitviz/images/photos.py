@@ -2,7 +2,9 @@
 
 import io
 import struct
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import BinaryIO
@@ -10,7 +12,7 @@ from typing import BinaryIO
 import imagecodecs
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps, JpegImagePlugin
 
 from vitviz.images.deep import Deep, first_colours
 from vitviz.images.frames import Frames, stacked
@@ -20,6 +22,8 @@ PILLOWS_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF", "PPM")
 SUFFIXES = {suffix for suffix, kind in Image.registered_extensions().items() if kind in (*PILLOWS_FORMATS, "MPO")}
 SUFFIXES |= {".heic", ".heics", ".heif", ".heifs", ".hif", ".btf", ".tf8"}
 PNG_DEPTH = 24  # the byte of its header
+
+_LIFTING = threading.Lock()
 
 
 def read_photo(stream: BinaryIO) -> Frames | None:
@@ -42,7 +46,8 @@ def read_photo(stream: BinaryIO) -> Frames | None:
         if number != image.tell() and count > 1 and (number or image.format != "HEIF"):  # it opens at its main picture
             image.seek(number)
         image.load()
-        if count > 1:  # a later frame is drawn over this one
+        # A copy, where a later frame is drawn over this one, or where the plugin needs the `info` that `as_rgb` drops.
+        if count > 1 or image.format == "WEBP":
             return ImageOps.exif_transpose(image)
         ImageOps.exif_transpose(image, in_place=True)
         return image
@@ -109,7 +114,7 @@ def _on_white(image: Image.Image) -> Image.Image:
 
 
 def opened(stream: BinaryIO) -> ImageFile.ImageFile | None:
-    """`Image.open` without its limit, which refuses a phone's 200 megapixels and can be raised only for everyone."""
+    """`Image.open` without its limit, which refuses a phone's 200 megapixels. vitviz has its own."""
     stream.seek(0)
     header = stream.read(16)
     plugins = (Image.OPEN[kind] for kind in PILLOWS_FORMATS if kind in Image.OPEN)
@@ -119,10 +124,22 @@ def opened(stream: BinaryIO) -> ImageFile.ImageFile | None:
     for reader in readers:
         stream.seek(0)
         try:
-            return reader(stream, "")
+            with _limit_lifted() if reader is JpegImagePlugin.jpeg_factory else nullcontext():
+                return reader(stream, "")
         except (SyntaxError, IndexError, TypeError, struct.error):  # how a Pillow plugin says "not mine"
             continue
     return None
+
+
+@contextmanager
+def _limit_lifted() -> Iterator[None]:
+    """The JPEG plugin checks for itself. The limit is the whole process's, so it is lifted only for the header."""
+    with _LIFTING:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 def _deep_png(stream: BinaryIO) -> Deep:

@@ -24,11 +24,11 @@ def stored(name):
 
 
 def assert_equal_numbers(found, expected):
-    """Another CPU rounds differently, by far less than any option moves these."""
+    """Another CPU's rounding moves a gradient's map by 6e-4 of its peak; a crop that is one pixel off, by 0.1."""
     for name, values in found.items():
         values = np.asarray(values)
         if values.dtype.kind in "iuf":
-            np.testing.assert_allclose(values, expected[name], atol=5e-4 * abs(values).max(), rtol=0, err_msg=name)
+            np.testing.assert_allclose(values, expected[name], atol=2e-3 * abs(values).max(), rtol=0, err_msg=name)
         else:
             assert values.tolist() == list(expected[name])
 

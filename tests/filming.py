@@ -5,17 +5,15 @@ from fractions import Fraction
 import av
 import numpy as np
 
+FINE = {"libx264": {"crf": "8", "g": "10", "sc_threshold": "0"}, "libvpx-vp9": {"qmin": "1", "qmax": "2", "crf": "1"}}
+
 
 def film(path, frames, codec="libx264", *, stamps=None, pixels="yuv420p", prepare=None, muxing=None, **colours):
     """At 25 frames a second; `stamps` are in 25ths."""
     with av.open(str(path), "w", options=muxing or {}) as container:
-        options = (
-            {"crf": "8", "g": "10", "sc_threshold": "0"}
-            if codec == "libx264"
-            else {"qmin": "1", "qmax": "2", "crf": "1"}
-        )
-        stream = container.add_stream(codec, 25, options=options)
-        (stream.height, stream.width), stream.pix_fmt = frames[0].shape[:2], pixels
+        stream = container.add_stream(codec, 25, options=FINE.get(codec, {"qmin": "1", "qmax": "2"}))
+        coder = stream.codec_context
+        (coder.height, coder.width), coder.pix_fmt = frames[0].shape[:2], pixels
         if prepare:
             prepare(stream)
         for number, rgb in enumerate(frames):

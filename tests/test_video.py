@@ -150,8 +150,9 @@ def test_the_command_writes_what_a_browser_plays_and_no_metadata(command, saved_
     data = (written := tmp_path / "in-attention.mp4").read_bytes()
     assert b"12.3456" in source.read_bytes() and b"12.3456" not in data and b"loci" not in data
     assert data.index(b"moov") < data.index(b"mdat")
-    stream = av.open(io.BytesIO(data)).streams.video[0]
-    assert (stream.codec_context.name, stream.pix_fmt, stream.width % 2, stream.height % 2) == ("h264", "yuv420p", 0, 0)
+    with av.open(io.BytesIO(data)) as container:
+        codec = container.streams.video[0].codec_context
+        assert (codec.name, codec.pix_fmt, codec.width % 2, codec.height % 2) == ("h264", "yuv420p", 0, 0)
     frames, end = played(written)
     assert [*(time for time, _ in frames), end] == pytest.approx([0, 0.12, 0.24, 0.36, 0.4])
     assert "exists" in command(*arguments)[1]

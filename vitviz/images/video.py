@@ -177,7 +177,7 @@ def _opened(file: InputFile) -> Iterator[tuple["InputContainer", "VideoStream", 
                 stream = next((one for one in container.streams.video if not one.disposition & cover), None)
                 if stream is None or stream.codec_context is None:
                     raise PictureError(f"{file.name} holds no video that vitviz decodes; save it as H.264 in MP4.")
-                _check_size(file.name, stream.width, stream.height)
+                _check_size(file.name, stream.codec_context.width, stream.codec_context.height)
                 stream.codec_context.options = {"max_pixels": options["max_pixels"]}
                 yield container, stream, kind
         except (av.FFmpegError, OSError) as error:

@@ -55,7 +55,7 @@ def write_gif(
     argb[: len(colours), 0], argb[: len(colours), 1:] = 255, colours
     with av.open(to, "w", format="gif") as container:
         stream = container.add_stream("gif", _rate(times))
-        stream.pix_fmt = "pal8"
+        stream.codec_context.pix_fmt = "pal8"
         indexed = (Image.fromarray(rgb).quantize(palette=palette, dither=Image.Dither.NONE) for rgb in frames)
         converted = (av.VideoFrame.from_ndarray((np.asarray(image), argb), "pal8") for image in indexed)
         _encode(stream, converted, times, GIF_TICK)
@@ -73,7 +73,7 @@ def _encode(stream: av.VideoStream, frames: Iterable[av.VideoFrame], times: Sequ
         if frame is not None:
             frame.pts, frame.time_base = stamps[place], tick
             if place == 0:
-                stream.width, stream.height = frame.width, frame.height
+                stream.codec_context.width, stream.codec_context.height = frame.width, frame.height
         for packet in stream.encode(frame):
             packet.duration = next(stays)
             stream.container.mux(packet)  # type: ignore[attr-defined]

@@ -1,7 +1,7 @@
 """Whether several pictures may share a pass of a model that folds them in with its windows or heads."""
 
 import math
-from statistics import geometric_mean
+from statistics import fmean
 from weakref import WeakKeyDictionary
 
 import torch
@@ -20,9 +20,9 @@ _tried: WeakKeyDictionary[Layout, bool] = WeakKeyDictionary()
 
 
 def typical_tokens(model: Model, finest: int) -> int:
-    """In one layer, given those of the finest grid. A model in stages has far fewer in most."""
+    """The mean over layers, given those of the finest grid. A model in stages has far fewer in most."""
     layout = model.structure.layout
-    return math.ceil(finest * geometric_mean(layer.queries.count / layout.finest.count for layer in layout.layers))
+    return math.ceil(finest * fmean(layer.queries.count / layout.finest.count for layer in layout.layers))
 
 
 def folds_pictures_first(model: Model, size: tuple[int, ...]) -> bool:

@@ -114,7 +114,9 @@ def run(photos: list[Path], parts: list[str]) -> None:
         report("ViT-B/16: trace and rollout", rollouts(BASE, None), photos[:21], base, 1e-5, photos[-1])
         report("DINOv2-S at 518 px", rollouts(DINO, 518), photos[:7], dino, 1e-5, photos[-1])
     if "large" in parts:
-        report("DINOv2-S at 1036 px", rollouts(DINO, 1036), photos[:1], forward_flops(5481, 384, 14) / rate, 1e-5)
+        floor = forward_flops(5481, 384, 14) / rate
+        report("DINOv2-S at 1036 px, the first picture", rollouts(DINO, 1036), photos[:1], floor, 1e-5)
+        report("DINOv2-S at 1036 px, a later one", rollouts(DINO, 1036), photos[:1], floor, 1e-5, photos[-1])
     if "survey" in parts:
         contenders = {"vitviz": partial(our_survey, BASE)}
         if has_bfloat16(torch.device("cpu")):
@@ -141,7 +143,8 @@ def run(photos: list[Path], parts: list[str]) -> None:
         report("SigLIP: attention, and two phrases' scores", contenders, photos[:11], base, 1e-3, photos[-1])
     if "detector" in parts:
         contenders = {"vitviz": other_models.our_detector, "usual recipe": other_models.recipe_detector}
-        report("DETR: its queries' maps", contenders, [photos[0]] * 3, None, 1e-3, photos[0])
+        report("DETR: its queries' maps", contenders, [photos[0]] * 5, None, 1e-3, photos[0])
+        report("DETR, the first photo of a shape", contenders, [photos[0]], None, 1e-3)
     if "pca" in parts:
         contenders = {"vitviz": partial(our_pca, DINO), "usual recipe": partial(peers.recipe_pca, DINO)}
         report("PCA of four photos, DINOv2-S at 518 px", contenders, [photos[:4]] * 3, 4 * dino, 0.01, photos[:2])

@@ -29,6 +29,12 @@ def fits(tags: Tensor, result: Tensor) -> bool:
     return tags.ndim <= result.ndim and all(ours in (1, theirs) for ours, theirs in pairs)
 
 
+def keeps_its_form(args: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether an operation on each number gives a result with the shape and type of its first argument."""
+    tensors = filter(torch.is_tensor, args)
+    return "out" not in kwargs and all(one.dtype == torch.float32 and fits(one, args[0]) for one in tensors)
+
+
 def reduced(func: Any, args: Any, kwargs: dict[str, Any], shape: torch.Size) -> Tensor | None:
     named = dict(zip((argument.name for argument in func._schema.arguments), args, strict=False)) | kwargs
     tags = args[0].amax(named.get("dim") or () if named.get("dim") != 0 else 0)

@@ -25,7 +25,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from vitviz.capture.tag_rules import convolved, fits, holds_tags, own_cells, reduced, resampled, varies
+from vitviz.capture.tag_rules import convolved, fits, holds_tags, keeps_its_form, own_cells, reduced, resampled, varies
 from vitviz.errors import UnsupportedModelError
 
 MOST_PIXELS = 2**24  # float32 counts no further
@@ -38,6 +38,7 @@ MOVES = {
     *("adaptive_max_pool2d", "masked_select", "unsafe_split_with_sizes", "repeat_interleave", "_local_scalar_dense"),
 }
 JOINS = {"cat", "stack", "copy", "index_put", "index_copy", "scatter", "slice_scatter", "select_scatter"}
+PLAIN = {"add", "sub", "mul", "div", "relu", "gelu", "silu"}  # these need not run to show their result's form
 PRODUCTS = {"mm": 0, "bmm": 0, "addmm": 1, "baddbmm": 1}  # where the factors start among the arguments
 POOLS = {
     f"{kind}{rank}d{more}" for kind in ("avg_pool", "max_pool") for rank in "123" for more in ("", "_with_indices")
@@ -153,7 +154,11 @@ class Tags(TorchDispatchMode):
             return convolved(func, *args), ""
         if name == "_to_copy" and kwargs.get("dtype", torch.float32).is_floating_point:
             return func(*args, **kwargs | {"dtype": torch.float32}), ""
-        tags = self._elementwise(name, args)  # before an operation in place overwrites them
+        tags = self._elementwise(name, args)
+        in_place = func._schema.is_mutable
+        if name in PLAIN and self._is_tagged(args[0]) and keeps_its_form(args, kwargs):
+            return (args[0] if in_place else torch.empty_like(args[0])).copy_(tags), ""
+        tags = tags.clone() if in_place else tags  # before it overwrites them
         result = func(*args, **kwargs)
         first = result[0] if isinstance(result, tuple | list) else result
         if not isinstance(first, Tensor) or not holds_tags(first):
@@ -182,7 +187,7 @@ class Tags(TorchDispatchMode):
         largest = max(one.numel() for one in tagged)
         whole = [one for one in tagged if one.numel() == largest and one.shape[-2:] == tagged[0].shape[-2:]]
         whole = whole or [one for one in tagged if one.numel() == largest]
-        tags = reduce(torch.maximum, whole) if len(whole) > 1 else whole[0].clone()
+        tags = reduce(torch.maximum, whole)
         constants = [one for one in args[:3] if isinstance(one, Tensor | float) and not self._is_tagged(one)]
         if name == "masked_fill" and args[2] <= MASKING:
             return tags.masked_fill(args[1], MASKED)

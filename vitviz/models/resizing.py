@@ -172,8 +172,9 @@ class _AddedRows(Observer):
 
 def _table_added(network: Network, size: tuple[int, ...], layout: Layout) -> Tensor | None:
     """The position table, if its first rows are added to the tokens just as they are."""
-    tables = [table.flatten(0, -2) for table in tables_of(network.module, learned=False).values()]
-    added = _AddedRows(tables, layout.finest.grid.count)
+    named, patches = tables_of(network.module, learned=False).values(), layout.finest.grid.count
+    tables = [rows for table in named if len(rows := table.flatten(0, -2)) >= patches]
+    added = _AddedRows(tables, patches)
     if tables:
         network.copy().run(network.noise(size=size), added, EndsAfter(1))
     return added.table

@@ -103,6 +103,16 @@ def test_a_cut_file_is_refused(tmp_path, name, muxing):
         opened(data[: len(data) // 2])
 
 
+def test_a_cut_gif_is_refused():
+    first, *rest = (noise_picture(48, 64).rotate(angle) for angle in (0, 10, 20))
+    first.save(stream := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=40)
+    data = stream.getvalue()
+    assert opened(data).count == opened(data[:-1]).count == 3  # some writers leave out the closing byte
+    for share in (0.2, 0.5, 0.99):
+        with pytest.raises(PictureError, match="cut short"):
+            opened(data[: int(share * len(data))])
+
+
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
 def test_a_title_need_not_be_utf_8(tmp_path, name):
     def titled(stream):

@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, BinaryIO, Self
 
 import numpy as np
+from PIL.GifImagePlugin import GifImageFile
 
 from vitviz.errors import PictureError, first_line
 from vitviz.files import InputFile
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 MAX_FRAMES = 1_000_000
 MAX_FRAME_PIXELS = 8192 * 4320
-FORMAT_NAMES = "MP4, MOV, WebM, MKV, AVI, MPEG, Ogg, FLV or WMV"
+FORMAT_NAMES = "MP4, MOV, WebM, MKV, AVI, MPEG, Ogg, FLV, WMV or GIF"
 SUFFIXES = {f".{kind}" for kind in "mp4 m4v mov 3gp webm mkv avi mpg mpeg mts m2ts ogv flv wmv".split()}  # noqa: SIM905
 # FFmpeg is told which reader to use and never guesses, so no playlist can send it to another file or a URL.
 SIGNATURES = {
@@ -76,6 +77,8 @@ class Video:
         """Frames are counted, without decoding them: many headers give no count, or a wrong one."""
         with _opened(file) as (container, stream, kind):
             stamps, keys, last_step = _index(file.name, container, stream)
+        if kind == "gif":
+            _check_gif_is_whole(file)
         with _opened(file) as (container, stream, kind):
             if (first := next(_decoded(container, stream), None)) is None:
                 raise PictureError(f"{file.name} holds no frame that can be shown; copy or save it again.")
@@ -218,6 +221,17 @@ def _index(name: str, container: "InputContainer", stream: "VideoStream") -> tup
     if not stamps or end + SLACK < Fraction(container.duration or 0, av.time_base):
         raise _cut_short(name)
     return stamps, keys, last[1]
+
+
+def _check_gif_is_whole(file: InputFile) -> None:
+    """Its header gives no length, and FFmpeg shows whatever there is of the last frame."""
+    with file.open() as source:
+        try:
+            gif = GifImageFile(source)
+            gif.seek(gif.n_frames - 1)
+            gif.load()
+        except Exception as error:  # where it was cut decides how Pillow fails
+            raise _cut_short(file.name) from error
 
 
 def _turn_of(frame: "VideoFrame") -> tuple[bool, bool, bool]:

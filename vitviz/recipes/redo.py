@@ -75,8 +75,8 @@ def rebuilt(
         tell(f"{path.name} is from an earlier vitviz; its numbers are drawn in the present look.")
     elif export.format == recipe.format and digest_of(export.file) != recipe.wrote.get(recipe.format):
         tell(
-            f"The figure is not the same byte for byte: this is another machine, or {path.name} or a "
-            "library has changed."
+            f"The figure is not the same byte for byte: this is another machine, {path.name} or a "
+            "library has changed, or its pictures first ran in other batches."
         )
     try:
         check_replacements(page, list(export.figure.words))

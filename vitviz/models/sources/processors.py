@@ -52,9 +52,7 @@ def saved_preprocessing(folder: Path, usual: Preprocessing) -> Preprocessing:
     # ViViT's takes 1 from each pixel before it normalises.
     readings += [replace(one, mean=tuple(np.add(one.mean, 1 / _scale(saved)).tolist())) for one in readings]
     for of_light in readings:
-        reading = (
-            of_light if of_light.takes_light else of_light.normalised(*255 * np.array([of_light.mean, of_light.std]))
-        )
+        reading = _in_its_units(of_light)
         with suppress(PictureError):
             pixels = reading.for_picture(picture.height, picture.width).apply(picture)[0]
             if pixels.shape == expected.shape and abs(pixels - expected).max() * min(of_light.std) < ROUNDING:
@@ -66,6 +64,11 @@ def saved_preprocessing(folder: Path, usual: Preprocessing) -> Preprocessing:
 def _scale(saved: Any) -> float:
     """What it makes of white, before it normalises."""
     return 255 * saved.rescale_factor if saved.do_rescale else 255
+
+
+def _in_its_units(reading: Preprocessing) -> Preprocessing:
+    """A mean and std that are too large for values from 0 to 1 are applied to a file's own values."""
+    return reading if reading.takes_light else reading.normalised(*255 * np.array([reading.mean, reading.std]))
 
 
 def _of_bands(saved: Any, channels: int) -> list[tuple[float, ...]]:

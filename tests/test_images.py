@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 from support import as_bytes, noise_picture
 
 from vitviz.errors import PictureError
@@ -204,3 +204,12 @@ def test_a_sample_is_seeded_fair_and_in_order():
     chosen = sample(range(1000), 100, seed=1)
     assert chosen == sample(iter(range(1000)), 100, seed=1) == sorted(set(chosen)) != sample(range(1000), 100, seed=2)
     assert len(chosen) == 100 and 400 < np.mean(chosen) < 600
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+def test_a_photo_keeps_nothing_of_the_camera(kind):
+    exif = Image.Exif()
+    exif.get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS.GPSAreaInformation] = b"Elm Street"
+    CLEAN.save(stream := io.BytesIO(), kind, exif=exif.tobytes())
+    assert b"Elm Street" in stream.getvalue()
+    assert not open_picture(stream.getvalue()).image.info

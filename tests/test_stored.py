@@ -23,12 +23,14 @@ def stored(name):
     return dict(pd.read_csv(table).items()) if table.exists() else dict(np.load(STORED / f"{name}.npz"))
 
 
-def assert_equal_numbers(found, expected):
-    """Another CPU's rounding moves a gradient's map by 6e-4 of its peak; a crop that is one pixel off, by 0.1."""
+def assert_equal_numbers(found, expected, figure):
+    """Another CPU rounds differently, by far less than any option moves these."""
+    # Rounding moves gradient rollout by 6e-4 of its peak; a crop that is one pixel off, by 0.1.
+    share = 2e-3 if figure == "evidence" else 5e-4
     for name, values in found.items():
         values = np.asarray(values)
         if values.dtype.kind in "iuf":
-            np.testing.assert_allclose(values, expected[name], atol=2e-3 * abs(values).max(), rtol=0, err_msg=name)
+            np.testing.assert_allclose(values, expected[name], atol=share * abs(values).max(), rtol=0, err_msg=name)
         else:
             assert values.tolist() == list(expected[name])
 
@@ -39,7 +41,7 @@ def test_a_stored_recipe_rebuilds_its_numbers_and_keeps_its_options(command, nam
     assert status == 0, error
     expected = stored(name)
     found = pd.read_csv("again.csv") if (STORED / f"{name}.csv").exists() else np.load("again.npz")
-    assert_equal_numbers({column: found[column] for column in expected}, expected)
+    assert_equal_numbers({column: found[column] for column in expected}, expected, name)
     new, old = (json.loads(path.read_text()) for path in (Path("again.json"), STORED / f"{name}.json"))
     assert new["vitviz_recipe"] == 2 and "present look" in error
     assert all(new[part] == old[part] for part in ("size", "same_part", "heads_off"))
@@ -154,4 +156,4 @@ def effects(tiny, _):
 def test_the_stored_numbers_are_the_librarys(name, tiny, ours):
     found, expected = globals()[name](tiny, ours), stored(name)
     later = {"exact", "model", "task", "image", "target", "input_height", "input_width"} - set(expected)
-    assert_equal_numbers({column: found[column] for column in found if column not in later}, expected)
+    assert_equal_numbers({column: found[column] for column in found if column not in later}, expected, name)
